@@ -1,0 +1,55 @@
+# `make demo` and `make test` each do all the set-up. Everything lands in .env/ and build/.
+
+ENV := $(CURDIR)/.env
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+JOBS ?= $(shell nproc)
+
+export PATH := $(ENV)/bin:$(PATH)
+export PYTHONNOUSERSITE := 1
+# Lets a second checkout reuse the objects that the first one compiled.
+export CCACHE_BASEDIR := $(CURDIR)
+
+CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
+BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
+                $(shell find python -name '*.py')
+
+.PHONY: build demo test lint format clean
+
+build: build/installed
+
+demo: build
+	"$(ENV)/bin/lazuli" demo
+
+test: build
+	"$(ENV)/bin/lit" -sv tests/lit
+	"$(ENV)/bin/python" -m pytest
+
+lint: build
+	"$(ENV)/bin/ruff" check
+	"$(ENV)/bin/ruff" format --check
+	"$(ENV)/bin/mypy"
+	@"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+
+format: .env/created
+	"$(ENV)/bin/ruff" check --fix-only
+	"$(ENV)/bin/ruff" format
+	@"$(ENV)/bin/clang-format" -i $(CXX_FILES)
+
+clean:
+	rm -rf build
+
+.env/created: environment.yml
+	@test -n "$(CONDA)" || { \
+	  echo "Lazuli gets PyTorch, MLIR and gcc from conda-forge, and needs micromamba, mamba or conda."; \
+	  echo "To install micromamba, see"; \
+	  echo "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"; \
+	  exit 1; } >&2
+	rm -rf .env build
+	"$(CONDA)" env create --yes --prefix "$(ENV)" --file environment.yml
+	touch $@
+
+build/installed: .env/created $(BUILD_INPUTS)
+	CC=gcc CXX=g++ CMAKE_PREFIX_PATH="$(ENV)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  "$(ENV)/bin/python" -m pip install --verbose --no-build-isolation --no-deps --editable .
+	touch $@

@@ -1,0 +1,98 @@
+#include "cpu/cpu_backend.h"
+
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+
+#include <bit>
+
+#include "backend/counters.h"
+#include "backend/module.h"
+#include "cpu/planner.h"
+#include "passes/analysis.h"
+#include "passes/passes.h"
+
+namespace lazuli::cpu {
+namespace {
+
+struct CpuBuffer : Buffer {
+  explicit CpuBuffer(std::shared_ptr<runtime::Buffer> memory) : memory(std::move(memory)) {}
+
+  void read(size_t offset, std::span<std::byte> destination) const override {
+    std::ranges::copy(std::span(memory->data() + offset, destination.size()), destination.begin());
+  }
+
+  std::shared_ptr<runtime::Buffer> memory;
+};
+
+class CpuExecutable : public Executable {
+ public:
+  explicit CpuExecutable(runtime::Program program) : program_(std::move(program)) {}
+
+  std::vector<BufferPtr> run(int /*device*/, std::span<const Argument> arguments,
+                             std::span<const int64_t> symbols) override {
+    std::vector<runtime::Input> inputs;
+    std::vector<int64_t> scalars(arguments.size());
+    for (auto [argument, scalar] : llvm::zip(arguments, scalars)) {
+      if (const auto* buffer = std::get_if<BufferPtr>(&argument)) {
+        const auto& memory = static_cast<const CpuBuffer&>(**buffer).memory;
+        inputs.push_back({memory, memory->data()});
+      } else {
+        const auto* real = std::get_if<double>(&argument);
+        scalar = real ? std::bit_cast<int64_t>(*real) : std::get<int64_t>(argument);
+        inputs.push_back({nullptr, reinterpret_cast<std::byte*>(&scalar)});
+      }
+    }
+    runtime::Program::Statistics statistics;
+    std::vector<BufferPtr> results;
+    for (auto& output : program_.run(inputs, symbols, statistics))
+      results.push_back(std::make_shared<CpuBuffer>(std::move(output)));
+    if (statistics.packed) count("PreparedWeights", statistics.packed);
+    return results;
+  }
+
+ private:
+  runtime::Program program_;
+};
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(bool optimize) : optimize_(optimize) {}
+
+  bool acceptsSymbolicSizes() const override { return true; }
+
+  BufferPtr upload(int /*device*/, std::span<const std::byte> source) override {
+    auto memory = std::make_shared<runtime::Buffer>(source.size());
+    std::ranges::copy(source, memory->data());
+    return std::make_shared<CpuBuffer>(std::move(memory));
+  }
+
+  std::unique_ptr<Executable> compile(Module& module,
+                                      std::span<const ArgumentRole> roles) override {
+    auto function = *module.op().getOps<mlir::func::FuncOp>().begin();
+    mlir::Builder builder(function);
+    llvm::SmallVector<mlir::DictionaryAttr> attributes(function.getNumArguments(),
+                                                       builder.getDictionaryAttr({}));
+    for (auto [attribute, role] : llvm::zip(attributes, roles))
+      if (role.stable)
+        attribute = builder.getDictionaryAttr(
+            builder.getNamedAttr(passes::kStableAttribute, builder.getUnitAttr()));
+    function.setAllArgAttrs(attributes);
+    module.transform([&](mlir::OpPassManager& pipeline) {
+      pipeline.addPass(passes::createExpandContractions());
+      if (optimize_) pipeline.addPass(passes::createFoldChannelAffine());
+    });
+    return std::make_unique<CpuExecutable>(plan(function, roles, optimize_));
+  }
+
+ private:
+  bool optimize_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> createBackend(bool optimize) {
+  return std::make_unique<CpuBackend>(optimize);
+}
+
+}  // namespace lazuli::cpu

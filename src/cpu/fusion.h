@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cpu/kernel.h"
+
+namespace lazuli::cpu {
+
+/// One kernel that does the work of both, if their loops can be made the same and `second` reads
+/// what `first` stores only in the iteration that stores it.
+std::optional<Kernel> fuse(Kernel first, Kernel second);
+
+/// For a reduction that is too long for one thread or one accumulator: how much of its outermost
+/// inner loop goes into each partial result. Nothing in such a kernel can use the total.
+std::optional<int64_t> reductionChunk(const Kernel& kernel);
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,102 @@
+#include "cpu/jit.h"
+
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+
+#include <mutex>
+
+#include "backend/counters.h"
+#include "cpu/codegen.h"
+#include "cpu/to_llvm.h"
+#include "support/lru_cache.h"
+
+namespace lazuli::cpu {
+namespace {
+
+using Code = std::shared_ptr<runtime::KernelFunction>;
+
+void check(llvm::Error error) {
+  if (error) fail("cannot compile a kernel: {}", llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T check(llvm::Expected<T> expected) {
+  check(expected.takeError());
+  return std::move(*expected);
+}
+
+class Jit {
+ public:
+  Jit() {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    auto host = check(llvm::orc::JITTargetMachineBuilder::detectHost());
+    if (runtime::floatLanes() < 16) host.addFeatures({"-avx512f"});
+    host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+    machine_ = check(host.createTargetMachine());
+    linker_ = check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(host).create());
+  }
+
+  Code compile(const LoopNest& nest) {
+    std::lock_guard lock(mutex_);
+    Hash signature = nest.signature();
+    if (Code* known = cache_.find(signature)) return *known;
+    count("KernelCompile");
+    std::string name = std::format("lazuli_kernel_{}", ++compiled_);
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module = toLlvm(*generateKernel(mlir_, nest, name), context);
+    optimize(*module, *module->getFunction(name));
+
+    llvm::orc::ResourceTrackerSP tracker = linker_->getMainJITDylib().createResourceTracker();
+    check(linker_->addObjectFile(tracker, check(llvm::orc::SimpleCompiler(*machine_)(*module))));
+    auto* function = check(linker_->lookup(name)).toPtr<runtime::KernelFunction>();
+    return cache_.insert(
+        signature, Code(function, [tracker](auto*) { llvm::consumeError(tracker->remove()); }));
+  }
+
+ private:
+  static constexpr size_t kKernelsKept = 4096;
+
+  void optimize(llvm::Module& module, llvm::Function& function) {
+    module.setDataLayout(machine_->createDataLayout());
+    module.setTargetTriple(machine_->getTargetTriple());
+    function.setDoesNotThrow();
+    // LLVM would halve the vectors on Intel's servers.
+    function.addFnAttr("prefer-vector-width", "512");
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager graphs;
+    llvm::ModuleAnalysisManager modules;
+    llvm::PassBuilder builder(machine_.get());
+    builder.registerModuleAnalyses(modules);
+    builder.registerCGSCCAnalyses(graphs);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, graphs, modules);
+    // The code is already vectorised and hoisted, so a few passes do what -O2 would.
+    llvm::FunctionPassManager passes;
+    check(builder.parsePassPipeline(
+        passes,
+        "early-cse,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),simplifycfg"));
+    passes.run(function, functions);
+  }
+
+  std::mutex mutex_;
+  mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::unique_ptr<llvm::orc::LLJIT> linker_;
+  LruCache<Hash, Code> cache_{kKernelsKept};
+  int64_t compiled_ = 0;
+};
+
+}  // namespace
+
+Code compileKernel(const LoopNest& nest) {
+  // Never destroyed, as programs may outlive every static object.
+  static auto& jit = *new Jit;
+  return jit.compile(nest);
+}
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,295 @@
+// Walks a function in order and gives each op its treatment:
+//
+//   a view                      new strides, if its input is in memory
+//   an element-wise op          a kernel if `StoragePolicy` says so, or else part of its users'
+//   a reduction                 a kernel
+//   concat, update, scatter     kernels that each write part of one slot
+//   a matmul or a convolution   a call to oneDNN, with the bias that follows
+//
+// `Schedule` fuses the kernels as they come.
+
+#include "cpu/planner.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+#include "cpu/hoist.h"
+#include "cpu/kernel_builder.h"
+#include "cpu/schedule.h"
+#include "cpu/storage_policy.h"
+#include "ir/prim.h"
+#include "passes/analysis.h"
+
+using namespace mlir;
+
+namespace lazuli::cpu {
+namespace {
+
+using prim::rankOf;
+using prim::shapeOf;
+using runtime::Slot;
+
+Ints rowMajor(Value value) { return range(0, rankOf(value)); }
+Size bytesOf(Value value) { return numel(shapeOf(value)) * byteWidth(prim::dtypeOf(value)); }
+
+void eraseDeadOps(func::FuncOp function) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op)) op.erase();
+}
+
+class Planner {
+ public:
+  Planner(func::FuncOp function, bool optimize)
+      : function_(function), optimize_(optimize), schedule_(optimize) {}
+
+  runtime::Program run(std::span<const ArgumentRole> roles) && {
+    std::vector<HoistedWork> hoisted;
+    size_t inputs = function_.getNumArguments();
+    eraseDeadOps(function_);
+    if (optimize_) hoisted = hoistStableWork(function_);
+    eraseDeadOps(function_);
+    for (BlockArgument argument : function_.getArguments()) {
+      size_t number = argument.getArgNumber();
+      int slot = number < inputs ? schedule_.addSlot({Slot::Input, bytesOf(argument), int(number)})
+                                 : prepare(hoisted[number - inputs]);
+      views_[argument] = dense(argument, slot, rowMajor(argument));
+    }
+    for (Operation& op : function_.front()) planOp(&op);
+
+    std::vector<int> donors(function_.getNumResults(), -1);
+    for (auto [input, role] : llvm::enumerate(roles))
+      if (role.donatedTo >= 0) donors[role.donatedTo] = int(input);
+    return std::move(schedule_).finish(donors);
+  }
+
+ private:
+  int prepare(HoistedWork& work) {
+    runtime::Preparation preparation{.inputs = work.inputs};
+    if (work.function) {
+      std::string text;
+      llvm::raw_string_ostream stream(text);
+      work.function->print(stream, OpPrintingFlags().assumeVerified());
+      preparation.recipe.add(text);
+      auto& program = preparations_[text];
+      if (!program) program = std::make_shared<runtime::Program>(plan(*work.function, {}, true));
+      preparation.program = program;
+    }
+    return schedule_.addPreparation(std::move(preparation));
+  }
+
+  void planOp(Operation* op) {
+    llvm::TypeSwitch<Operation*>(op)
+        .Case<prim::ReduceOp, prim::ConcatOp, prim::UpdateOp, prim::ScatterOp, prim::MatmulOp,
+              prim::CheckOp, func::ReturnOp>([&](auto typed) { planTyped(typed); })
+        .Case([&](prim::ConvOp conv) { planConvolution(conv, runtime::Convolution::Forward); })
+        .Case([&](prim::ConvGradInputOp conv) {
+          planConvolution(conv, runtime::Convolution::GradInput);
+        })
+        .Case([&](prim::ConvGradFilterOp conv) {
+          planConvolution(conv, runtime::Convolution::GradFilter);
+        })
+        .Default([&](Operation*) { planElementwise(op); });
+  }
+
+  void planElementwise(Operation* op) {
+    require(isa<prim::PrimDialect>(op->getDialect()), "the CPU cannot run {}",
+            op->getName().getStringRef().str());
+    Value value = op->getResult(0);
+    if (views_.contains(value) || prim::splatOf(value)) return;
+    if (prim::isView(op) && (views_.contains(op->getOperand(0)) || joinsDimensions(op))) {
+      Value input = op->getOperand(0);
+      std::optional<View> view = applyView(op, inMemory(input));
+      views_[value] = view ? *view : applyView(op, copy(input, rowMajor(input))).value();
+    } else if (policy_.shouldStore(op) || (!optimize_ && !prim::isView(op))) {
+      inMemory(value);
+    }
+  }
+
+  void planTyped(prim::ReduceOp op) {
+    KernelBuilder builder(views_, shapeOf(op.getInput()));
+    KernelBuilder::Position position = builder.here();
+    int total = builder.reduce(op.getFunction(), builder.element(op.getInput(), position));
+    Ints order = builder.naturalOrder();
+    View view = views_[op] = allocate(op, chooseOrder(op, order));
+    for (int64_t dim : op.getDims()) {
+      builder.markInner(dim);
+      view.strides[dim] = 0;
+    }
+    schedule_.addKernel(std::move(builder).store(total, view, position, order), true);
+  }
+
+  void planTyped(prim::ConcatOp op) {
+    auto largest = llvm::max_element(op.getInputs(), [](Value a, Value b) {
+      return bytesOf(a).example() < bytesOf(b).example();
+    });
+    Ints order = chooseOrder(op, naturalOrder(*largest));
+    View part = views_[op] = allocate(op, order);
+    for (Value input : op.getInputs()) {
+      write(input, part, order, false);
+      part.offset += shapeOf(input)[op.getDim()] * part.strides[op.getDim()];
+    }
+  }
+
+  void planTyped(prim::UpdateOp op) {
+    Ints order =
+        chooseOrder(op, naturalOrder(prim::splatOf(op.getBase()) ? op.getSource() : op.getBase()));
+    View part = views_[op] = allocate(op, order);
+    write(op.getBase(), part, order, false);
+    for (auto [stride, start, step] : llvm::zip(part.strides, op.getStarts(), op.getSteps())) {
+      part.offset += start * stride;
+      stride *= step;
+    }
+    write(op.getSource(), part, order, false);
+  }
+
+  void planTyped(prim::ScatterOp op) {
+    KernelBuilder builder(views_, shapeOf(op.getSource()));
+    int value = builder.element(op.getSource(), builder.here());
+    KernelBuilder::Position position =
+        builder.indexed(shapeOf(op), op.getIndices(), op.getFollows(), builder.here());
+    Ints loops = builder.naturalOrder(), depth = inversePermutation(loops), order = rowMajor(op);
+    // The innermost of the source's dimensions should be the result's too, if it is one of them.
+    for (int64_t dim = 0; dim < rankOf(op); ++dim)
+      if (!loops.empty() && op.getFollows()[dim] == loops.back())
+        std::rotate(order.begin() + dim, order.begin() + dim + 1, order.end());
+    order = chooseOrder(op, order);
+    View view = views_[op] = allocate(op, order);
+    write(op.getBase(), view, order, false);
+    for (int64_t loop : loops)
+      if (!llvm::is_contained(op.getFollows(), loop)) builder.markInner(loop);
+    if (numel(view.shape) != 0 && numel(shapeOf(op.getSource())) != 0)
+      schedule_.addKernel(std::move(builder).store(value, view, position, loops, op.getFunction()),
+                          false);
+  }
+
+  void planTyped(prim::MatmulOp op) {
+    View lhs = operand(op.getLhsMutable(), rowMajor(op)),
+         rhs = operand(op.getRhsMutable(), rowMajor(op));
+    auto [value, bias] = withBias(op, rankOf(op) - 1);
+    auto keepsRows = [](const Ints& order) { return order.back() == std::ssize(order) - 1; };
+    View result = views_[value] = allocate(value, chooseOrder(value, rowMajor(op), keepsRows));
+    schedule_.addCall(runtime::matmulStep(lhs, rhs, bias, result),
+                      {lhs.slot, rhs.slot, bias.value_or(rhs).slot}, result.slot);
+  }
+
+  template <typename Op>
+  void planConvolution(Op op, runtime::Convolution::Direction direction) {
+    Ints channelsLast = channelsLastOrder(rankOf(op));
+    View first = operand(op->getOpOperand(0), channelsLast),
+         second = operand(op->getOpOperand(1), channelsLast);
+    bool forward = direction == runtime::Convolution::Forward,
+         forFilter = direction == runtime::Convolution::GradFilter;
+    auto [value, bias] = forward ? withBias(op, 1) : Biased{op};
+    View result = views_[value] =
+        allocate(value, forFilter ? chooseOrder(value, rowMajor(op)) : channelsLast);
+    runtime::Convolution call{direction,
+                              forward     ? first
+                              : forFilter ? second
+                                          : result,
+                              forFilter ? result : second,
+                              forward ? result : first,
+                              bias,
+                              op.getStrides().vec(),
+                              op.getPadding().vec(),
+                              op.getDilations().vec(),
+                              int64_t(op.getGroups())};
+    schedule_.addCall(runtime::convolutionStep(std::move(call)),
+                      {first.slot, second.slot, bias.value_or(second).slot}, result.slot);
+  }
+
+  void planTyped(prim::CheckOp op) {
+    View culprit = inMemory(op.getCulprit());
+    schedule_.addCheck(runtime::checkStep(culprit, op.getMessage().str(), int64_t(op.getOrigin()),
+                                          op.getAboutIndex()),
+                       culprit.slot);
+  }
+
+  void planTyped(func::ReturnOp op) {
+    for (OpOperand& use : op->getOpOperands()) {
+      Value value = use.get();
+      View view = operand(use, rowMajor(value));
+      const Slot& found = schedule_.slot(view.slot);
+      if (found.kind != Slot::Temporary || view.offset != 0 || found.bytes != bytesOf(value))
+        view = copy(value, rowMajor(value));
+      schedule_.slot(view.slot).kind = Slot::Output;
+      schedule_.slot(view.slot).index = int(use.getOperandNumber());
+    }
+  }
+
+  struct Biased {
+    Value value;
+    std::optional<View> bias;
+  };
+
+  /// `product`, or its sum with a vector along `dim` if that is its only use and the vector is
+  /// ready.
+  Biased withBias(Value product, int64_t dim) {
+    auto sum = product.hasOneUse() ? dyn_cast<prim::MapOp>(*product.user_begin()) : nullptr;
+    if (!optimize_ || !sum || sum.getFunction() != Fn::Add) return {product};
+    Value vector = passes::channelVector(sum.getOperand(sum.getOperand(0) == product), dim);
+    if (auto reshape = vector ? vector.getDefiningOp<prim::ReshapeOp>() : nullptr)
+      vector = reshape.getInput();
+    auto stored = views_.find(vector);
+    if (stored == views_.end() || !equivalentStrides(stored->second.shape, stored->second.strides,
+                                                     contiguousStrides(stored->second.shape)))
+      return {product};
+    return {sum, stored->second};
+  }
+
+  static View dense(Value value, int slot, const Ints& order) {
+    return {slot, prim::dtypeOf(value), shapeOf(value), denseStrides(shapeOf(value), order), 0};
+  }
+
+  View allocate(Value value, const Ints& order) {
+    return dense(value, schedule_.addSlot({Slot::Temporary, bytesOf(value)}), order);
+  }
+
+  Ints naturalOrder(Value value) {
+    KernelBuilder builder(views_, shapeOf(value));
+    builder.element(value, builder.here());
+    return builder.naturalOrder();
+  }
+
+  void write(Value value, const View& view, const Ints& order, bool fusable) {
+    KernelBuilder builder(views_, shapeOf(value));
+    KernelBuilder::Position position = builder.here();
+    int node = builder.element(value, position);
+    schedule_.addKernel(std::move(builder).store(node, view, position, order), fusable);
+  }
+
+  View copy(Value value, const Ints& order) {
+    View view = allocate(value, order);
+    write(value, view, order, true);
+    return view;
+  }
+
+  View inMemory(Value value) {
+    if (auto stored = views_.find(value); stored != views_.end()) return stored->second;
+    View view = copy(value, chooseOrder(value, naturalOrder(value)));
+    return views_[value] = view;
+  }
+
+  /// A view that the user accepts, if need be of a copy in `order`. Later users share the copy.
+  View operand(OpOperand& use, const Ints& order) {
+    View view = inMemory(use.get());
+    if (accepts(use, view)) return view;
+    if (auto known = copies_.find(use.get()); known != copies_.end() && accepts(use, known->second))
+      return known->second;
+    view = copy(use.get(), order);
+    return copies_[use.get()] = view;
+  }
+
+  func::FuncOp function_;
+  bool optimize_;
+  Schedule schedule_;
+  Views views_, copies_;
+  StoragePolicy policy_{views_};
+  std::map<std::string, std::shared_ptr<runtime::Program>> preparations_;
+};
+
+}  // namespace
+
+runtime::Program plan(func::FuncOp function, std::span<const ArgumentRole> roles, bool optimize) {
+  return Planner(function, optimize).run(roles);
+}
+
+}  // namespace lazuli::cpu

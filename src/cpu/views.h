@@ -1,0 +1,32 @@
+// The prim dialect's views, as strides over memory.
+
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+#include <mlir/IR/Operation.h>
+
+#include "runtime/step.h"
+
+namespace lazuli::cpu {
+
+using runtime::View;
+/// Where each value that is in memory can be read.
+using Views = llvm::DenseMap<mlir::Value, View>;
+
+/// The result of the view op `op` on `input`. Empty for a reshape that these strides do not allow.
+std::optional<View> applyView(mlir::Operation* op, const View& input);
+
+/// Whether `op` is a reshape that joins dimensions, so that its input must be in memory.
+bool joinsDimensions(mlir::Operation* op);
+
+/// Whether the op that uses a value at `use` must find it in memory.
+bool needsMemory(mlir::OpOperand& use);
+/// Whether it can then read it through `view`, with no copy.
+bool accepts(mlir::OpOperand& use, const View& view);
+
+/// The order in which to store `value` so that fewest of its users need a copy, among those that
+/// `isPossible` allows. `preferred` wins a tie.
+Ints chooseOrder(mlir::Value value, const Ints& preferred,
+                 llvm::function_ref<bool(const Ints&)> isPossible = nullptr);
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/BuiltinTypes.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/OpDefinition.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+#include <variant>
+
+#include "ir/element_type.h"
+#include "support/function.h"
+#include "support/shape.h"
+
+namespace lazuli::prim {
+
+/// A Size that compares without leaving a guard, as an attribute's parameter must.
+struct ExactSize {
+  Size size;
+  bool operator==(const ExactSize& other) const { return size.same(other.size); }
+  friend llvm::hash_code hash_value(const ExactSize& exact) {
+    return llvm::hash_value(exact.size.identity());
+  }
+};
+
+bool isFunction(mlir::Attribute attribute);
+bool isTensor(mlir::Type type);
+
+}  // namespace lazuli::prim
+
+#include "ir/prim_dialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/prim_attributes.h.inc"
+#define GET_OP_CLASSES
+#include "ir/prim_ops.h.inc"
+
+namespace lazuli::prim {
+
+mlir::RankedTensorType tensorType(mlir::MLIRContext* context, const Shape& shape, DType dtype);
+Shape shapeOf(mlir::Value value);
+DType dtypeOf(mlir::Value value);
+inline int64_t rankOf(mlir::Value value) {
+  return mlir::cast<mlir::ShapedType>(value.getType()).getRank();
+}
+
+/// A double for a floating-point dtype, and an int64 for the others.
+using Number = std::variant<int64_t, double>;
+/// The attribute of a `prim.constant`. `number` is converted as a cast would convert it.
+mlir::TypedAttr numberAttr(mlir::MLIRContext* context, Number number, DType dtype);
+/// The number that every element of `value` is, if that is known.
+std::optional<Number> splatOf(mlir::Value value);
+bool isSplatOf(mlir::Value value, int64_t number);
+
+inline bool isView(mlir::Operation* op) {
+  return mlir::isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowsOp>(op);
+}
+
+}  // namespace lazuli::prim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/OpImplementation.h>
+
+#include "ir/element_type.h"
+#include "support/shape.h"
+
+#include "ir/torch_dialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/torch_types.h.inc"
+
+namespace lazuli::torch_ir {
+
+inline constexpr llvm::StringLiteral kConstantPrefix = "torch.constant.";
+inline constexpr llvm::StringLiteral kListConstruct = "torch.prim.ListConstruct";
+inline constexpr llvm::StringLiteral kListUnpack = "torch.prim.ListUnpack";
+/// Holds an op from outside ATen, whose name is in the attribute `name`.
+inline constexpr llvm::StringLiteral kOperator = "torch.operator";
+
+/// On a tensor argument, spells out the symbols that its `?` dimensions stand for.
+inline constexpr llvm::StringLiteral kSizesAttribute = "torch.sizes";
+
+ValueTensorType tensorType(mlir::MLIRContext* context, const Shape& shape, DType dtype);
+
+/// PyTorch's name for an op, such as `aten::add.Tensor` for `torch.aten.add.Tensor`.
+std::string schemaName(mlir::Operation* op);
+
+/// Builds the op that PyTorch calls `schemaName`.
+mlir::Operation* createOp(mlir::OpBuilder& builder, mlir::Location location,
+                          llvm::StringRef schemaName, mlir::ValueRange operands,
+                          mlir::TypeRange results);
+
+/// A bool, int, float or string constant, or none for a null attribute.
+mlir::Value createConstant(mlir::OpBuilder& builder, mlir::Location location,
+                           mlir::Attribute value);
+
+/// An int that is a polynomial in the function's symbols: `torch.constant.size "2*s0"`.
+mlir::Value createSymbolicSize(mlir::OpBuilder& builder, mlir::Location location, Size size);
+
+}  // namespace lazuli::torch_ir

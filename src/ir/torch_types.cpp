@@ -1,0 +1,88 @@
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/DialectImplementation.h>
+
+#include "ir/torch.h"
+
+using namespace mlir;
+
+#include "ir/torch_dialect.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/torch_types.cpp.inc"
+
+namespace lazuli::torch_ir {
+
+void TorchDialect::initialize() {
+  allowUnknownOperations();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "ir/torch_types.cpp.inc"
+      >();
+}
+
+Type TorchDialect::parseType(DialectAsmParser& parser) const {
+  StringRef mnemonic;
+  Type type;
+  if (!generatedTypeParser(parser, &mnemonic, type).has_value())
+    parser.emitError(parser.getNameLoc(), "unsupported type !torch.") << mnemonic;
+  return type;
+}
+
+void TorchDialect::printType(Type type, DialectAsmPrinter& printer) const {
+  (void)generatedTypePrinter(type, printer);
+}
+
+Type ValueTensorType::parse(AsmParser& parser) {
+  SmallVector<int64_t> extents;
+  auto parseExtent = [&]() -> ParseResult {
+    int64_t& extent = extents.emplace_back(ShapedType::kDynamic);
+    if (succeeded(parser.parseOptionalQuestion())) return success();
+    if (parser.parseInteger(extent)) return failure();
+    return extent >= 0 ? success() : parser.emitError(parser.getNameLoc(), "a size is negative");
+  };
+  if (failed(parser.parseOptionalLess()) || succeeded(parser.parseOptionalStar())) {
+    parser.emitError(parser.getNameLoc(), "a tensor needs a rank and a dtype");
+    return {};
+  }
+  Type element;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseExtent) ||
+      parser.parseComma() || parser.parseType(element) || parser.parseGreater())
+    return {};
+  if (!dtypeOfElement(element)) {
+    parser.emitError(parser.getNameLoc(), "unsupported dtype ") << element;
+    return {};
+  }
+  return get(parser.getContext(), extents, element);
+}
+
+void ValueTensorType::print(AsmPrinter& printer) const {
+  auto printExtent = [&](int64_t extent) {
+    printer << (ShapedType::isDynamic(extent) ? "?" : std::to_string(extent));
+  };
+  printer << "<[";
+  llvm::interleave(getExtents(), printer, printExtent, ",");
+  printer << "]," << getElement() << ">";
+}
+
+Type ListType::parse(AsmParser& parser) {
+  std::string element;
+  if (parser.parseLess() || parser.parseKeywordOrString(&element)) return {};
+  if (element == "optional") {
+    if (parser.parseLess() || parser.parseKeyword("vtensor") || parser.parseGreater()) return {};
+    element = "optional<vtensor>";
+  } else if (!llvm::is_contained({"int", "float", "bool", "vtensor"}, StringRef(element))) {
+    parser.emitError(parser.getNameLoc(), "unsupported list of ") << element;
+    return {};
+  }
+  return parser.parseGreater() ? Type() : get(parser.getContext(), element);
+}
+
+void ListType::print(AsmPrinter& printer) const { printer << "<" << getElement() << ">"; }
+
+ValueTensorType tensorType(MLIRContext* context, const Shape& shape, DType dtype) {
+  SmallVector<int64_t> extents;
+  for (Size size : shape)
+    extents.push_back(size.isConstant() ? size.example() : ShapedType::kDynamic);
+  return ValueTensorType::get(context, extents, elementType(context, dtype, IntegerType::Signed));
+}
+
+}  // namespace lazuli::torch_ir

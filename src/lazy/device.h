@@ -1,0 +1,20 @@
+// What the Python extension needs of the lazy device. It shows no PyTorch type.
+
+#pragma once
+
+#include <string>
+
+#include "backend/trace.h"
+
+namespace lazuli::lazy {
+
+/// Makes `"lazy"` a working device. `findUserLine` is called for each op, with no lock held.
+void install(std::unique_ptr<Backend> backend, SourceLine (*findUserLine)());
+
+/// The new backend must be able to read the buffers of the old one.
+void setBackend(std::unique_ptr<Backend> replacement);
+
+/// The torch-dialect text of the graph that ran last, or null.
+std::shared_ptr<const std::string> lastGraph();
+
+}  // namespace lazuli::lazy

@@ -1,0 +1,91 @@
+// Runs an op on PyTorch's CPU kernel, with the same strides and aliasing.
+
+#include <cstdlib>
+
+#include "backend/counters.h"
+#include "lazy/ir.h"
+#include "lazy/kernels.h"
+#include "lazy/transfer.h"
+
+namespace lazuli::lazy {
+namespace {
+
+bool isStrict() {
+  const char* setting = std::getenv("LAZULI_STRICT");
+  return setting && *setting && std::string_view(setting) != "0";
+}
+
+bool isWritten(const c10::Argument& argument) {
+  // Batch norm's schemas do not say that they update these.
+  return (argument.alias_info() && argument.alias_info()->isWrite()) ||
+         argument.name() == "running_mean" || argument.name() == "running_var";
+}
+
+void announce(const std::string& name, const std::string& reason) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!isStrict(), "Lazuli cannot compile ", name, " (", reason,
+                              "), and LAZULI_STRICT forbids falling back to PyTorch");
+  count(name);
+  static auto& warned = *new std::unordered_set<std::string>;
+  auto lock = graphLock();
+  bool isFirst = warned.insert(name).second;
+  lock.unlock();
+  if (isFirst)
+    TORCH_WARN("Lazuli cannot compile ", name, " (", reason,
+               "), so PyTorch runs it, which ends the graph. lazuli.report() counts each time.");
+}
+
+}  // namespace
+
+void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason) {
+  const c10::FunctionSchema& schema = op.schema();
+  // Their schemas hide that they write, and they finish later.
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      op.operator_name().getNamespace()->find("c10d") == std::string_view::npos, schema.name(),
+      ": collectives do not accept lazy tensors; move them to the CPU first");
+  Stack given = torch::jit::pop(*stack, schema.arguments().size()), host;
+  std::unordered_map<const c10::StorageImpl*, c10::Storage> storages;
+  std::vector<std::pair<at::Tensor, at::Tensor>> written;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].isDevice()) checkDevice(given[i].toDevice());
+    host.push_back(given[i].isDevice() && given[i].toDevice().type() == c10::kLazy
+                       ? c10::Device(c10::kCPU)
+                       : given[i]);
+    host[i] = mapTensors(host[i], [&](const at::Tensor& tensor) {
+      if (!tensor.is_lazy()) return tensor;
+      c10::Storage& storage = storages[tensor.storage().unsafeGetStorageImpl()];
+      if (!storage) storage = downloadStorage(tensor, Cut::Fallback);
+      at::Tensor copy = hostView(storage, tensor, tensor.storage_offset());
+      if (isWritten(schema.arguments()[i])) written.emplace_back(tensor, copy);
+      return copy;
+    });
+  }
+
+  try {
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &host);
+  } catch (c10::Error& error) {
+    // Eager is the authority on what is an error, but its messages seldom name the op.
+    error.add_context(std::format("In {} on the lazy device: {}.", schema.name(), reason));
+    throw;
+  }
+  announce(schema.name(), reason);
+
+  for (const auto& [tensor, copy] : written) {
+    if (tensor.sizes() != copy.sizes() || tensor.strides() != copy.strides() ||
+        tensor.storage_offset() != copy.storage_offset())
+      tensor.unsafeGetTensorImpl()->set_sizes_and_strides(copy.sizes(), copy.strides(),
+                                                          copy.storage_offset());
+    uploadStorage(tensor, copy.storage());
+  }
+  for (size_t i = 0; i < host.size(); ++i) {
+    const c10::AliasInfo* alias = schema.returns()[i].alias_info();
+    auto source = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
+      return alias && argument.alias_info() && *argument.alias_info() == *alias;
+    });
+    TORCH_CHECK_NOT_IMPLEMENTED(!alias || alias->isWrite(), schema.name(),
+                                ": this kind of view does not work on the lazy device");
+    stack->push_back(source != schema.arguments().end() ? given[source - schema.arguments().begin()]
+                                                        : mapTensors(host[i], uploadCopy));
+  }
+}
+
+}  // namespace lazuli::lazy

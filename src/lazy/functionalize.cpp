@@ -1,0 +1,128 @@
+#include "lazy/functionalize.h"
+
+#include <ATen/EmptyTensor.h>
+
+#include "lazy/executor.h"
+#include "support/window.h"
+
+namespace lazuli::lazy {
+namespace {
+
+using ops::Tensor;
+
+Shape shapeOf(const Value& value) { return lazy::shapeOf(value.shape().sizes()); }
+
+Window windowOf(const at::Tensor& tensor) {
+  return {lazy::shapeOf(tensor.sizes()), lazy::shapeOf(tensor.strides()), tensor.storage_offset()};
+}
+
+Value view(const Value& value, const Shape& shape) {
+  return shapeOf(value) == shape ? value : apply("aten::view", value, {listOf(shape)});
+}
+
+Value permute(const Value& value, const Ints& dims) {
+  return std::ranges::is_sorted(dims) ? value
+                                      : apply("aten::permute", value, {listOf(toShape(dims))});
+}
+
+/// The arguments of `slice` for one dimension of the grid, or none if it takes all.
+ops::Operand::List sliceArguments(const WindowSteps& steps, size_t dim) {
+  if (steps.counts[dim] == steps.grid[dim]) return {};
+  Size end = steps.starts[dim] + (steps.counts[dim] - 1) * steps.steps[dim] + 1;
+  return {Tensor(int64_t(dim)), Tensor(steps.starts[dim]), Tensor(end), Tensor(steps.steps[dim])};
+}
+
+/// `whole`, with `part` in place of its slices from dimension `dim` on.
+Value putSlices(const Value& whole, const Value& part, const WindowSteps& steps, size_t dim) {
+  if (dim == steps.grid.size()) return part;
+  ops::Operand::List arguments = sliceArguments(steps, dim);
+  if (arguments.empty()) return putSlices(whole, part, steps, dim + 1);
+  Value inner = putSlices(apply("aten::slice.Tensor", whole, arguments), part, steps, dim + 1);
+  return apply("aten::slice_scatter", {whole, inner}, arguments);
+}
+
+ops::Operand::List windowArguments(const Window& window) {
+  return {listOf(window.shape), listOf(window.strides), Tensor(window.offset)};
+}
+
+/// The whole storage in the tensor's dtype, as a contiguous tensor.
+Value baseOf(const at::Tensor& tensor, const Window& window) {
+  const Storage& storage = Storage::of(tensor);
+  const Contents& contents = storage.contents();
+  auto length = int64_t(storage.bytes / tensor.itemsize());
+  require(storage.bytes % tensor.itemsize() == 0, "the storage does not hold whole elements");
+  TORCH_CHECK(window.end() <= length, "a lazy tensor reaches beyond its storage");
+  if (!contents.value) return full({length}, Size(0), tensor.scalar_type());
+  if (contents.value.shape().scalar_type() == tensor.scalar_type()) return inMemoryOrder(contents);
+  return {std::make_shared<DataNode>(asData(contents.value.node.get())->data,
+                                     ltc::Shape(tensor.scalar_type(), {length}))};
+}
+
+}  // namespace
+
+bool fillsStorage(const at::Tensor& tensor) {
+  return tensor.storage_offset() == 0 && tensor.is_non_overlapping_and_dense() &&
+         tensor.nbytes() == Storage::of(tensor).bytes;
+}
+
+void settleIfReinterpreted(const at::Tensor& tensor) {
+  const Storage& storage = Storage::of(tensor);
+  if (storage.ir_value && storage.ir_value.shape().scalar_type() != tensor.scalar_type())
+    settle(storage, Cut::Reinterpretation);
+}
+
+Value read(const at::Tensor& tensor) {
+  Window window = windowOf(tensor);
+  if (tensor.numel() == 0) return full(window.shape, Size(0), tensor.scalar_type());
+  const Contents& contents = Storage::of(tensor).contents();
+  if (!contents.value) return full(window.shape, Size(0), tensor.scalar_type());
+  if (const ltc::Shape& held = contents.value.shape();
+      held.scalar_type() == tensor.scalar_type() && held.sizes() == tensor.sizes() &&
+      window.offset == 0 && equivalentStrides(window.shape, window.strides, contents.strides))
+    return contents.value;
+
+  Value value = baseOf(tensor, window);
+  std::optional<WindowSteps> steps = findWindowSteps(shapeOf(value), window);
+  if (!steps) return apply("aten::as_strided", value, windowArguments(window));
+  if (steps->counts != steps->grid) value = view(value, steps->grid);
+  for (size_t dim = 0; dim < steps->grid.size(); ++dim)
+    if (ops::Operand::List arguments = sliceArguments(*steps, dim); !arguments.empty())
+      value = apply("aten::slice.Tensor", value, arguments);
+  value = permute(view(value, steps->sorted), steps->permutation);
+  return shapeOf(value) == window.shape
+             ? value
+             : apply("aten::expand", value, {listOf(window.shape), Tensor(false)});
+}
+
+void write(const at::Tensor& tensor, Value value) {
+  if (tensor.numel() == 0) return;
+  Window window = windowOf(tensor);
+  Storage& storage = Storage::of(tensor);
+  if (fillsStorage(tensor)) return storage.assign({std::move(value), window.strides});
+
+  Value base = baseOf(tensor, window), written;
+  std::optional<WindowSteps> steps = findWindowSteps(shapeOf(base), window);
+  if (steps && numel(steps->sorted) == tensor.numel()) {
+    Value part = view(permute(value, inversePermutation(steps->permutation)), steps->counts);
+    written = view(putSlices(view(base, steps->grid), part, *steps, 0), shapeOf(base));
+  } else {
+    written = apply("aten::as_strided_scatter", {base, value}, windowArguments(window));
+  }
+  storage.assign(Contents::contiguous(written));
+}
+
+Value convert(Value value, at::ScalarType dtype) {
+  if (value.shape().scalar_type() == dtype) return value;
+  return apply("aten::_to_copy", value, {Tensor(int(dtype)), {}, {}, {}, Tensor(false), {}});
+}
+
+Value inMemoryOrder(const Contents& contents) {
+  return permute(contents.value, denseOrder(shapeOf(contents.value), contents.strides).value());
+}
+
+at::Tensor emptyTensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, at::ScalarType dtype) {
+  return at::detail::empty_strided_generic(sizes, strides, Storage::allocator(),
+                                           c10::DispatchKeySet(c10::DispatchKey::Lazy), dtype);
+}
+
+}  // namespace lazuli::lazy

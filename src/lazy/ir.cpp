@@ -1,0 +1,99 @@
+#include "lazy/ir.h"
+
+namespace lazuli::lazy {
+namespace {
+
+ltc::OpKind kindOf(const ops::OpDefinition& op) {
+  static auto& kinds = *new std::unordered_map<const ops::OpDefinition*, ltc::OpKind>;
+  auto [entry, added] = kinds.try_emplace(&op);
+  if (added) entry->second = ltc::OpKind::Get(op.name.substr(0, op.name.find('.')));
+  return entry->second;
+}
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> graphLock() {
+  static auto& mutex = *new std::recursive_mutex;
+  return std::unique_lock(mutex);
+}
+
+static ltc::OpKind dataKind() {
+  static const ltc::OpKind kind = ltc::OpKind::Get("lazy_tensors::device_data");
+  return kind;
+}
+
+DataNode::DataNode(std::shared_ptr<DeviceData> data, ltc::Shape shape)
+    : Node(dataKind(), std::move(shape)), data(std::move(data)) {}
+
+OpNode::OpNode(Call call, ltc::OpList operands, std::vector<ltc::Shape> shapes)
+    : Node(kindOf(*call.op), operands, std::move(shapes), shapes.size()),
+      call(std::move(call)),
+      sequence(created++) {
+  ++alive;
+}
+
+OpNode::~OpNode() {
+  --alive;
+  // Without recursion, so that a long chain cannot overflow the stack.
+  std::vector<ltc::NodePtr> dying = std::move(operands_);
+  while (!dying.empty()) {
+    ltc::NodePtr node = std::move(dying.back());
+    dying.pop_back();
+    if (auto* op = node.use_count() == 1 ? dynamic_cast<OpNode*>(node.get()) : nullptr)
+      std::ranges::move(std::exchange(op->operands_, {}), std::back_inserter(dying));
+  }
+}
+
+Value dataValue(BufferPtr buffer, const ltc::Shape& shape, bool fresh) {
+  return {std::make_shared<DataNode>(std::make_shared<DeviceData>(std::move(buffer), shape, fresh),
+                                     shape)};
+}
+
+ops::Tensor typeOf(const ltc::Shape& shape) {
+  std::optional<DType> dtype = dtypeFromCode(int64_t(shape.scalar_type()));
+  require(dtype.has_value(), "the dtype {} is not supported", c10::toString(shape.scalar_type()));
+  return {shapeOf(shape.sizes()), *dtype};
+}
+
+Origin& currentOrigin() {
+  thread_local Origin origin;
+  return origin;
+}
+
+std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List arguments,
+                           ltc::OpList operands) {
+  std::vector<ltc::Shape> shapes;
+  std::vector<Result> results;
+  ops::Operand::List inferred = op(arguments);
+  for (const ops::Operand& result : inferred)
+    if (const ops::Tensor* tensor = result.tensor())
+      shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
+  const Origin& origin = currentOrigin();
+  ltc::NodePtr node = std::make_shared<OpNode>(
+      Call(op, std::move(arguments), origin.line, origin.scalarsVary), operands, std::move(shapes));
+  size_t output = 0;
+  for (const ops::Operand& result : inferred)
+    results.push_back(result.tensor() ? Result{{node, output++}, result.tensor()->strides()}
+                                      : Result());
+  return results;
+}
+
+Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& rest) {
+  ops::Operand::List arguments;
+  for (const Value& tensor : tensors) arguments.emplace_back(typeOf(tensor.shape()));
+  arguments.insert(arguments.end(), rest.begin(), rest.end());
+  return record(*ops::findOp(op), std::move(arguments), tensors)[0].value;
+}
+
+ops::Operand listOf(const Shape& sizes) {
+  ops::Operand::List list;
+  for (Size size : sizes) list.emplace_back(ops::Tensor(size));
+  return ops::Operand(std::move(list));
+}
+
+Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype) {
+  return apply("aten::full", {},
+               {listOf(shape), ops::Tensor(number), ops::Tensor(int(dtype)), {}, {}, {}});
+}
+
+}  // namespace lazuli::lazy

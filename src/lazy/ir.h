@@ -1,0 +1,87 @@
+// The two kinds of node in the pending graph. Hold `graphLock()` to touch them.
+
+#pragma once
+
+#include <torch/csrc/lazy/backend/backend_data.h>
+#include <torch/csrc/lazy/core/ir.h>
+
+#include <mutex>
+
+#include "backend/trace.h"
+
+namespace lazuli::lazy {
+
+namespace ltc = torch::lazy;
+using ltc::Value;
+
+/// Guards the pending graph, every storage and the backend. Whoever holds it must not wait for
+/// Python's lock, since Python frees tensors while holding that one.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> graphLock();
+
+/// A buffer on the device. Its contents never change while a storage holds it.
+struct DeviceData : ltc::BackendData {
+  DeviceData(BufferPtr buffer, ltc::Shape shape, bool fresh)
+      : BackendData({}, std::move(shape)), buffer(std::move(buffer)), fresh(fresh) {}
+
+  Handle GetHandle() override { return reinterpret_cast<Handle>(buffer.get()); }
+  void Assign(const BackendData& other) override {
+    buffer = dynamic_cast<const DeviceData&>(other).buffer;
+  }
+  bool HasValue() const override { return bool(buffer); }
+
+  BufferPtr buffer;
+  bool fresh;       ///< A graph wrote it and none has read it yet, so it may change in every step.
+  int holders = 0;  ///< The storages whose contents it is.
+};
+
+/// A buffer, read as a contiguous tensor.
+struct DataNode : ltc::Node {
+  DataNode(std::shared_ptr<DeviceData> data, ltc::Shape shape);
+  ltc::hash_t hash() const override { return shape().hash(/*bakeInSizes=*/true); }
+  ltc::hash_t shapeHash() const override { return hash(); }
+
+  std::shared_ptr<DeviceData> data;
+};
+
+/// Any op. It has an output for each result that is a tensor.
+struct OpNode : ltc::Node {
+  OpNode(Call call, ltc::OpList operands, std::vector<ltc::Shape> shapes);
+  ~OpNode() override;
+  ltc::hash_t hash() const override { return {call.structure.high(), call.structure.low()}; }
+  ltc::hash_t shapeHash() const override { return hash(); }
+
+  Call call;
+  int64_t sequence;  ///< Nodes are numbered in the order of the program.
+
+  static inline int64_t created = 0, alive = 0;
+};
+
+inline const DataNode* asData(const ltc::Node* node) { return dynamic_cast<const DataNode*>(node); }
+Value dataValue(BufferPtr buffer, const ltc::Shape& shape, bool fresh);
+
+inline Shape shapeOf(c10::IntArrayRef sizes) { return {sizes.begin(), sizes.end()}; }
+/// Throws `Error` for a dtype that Lazuli lacks.
+ops::Tensor typeOf(const ltc::Shape& shape);
+
+/// Where the op that this thread is recording comes from.
+struct Origin {
+  SourceLine line;
+  bool scalarsVary = false;  ///< As an optimizer's do.
+};
+Origin& currentOrigin();
+
+/// A result of an op, with the strides that eager would give it.
+struct Result {
+  Value value;  ///< Null for none.
+  Shape strides;
+};
+/// `operands` has a value for each tensor among the arguments. Throws `Error` if the op refuses.
+std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List arguments,
+                           ltc::OpList operands);
+
+/// Records an op with one result, whose parameters are some tensors and then `rest`.
+Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& rest);
+ops::Operand listOf(const Shape& sizes);
+Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype);
+
+}  // namespace lazuli::lazy

@@ -1,0 +1,171 @@
+// Decides, for each op that PyTorch knows, what the lazy device does with it.
+
+#include "lazy/kernels.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include "backend/counters.h"
+#include "lazy/executor.h"
+#include "lazy/ir.h"
+
+namespace lazuli::lazy {
+namespace {
+
+using c10::DispatchKey;
+
+SourceLine (*userLine)() = nullptr;
+
+template <typename Function>
+struct Boxed : c10::OperatorKernel {
+  explicit Boxed(Function function) : function(std::move(function)) {}
+  void operator()(const OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
+    function(op, stack);
+  }
+  Function function;
+};
+
+bool isAnyOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name);
+}
+
+bool isView(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
+    return result.alias_info() && !result.alias_info()->isWrite();
+  });
+}
+
+/// Whether PyTorch's own kernel does the op with metadata and `copy_` alone.
+bool onlyMovesData(const c10::FunctionSchema& schema) {
+  return isView(schema) ||
+         isAnyOf(schema.name(),
+                 {"aten::_unsafe_view", "aten::_to_copy", "aten::clone", "aten::is_set_to",
+                  "aten::as_strided_", "aten::new_empty_strided", "aten::full", "aten::copy"});
+}
+
+/// The key of a kernel of PyTorch's that can serve lazy tensors, because it touches no element.
+std::optional<DispatchKey> borrowedKernel(const OperatorHandle& op) {
+  const std::string& name = op.schema().name();
+  if (isAnyOf(name, {"aten::as_strided", "aten::view", "aten::_reshape_alias", "aten::unfold",
+                     "aten::view_as_real", "aten::view_as_complex", "aten::is_set_to"}) &&
+      op.hasKernelForDispatchKey(DispatchKey::CPU))
+    return DispatchKey::CPU;
+  bool movesData = onlyMovesData(op.schema());
+  if ((movesData || name.starts_with("aten::_foreach_")) &&
+      op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd))
+    return DispatchKey::CompositeExplicitAutograd;
+  if ((movesData || ((name.ends_with("_copy") || name.ends_with("_scatter")) &&
+                     !ops::findOp(c10::toString(op.operator_name())))) &&
+      op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional))
+    return DispatchKey::CompositeExplicitAutogradNonFunctional;
+  return {};
+}
+
+/// The definition for `schema`, or for the functional op with the same inputs.
+const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
+  if (!schema.is_mutable()) return ops::findOp(c10::toString(schema.operator_name()));
+  std::string base = schema.name();
+  if (base.ends_with('_') && !base.ends_with("__")) base.pop_back();
+  auto inputs = schema.arguments();
+  std::erase_if(inputs, std::mem_fn(&c10::Argument::is_out));
+  for (auto entry = ops::opTable().lower_bound(base);
+       entry != ops::opTable().end() && entry->first.starts_with(base); ++entry) {
+    size_t dot = entry->first.find('.');
+    std::string name = entry->first.substr(0, dot);
+    if (name != base && (name != base + "_functional" || base == schema.name())) continue;
+    auto functional = c10::Dispatcher::singleton().findSchema(
+        {name, dot == std::string::npos ? "" : entry->first.substr(dot + 1)});
+    auto sameType = [](const c10::Argument& a, const c10::Argument& b) {
+      return *a.type() == *b.type();
+    };
+    if (functional && !onlyMovesData(functional->schema()) &&
+        std::ranges::equal(inputs, functional->schema().arguments(), sameType))
+      return &entry->second;
+  }
+  return nullptr;
+}
+
+template <typename Function>
+void implement(const OperatorHandle& op, Function function) {
+  static auto& libraries = *new std::map<std::string, torch::Library>;
+  std::string space(op.operator_name().getNamespace().value());
+  torch::Library& library =
+      libraries
+          .try_emplace(space, torch::Library::IMPL, space, DispatchKey::Lazy, __FILE__, __LINE__)
+          .first->second;
+  library.impl(c10::toString(op.operator_name()).c_str(),
+               torch::CppFunction::makeFromBoxedFunctor(
+                   std::make_unique<Boxed<Function>>(std::move(function))));
+}
+
+void registerOp(const OperatorHandle& op) {
+  // An op with an implicit kernel has no gradient of its own, and arrives as its parts.
+  if (op.hasKernelForDispatchKey(DispatchKey::Lazy) ||
+      op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
+    return;
+  const std::string& name = op.schema().name();
+  if (std::optional<DispatchKey> key = borrowedKernel(op)) {
+    implement(op, [key = *key, counter = compiledCounter(op),
+                   isForeach = name.starts_with("aten::_foreach_")](const OperatorHandle& op,
+                                                                    Stack* stack) {
+      // The foreach ops serve optimizers, whose numbers follow a schedule.
+      bool& scalarsVary = currentOrigin().scalarsVary;
+      auto restore =
+          c10::make_scope_exit([&, before = std::exchange(scalarsVary, scalarsVary || isForeach)] {
+            scalarsVary = before;
+          });
+      op.callBoxedForDispatchKey(key, *stack);
+      count(counter);
+    });
+  } else if (const ops::OpDefinition* definition = findDefinition(op.schema())) {
+    implement(op, RecordedOp(op, *definition, name.ends_with('_') && op.schema().is_mutable()));
+  }
+}
+
+void fallBackForLackOfDefinition(const OperatorHandle& op, Stack* stack) {
+  fallBack(op, stack, "it has no definition");
+}
+
+}  // namespace
+
+void registerKernels(SourceLine (*findUserLine)()) {
+  userLine = findUserLine;
+  auto& aten =
+      *new torch::Library(torch::Library::IMPL, "aten", DispatchKey::Lazy, __FILE__, __LINE__);
+  registerTensorKernels(aten);
+  registerBatchNorm(aten);
+  registerAttention();
+  for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
+    if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
+      registerOp(*op);
+  auto& rest =
+      *new torch::Library(torch::Library::IMPL, "_", DispatchKey::Lazy, __FILE__, __LINE__);
+  rest.fallback(torch::CppFunction::makeFromBoxedFunction<fallBackForLackOfDefinition>());
+}
+
+void beginOp() {
+  currentOrigin().line = userLine();
+  auto lock = graphLock();
+  cutIfLong();
+}
+
+void checkDevice(c10::Device device) {
+  TORCH_CHECK(device.type() != c10::kLazy || device.index() <= 0, "there is no device ", device,
+              "; the only lazy device is lazy:0");
+}
+
+std::string compiledCounter(const OperatorHandle& op) {
+  std::string name = op.schema().name();
+  if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
+  return "lazy" + name.substr(name.find("::"));
+}
+
+c10::IValue mapTensors(const c10::IValue& value,
+                       const std::function<at::Tensor(const at::Tensor&)>& visit) {
+  if (value.isTensor()) return value.toTensor().defined() ? visit(value.toTensor()) : value;
+  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& element : value.toListRef()) list.push_back(mapTensors(element, visit));
+  return list;
+}
+
+}  // namespace lazuli::lazy

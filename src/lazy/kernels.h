@@ -1,0 +1,58 @@
+// The kernels that PyTorch's dispatcher calls for lazy tensors.
+
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include "backend/trace.h"
+
+namespace lazuli::lazy {
+
+using c10::OperatorHandle;
+using torch::jit::Stack;
+
+void registerKernels(SourceLine (*findUserLine)());
+
+/// Those that make, resize, fill and copy tensors.
+void registerTensorKernels(torch::Library& library);
+/// Those that put an op of ours in the place of PyTorch's.
+void registerAttention();
+void registerBatchNorm(torch::Library& library);
+
+/// Notes the user's line for what this thread records next, and ends a graph that is too long.
+void beginOp();
+void checkDevice(c10::Device device);
+/// The counter for an op that was compiled, such as `lazy::add` for `aten::add_.Tensor`.
+std::string compiledCounter(const OperatorHandle& op);
+
+/// An op of PyTorch's that has a definition, itself or in its functional form.
+class RecordedOp {
+ public:
+  RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace);
+  /// Records a call. If the definition refuses it, falls back.
+  void operator()(const OperatorHandle& op, Stack* stack) const;
+
+ private:
+  void record(const OperatorHandle& op, Stack* stack) const;
+
+  const ops::OpDefinition& definition_;
+  std::vector<size_t> inputs_, destinations_;  // argument numbers
+  bool inPlace_, wouldAutocast_;
+  std::string counter_;
+};
+
+/// Runs the op on PyTorch's CPU kernel, and counts that. `reason` says why it was not compiled.
+void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason);
+
+/// Throws `Error` for a kind of number that Lazuli lacks.
+ops::Tensor numberOf(const at::Scalar& scalar);
+
+/// A random key, from the default CPU generator if none is given.
+int64_t drawKey(const std::optional<at::Generator>& generator);
+
+/// Calls `visit` on each defined tensor in an argument, and stores what it returns.
+c10::IValue mapTensors(const c10::IValue& value,
+                       const std::function<at::Tensor(const at::Tensor&)>& visit);
+
+}  // namespace lazuli::lazy

@@ -1,0 +1,173 @@
+// The one kernel behind every op that has a definition.
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/MemoryOverlap.h>
+
+#include "backend/counters.h"
+#include "lazy/functionalize.h"
+#include "lazy/kernels.h"
+#include "lazy/transfer.h"
+
+namespace lazuli::lazy {
+namespace {
+
+using ops::Operand;
+
+/// The operands of a call, and the graph's value for each tensor among them.
+struct Operands {
+  Operand convert(const c10::IValue& value) {
+    if (value.isTensor()) return convert(value.toTensor());
+    if (value.isScalar()) return numberOf(value.toScalar());
+    if (value.isString()) return Operand(value.toStringRef());
+    if (value.isDevice()) checkDevice(value.toDevice());
+    if (!value.isList()) return {};
+    Operand::List list;
+    for (const c10::IValue& element : value.toListRef()) list.push_back(convert(element));
+    return Operand(std::move(list));
+  }
+
+  Operand convert(const at::Tensor& tensor) {
+    if (!tensor.defined()) return {};
+    if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return numberOf(wrappedNumber(tensor));
+    ops::Tensor type = typeOf({tensor.scalar_type(), tensor.sizes()});
+    if (!tensor.is_contiguous() || tensor.dim() > 3)
+      type.layout.strides = shapeOf(tensor.strides());
+    values.push_back(read(tensor));
+    hasFloatTensor |= isFloat(type.dtype);
+    return type;
+  }
+
+  static at::Scalar wrappedNumber(const at::Tensor& number) {
+    const void* data = number.const_data_ptr();
+    switch (number.scalar_type()) {
+      case at::kDouble: return *static_cast<const double*>(data);
+      case at::kLong: return *static_cast<const int64_t*>(data);
+      case at::kBool: return *static_cast<const bool*>(data);
+      default: fail("a number of type {} is not supported", c10::toString(number.scalar_type()));
+    }
+  }
+
+  std::vector<Value> values;
+  bool hasFloatTensor = false;
+};
+
+/// As on a GPU, a CPU tensor may take part if it is a single number or an index.
+at::Tensor onDevice(const at::Tensor& tensor, bool isIndex, const OperatorHandle& op) {
+  if (tensor.is_lazy() || (tensor.is_cpu() && tensor.unsafeGetTensorImpl()->is_wrapped_number()))
+    return tensor;
+  TORCH_CHECK(tensor.is_cpu() && (tensor.dim() == 0 || isIndex), op.schema().name(),
+              ": expected all tensors to be on the same device, but found lazy:0 and ",
+              tensor.device());
+  return uploadCopy(tensor);
+}
+
+}  // namespace
+
+ops::Tensor numberOf(const at::Scalar& scalar) {
+  require(!scalar.isComplex() && scalar.type() != at::kUInt64, "the number {} is not supported",
+          c10::str(scalar));
+  if (scalar.isBoolean()) return scalar.toBool();
+  return scalar.isFloatingPoint() ? ops::Tensor(scalar.toDouble()) : ops::Tensor(scalar.toLong());
+}
+
+int64_t drawKey(const std::optional<at::Generator>& generator) {
+  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
+      generator, at::detail::getDefaultCPUGenerator());
+  std::lock_guard lock(source->mutex_);
+  return int64_t(source->random64());
+}
+
+RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace)
+    : definition_(definition), inPlace_(inPlace), counter_(compiledCounter(op)) {
+  const auto& arguments = op.schema().arguments();
+  for (size_t i = 0; i < arguments.size(); ++i)
+    (arguments[i].is_out() ? destinations_ : inputs_).push_back(i);
+  if (inPlace) destinations_ = {0};
+  wouldAutocast_ = definition.name.ends_with("mm") || definition.name == "aten::convolution" ||
+                   definition.name == "lazuli::attention";
+}
+
+void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !wouldAutocast_ || c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU),
+      op.schema().name(),
+      ": autocast does not work on the lazy device; convert the model with .to(dtype) instead");
+  beginOp();
+  try {
+    record(op, stack);
+  } catch (const Error& refusal) {
+    return fallBack(op, stack, refusal.what());
+  }
+  count(counter_);
+}
+
+void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
+  size_t argumentCount = op.schema().arguments().size();
+  c10::ArrayRef<c10::IValue> given = torch::jit::last(*stack, argumentCount);
+  std::vector<c10::IValue> inputs;
+  for (size_t i : inputs_)
+    inputs.push_back(mapTensors(given[i], [&](const at::Tensor& tensor) {
+      return onDevice(tensor, given[i].isOptionalTensorList(), op);
+    }));
+  // A key takes the generator's place, or comes last if the schema has none.
+  inputs.resize(definition_.parameters.size());
+  bool namesDtype = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (definition_.parameters[i].kind == ops::Parameter::Key && !inputs[i].isInt())
+      inputs[i] = drawKey(inputs[i].toOptional<at::Generator>());
+    namesDtype |= definition_.parameters[i].kind == ops::Parameter::DType && !inputs[i].isNone();
+  }
+
+  auto lock = graphLock();
+  require(!backend().declines(definition_.name), "the backend declines it");
+  for (const c10::IValue& argument : given)
+    mapTensors(argument, [](const at::Tensor& tensor) {
+      if (tensor.is_lazy()) settleIfReinterpreted(tensor);
+      return tensor;
+    });
+  Operands operands;
+  Operand::List arguments;
+  for (const c10::IValue& input : inputs) arguments.push_back(operands.convert(input));
+  std::vector<Result> results = lazy::record(definition_, std::move(arguments), operands.values);
+  if (c10::get_default_dtype_as_scalartype() != at::kFloat && !operands.hasFloatTensor &&
+      !namesDtype)
+    require(!results[0].value || results[0].value.shape().scalar_type() != at::kFloat,
+            "the default dtype is not float32");
+
+  std::vector<at::Tensor> outputs;
+  for (size_t i = 0; i < destinations_.size(); ++i) {
+    const at::Tensor& destination = outputs.emplace_back(given[destinations_[i]].toTensor());
+    require(destination.is_lazy() && results[i].value, "its destination is not on the lazy device");
+    const ltc::Shape& shape = results[i].value.shape();
+    bool casts = definition_.style >= ops::Style::Pointwise || shape.scalar_type() == at::kBool;
+    require(casts ? c10::canCast(shape.scalar_type(), destination.scalar_type())
+                  : shape.scalar_type() == destination.scalar_type(),
+            "its result does not have the dtype of its destination");
+    require(shape.sizes() == destination.sizes() || (!inPlace_ && destination.numel() == 0),
+            "its result does not have the shape of its destination");
+    require(at::has_internal_overlap(destination) != at::MemOverlap::Yes,
+            "its destination overlaps itself");
+    for (const c10::IValue& input : inputs)
+      require(!input.isTensor() || !input.toTensor().defined() ||
+                  at::get_overlap_status(destination, input.toTensor()) !=
+                      at::MemOverlapStatus::Partial,
+              "its destination overlaps an input");
+    results[i].value = convert(results[i].value, destination.scalar_type());
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& [value, strides] = results[i];
+    if (i == outputs.size())
+      outputs.push_back(value ? emptyTensor(value.shape().sizes(), evaluate(strides, {}),
+                                            value.shape().scalar_type())
+                              : at::Tensor());
+    if (!value) continue;
+    if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
+    write(outputs[i], value);
+  }
+  lock.unlock();
+  torch::jit::drop(*stack, argumentCount);
+  for (size_t i = 0; i < op.schema().returns().size(); ++i)
+    stack->emplace_back(std::move(outputs[i]));
+}
+
+}  // namespace lazuli::lazy

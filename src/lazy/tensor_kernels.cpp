@@ -1,0 +1,212 @@
+// The kernels that make, resize, fill, copy and read tensors.
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+
+#include "backend/counters.h"
+#include "lazy/functionalize.h"
+#include "lazy/kernels.h"
+#include "lazy/transfer.h"
+
+namespace lazuli::lazy {
+namespace {
+
+using at::Tensor;
+using std::optional;
+
+Tensor emptyStrided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                    optional<at::ScalarType> dtype, optional<at::Layout>,
+                    optional<at::Device> device, optional<bool>) {
+  if (device) checkDevice(*device);
+  count("lazy::empty_strided");
+  return emptyTensor(sizes, strides, c10::dtype_or_default(dtype));
+}
+
+Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at::Layout>,
+             optional<at::Device> device, optional<bool>, optional<at::MemoryFormat> format) {
+  if (device) checkDevice(*device);
+  count("lazy::empty");
+  return at::detail::empty_generic(sizes, Storage::allocator(),
+                                   c10::DispatchKeySet(c10::DispatchKey::Lazy),
+                                   c10::dtype_or_default(dtype), format);
+}
+
+/// Lets the storage grow, if need be, to hold all that the tensor sees.
+void growStorage(const Tensor& tensor) {
+  size_t bytes = at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                  tensor.itemsize(), tensor.storage_offset());
+  auto lock = graphLock();
+  Storage& storage = Storage::of(tensor);
+  if (bytes <= storage.bytes) return;
+  if (storage.bytes == 0 || !storage.ir_value) {
+    storage.assign({});
+    return tensor.storage().set_nbytes(storage.bytes = bytes);
+  }
+  c10::Storage old = downloadStorage(tensor, Cut::Reinterpretation),
+               grown(c10::Storage::use_byte_size_t(), bytes, old.allocator());
+  std::memset(grown.mutable_data(), 0, bytes);
+  std::memcpy(grown.mutable_data(), old.data(), old.nbytes());
+  uploadStorage(tensor, grown);
+}
+
+const Tensor& resize(const Tensor& self, c10::IntArrayRef sizes,
+                     optional<at::MemoryFormat> format) {
+  at::detail::check_size_nonnegative(sizes);
+  if (self.sizes() != sizes) self.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+  if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+  growStorage(self);
+  return self;
+}
+
+Tensor& setWindow(Tensor& self, c10::Storage storage, int64_t offset, c10::IntArrayRef sizes,
+                  c10::IntArrayRef strides) {
+  TORCH_CHECK(storage.device() == self.device(), "set_: cannot give a lazy tensor a storage on ",
+              storage.device());
+  TORCH_CHECK(
+      offset >= 0 && std::ranges::all_of(strides, [](int64_t stride) { return stride >= 0; }),
+      "set_: the offset and the strides must not be negative");
+  at::detail::check_size_nonnegative(sizes);
+  self.unsafeGetTensorImpl()->set_sizes_and_strides(
+      sizes, strides.empty() ? evaluate(contiguousStrides(shapeOf(sizes)), {}) : strides.vec(),
+      offset);
+  self.unsafeGetTensorImpl()->set_storage_keep_dtype(std::move(storage));
+  growStorage(self);
+  return self;
+}
+
+Tensor& setStorage(Tensor& self, c10::Storage storage) {
+  auto length = int64_t(storage.nbytes() / self.itemsize());
+  return setWindow(self, std::move(storage), 0, length, {});
+}
+
+Tensor& setTensor(Tensor& self, const Tensor& source) {
+  return self.is_same(source) ? self
+                              : setWindow(self, source.storage(), source.storage_offset(),
+                                          source.sizes(), source.strides());
+}
+
+Tensor& setEmpty(Tensor& self) {
+  return setTensor(self, emptyTensor({0}, {1}, self.scalar_type()));
+}
+
+/// Overwrites the first argument with `make()`, without reading it, or else falls back.
+void overwrite(const OperatorHandle& op, Stack* stack,
+               const std::function<Value(const Tensor&)>& make) {
+  size_t argumentCount = op.schema().arguments().size();
+  Tensor self = torch::jit::peek(*stack, 0, argumentCount).toTensor();
+  beginOp();
+  try {
+    auto lock = graphLock();
+    require(self.is_lazy() && !self.is_conj() && !self.is_neg(),
+            "its destination is not a plain lazy tensor");
+    if (!fillsStorage(self)) settleIfReinterpreted(self);
+    write(self, make(self));
+  } catch (const Error& refusal) {
+    return fallBack(op, stack, refusal.what());
+  }
+  count(compiledCounter(op));
+  torch::jit::drop(*stack, argumentCount - 1);
+}
+
+Value valueFor(const Tensor& self, const Tensor& source) {
+  require(!source.is_conj() && !source.is_neg(), "its source is not a plain tensor");
+  settleIfReinterpreted(source);
+  Value value = convert(read(source), self.scalar_type());
+  return source.sizes() == self.sizes()
+             ? value
+             : apply("aten::expand", value, {listOf(shapeOf(self.sizes())), ops::Tensor(false)});
+}
+
+void fill(const OperatorHandle& op, Stack* stack) {
+  c10::IValue given = op.schema().name() == "aten::zero_" ? 0 : stack->back();
+  if (given.isTensor() && !given.toTensor().is_lazy() && given.toTensor().dim() == 0)
+    given = given.toTensor().item();
+  overwrite(op, stack, [&](const Tensor& self) {
+    if (given.isTensor()) {
+      require(given.toTensor().dim() == 0, "it fills with one value");
+      return valueFor(self, given.toTensor());
+    }
+    // Eager's own conversion raises its error for a number that does not fit.
+    Tensor(at::detail::empty_cpu({2}, self.scalar_type())).fill_(given.toScalar());
+    return full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(),
+                self.scalar_type());
+  });
+}
+
+void copy(const OperatorHandle& op, Stack* stack) {
+  Tensor self = torch::jit::peek(*stack, 0, 3).toTensor(),
+         source = torch::jit::peek(*stack, 1, 3).toTensor();
+  if (!self.is_lazy()) {
+    self.copy_(download(source));
+  } else if (!source.is_lazy() && fillsStorage(self)) {
+    uploadInto(self, source);
+  } else if (!self.is_same(source)) {
+    at::assert_no_internal_overlap(self);
+    at::assert_no_partial_overlap(self, source);
+    if (!source.is_lazy()) source = uploadCopy(source);
+    return overwrite(op, stack, [&](const Tensor&) {
+      typeOf({self.scalar_type(), {}});
+      return valueFor(self, source);
+    });
+  }
+  torch::jit::drop(*stack, 2);
+}
+
+at::Scalar item(const Tensor& self) {
+  count("lazy::_local_scalar_dense");
+  return download(self).item();
+}
+
+bool equal(const Tensor& a, const Tensor& b) {
+  return a.sizes() == b.sizes() && a.eq(b).all().item<bool>();
+}
+
+/// Lets `parameter.data = ...` move a parameter to or from the device. `Module.to` then keeps each
+/// parameter's identity, on which tied weights and optimizers depend.
+bool canTakeData(const Tensor& self, const Tensor& source) {
+  auto isPlain = [](const Tensor& tensor) {
+    return (tensor.is_cpu() || tensor.is_lazy()) && tensor.layout() == at::kStrided &&
+           !tensor.is_quantized() && !tensor.is_nested();
+  };
+  return isPlain(self) && isPlain(source);
+}
+
+/// The storage as LTC's own kind of tensor, which its debugging functions expect.
+Tensor ltcTensor(const Tensor& tensor) {
+  auto lock = graphLock();
+  Storage& storage = Storage::of(tensor);
+  if (!storage.contents().value)
+    storage.assign(Contents::contiguous(full({int64_t(storage.bytes)}, Size(0), at::kByte)));
+  return ltc::CreateAtenFromLtcTensor(ltc::LazyTensor::Create(storage.shared_from_this()));
+}
+
+bool isLost(const Tensor& tensor) {
+  auto lock = graphLock();
+  return Storage::of(tensor).isLost();
+}
+
+}  // namespace
+
+void registerTensorKernels(torch::Library& library) {
+  library.impl("empty.memory_format", empty)
+      .impl("empty_strided", emptyStrided)
+      .impl("resize_", resize);
+  library.impl("set_.source_Storage_storage_offset", setWindow)
+      .impl("set_.source_Storage", setStorage);
+  library.impl("set_.source_Tensor", setTensor).impl("set_", setEmpty);
+  for (const char* name : {"fill_.Scalar", "fill_.Tensor", "zero_"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<fill>());
+  library.impl("copy_", torch::CppFunction::makeFromBoxedFunction<copy>());
+  library.impl("_local_scalar_dense", item)
+      .impl("equal", equal)
+      .impl("_has_compatible_shallow_copy_type", canTakeData);
+  auto& autograd = *new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradLazy,
+                                       __FILE__, __LINE__);
+  autograd.impl("_has_compatible_shallow_copy_type", canTakeData);
+  auto& own =
+      *new torch::Library(torch::Library::FRAGMENT, "lazuli", std::nullopt, __FILE__, __LINE__);
+  own.def("_ltc_tensor", ltcTensor).def("_is_lost", isLost);
+}
+
+}  // namespace lazuli::lazy

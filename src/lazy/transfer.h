@@ -1,0 +1,25 @@
+// Copies between the host and the device.
+
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "lazy/executor.h"
+
+namespace lazuli::lazy {
+
+/// A CPU tensor with the same values, which holds just the stretch of storage that `tensor` sees.
+at::Tensor download(const at::Tensor& tensor);
+/// A CPU copy of the tensor's whole storage.
+c10::Storage downloadStorage(const at::Tensor& tensor, Cut cause);
+/// A CPU tensor that sees `storage` as `model` sees its own, but from `offset`.
+at::Tensor hostView(const c10::Storage& storage, const at::Tensor& model, int64_t offset);
+
+/// Copies a CPU tensor into a lazy one that fills its storage.
+void uploadInto(const at::Tensor& tensor, const at::Tensor& source);
+/// A lazy copy of a CPU tensor, with the strides that `clone` would give it.
+at::Tensor uploadCopy(const at::Tensor& source);
+/// Replaces the tensor's whole storage, whose size may change.
+void uploadStorage(const at::Tensor& tensor, const c10::Storage& source);
+
+}  // namespace lazuli::lazy

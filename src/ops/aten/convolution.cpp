@@ -1,0 +1,63 @@
+// Convolution in one to three dimensions, plain and transposed, and its gradients.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+ConvGeometry geometryOf(const Tensor& weight, const Ints& strides, const Ints& padding,
+                        const Ints& dilations, int64_t groups) {
+  require(weight.rank() >= 3 && weight.rank() <= 5, "a filter cannot have the shape {}",
+          weight.shape);
+  size_t count = weight.rank() - 2;
+  return {perDim(strides, count), perDim(padding, count), perDim(dilations, count), groups};
+}
+
+Shape transposedShape(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
+                      const Ints& outputPadding) {
+  require(x.rank() == weight.rank(), "an input of shape {} does not fit a filter of shape {}",
+          x.shape, weight.shape);
+  Ints extra = perDim(outputPadding, geometry.strides.size());
+  Shape shape{x.shape[0], weight.shape[1] * geometry.groups};
+  for (size_t i = 0; i < extra.size(); ++i)
+    shape.push_back((x.shape[i + 2] - 1) * geometry.strides[i] - 2 * geometry.padding[i] +
+                    (weight.shape[i + 2] - 1) * geometry.dilations[i] + extra[i] + 1);
+  requireValid(shape);
+  return shape;
+}
+
+}  // namespace
+
+LAZULI_FLOAT_OP("aten::convolution",
+                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
+  ConvGeometry geometry = geometryOf(weight, strides, padding, dilations, groups);
+  Tensor y =
+      isTransposed
+          ? convGradInput(x, weight, transposedShape(x, weight, geometry, outputPadding), geometry)
+          : conv(x, weight, geometry);
+  if (bias) {
+    require(bias->shape == Shape{y.shape[1]} && bias->dtype == y.dtype,
+            "the bias does not fit {} channels of {}", y.shape[1], y.dtype);
+    y = y + along(*bias, 1, y.rank());
+  }
+  return channelsLastIf(looksChannelsLast(x) || looksChannelsLast(weight), y);
+}
+
+LAZULI_FLOAT_OP("aten::convolution_backward",
+                (Tensor grad, Tensor x, Tensor weight, Ignored /*biasShape*/, Ints strides,
+                 Ints padding, Ints dilations, bool isTransposed, Ignored /*outputPadding*/,
+                 int64_t groups, std::vector<bool> wanted)) {
+  ConvGeometry geometry = geometryOf(weight, strides, padding, dilations, groups);
+  bool channelsLast = looksChannelsLast(x) || looksChannelsLast(weight);
+  Tensor forInput =
+      isTransposed ? conv(grad, weight, geometry) : convGradInput(grad, weight, x.shape, geometry);
+  Tensor forWeight = isTransposed ? convGradFilter(x, grad, weight.shape, geometry)
+                                  : convGradFilter(grad, x, weight.shape, geometry);
+  Ints others = besideChannels(grad.rank());
+  return masked(wanted,
+                {channelsLastIf(channelsLast, forInput), channelsLastIf(channelsLast, forWeight),
+                 squeeze(sum(grad, others), others)});
+}
+
+}  // namespace lazuli::ops

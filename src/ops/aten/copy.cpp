@@ -1,0 +1,75 @@
+// Ops that copy or rearrange elements into new storage.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+Tensor join(Tensors parts, int64_t dim) {
+  DType dtype = parts[0].dtype;
+  bool channelsLast = true;
+  for (const Tensor& part : parts) {
+    dtype = promoteTypes(dtype, part.dtype);
+    channelsLast = channelsLast && looksChannelsLast(part);
+  }
+  // For historical reasons a tensor of shape [0] joins with anything.
+  if (std::erase_if(parts, [](const Tensor& part) { return part.shape == Shape{0}; }) &&
+      parts.empty())
+    return full({0}, 0, dtype);
+  require(parts[0].rank() > 0, "cannot join tensors of rank 0");
+  for (Tensor& part : parts) part = part.to(dtype);
+  return channelsLastIf(channelsLast, concat(parts, wrapDim(dim, parts[0].rank())));
+}
+
+}  // namespace
+
+LAZULI_OP("aten::clone", (Tensor x, optional<int64_t> format)) { return inFormat(x, x, format); }
+
+LAZULI_OP("aten::_to_copy",
+          (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
+           Ignored /*pinned*/, Ignored /*nonBlocking*/, optional<int64_t> format)) {
+  return inFormat(x.to(dtype.value_or(x.dtype)), x, format);
+}
+
+LAZULI_OP("aten::cat", (Tensors parts, int64_t dim)) {
+  require(!parts.empty(), "needs a tensor");
+  return join(parts, dim);
+}
+
+LAZULI_OP("aten::stack", (Tensors parts, int64_t dim)) {
+  require(!parts.empty(), "needs a tensor");
+  Shape shape = parts[0].shape;
+  for (Tensor& part : parts) {
+    require(part.shape == shape, "cannot stack the shapes {} and {}", shape, part.shape);
+    part = unsqueeze(part, wrapDim(dim, part.rank() + 1));
+  }
+  return join(parts, dim);
+}
+
+LAZULI_OP("aten::flip", (Tensor x, Ints dims)) {
+  return likeOperands(flip(x, wrapDims(dims, x.rank())), {x});
+}
+
+LAZULI_OP("aten::repeat", (Tensor x, Shape repeats)) {
+  require(std::ssize(repeats) >= x.rank(), "needs a count for each dimension of {}", x.shape);
+  requireValid(repeats);
+  Shape shape = x.shape, once, tiled, result;
+  shape.insert(shape.begin(), repeats.size() - shape.size(), 1);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    once.insert(once.end(), {1, shape[dim]});
+    tiled.insert(tiled.end(), {repeats[dim], shape[dim]});
+    result.push_back(repeats[dim] * shape[dim]);
+  }
+  return reshape(broadcast(reshape(x, once), tiled), result);
+}
+
+LAZULI_OP("aten::constant_pad_nd", (Tensor x, Shape amounts, Scalar value)) {
+  require(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * x.rank(), "cannot pad {} by {}",
+          x.shape, amounts);
+  Shape low(x.rank()), high(x.rank());
+  for (size_t i = 0; i < amounts.size(); ++i)
+    (i % 2 ? high : low)[x.rank() - 1 - i / 2] = amounts[i];
+  return channelsLastIf(looksChannelsLast(x), pad(x, value, low, high));
+}
+
+}  // namespace lazuli::ops

@@ -1,0 +1,135 @@
+// Layer norm, batch norm and their gradients.
+
+#include <algorithm>
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+struct Moments {
+  Moments(const Tensor& x, const Ints& dims, const Scalar& eps)
+      : center(mean(x, dims)),
+        variance(mean(square(x - center), dims)),
+        inverseDeviation(rsqrt(variance + eps)) {}
+
+  Tensor center, variance, inverseDeviation;
+};
+
+/// The gradient of `x`, given that of `unit`, which is `x` standardised along `dims`, and before
+/// the division by the deviation.
+Tensor standardizeBackward(const Tensor& grad, const Tensor& unit, const Ints& dims) {
+  return grad - mean(grad, dims) - unit * mean(grad * unit, dims);
+}
+
+Ints layerDims(const Tensor& x, const Shape& layer, const optional<Tensor>& weight,
+               const optional<Tensor>& bias) {
+  require(!layer.empty() && layer.size() <= x.shape.size() &&
+              std::equal(layer.rbegin(), layer.rend(), x.shape.rbegin()),
+          "the shape {} does not end in {}", x.shape, layer);
+  for (const optional<Tensor>& parameter : {weight, bias})
+    require(!parameter || parameter->shape == layer, "the weight and the bias need the shape {}",
+            layer);
+  return range(x.rank() - std::ssize(layer), x.rank());
+}
+
+Tensor perChannel(const optional<Tensor>& vector, const Tensor& x) {
+  require(vector && vector->shape == Shape{x.size(1)}, "needs one value for each channel of {}",
+          x.shape);
+  return along(*vector, 1, x.rank());
+}
+
+Tensor flat(const Tensor& x) { return reshape(x, {x.numel()}); }
+
+struct BatchNorm {
+  Tensor output, savedMean, savedInverseDeviation;
+  optional<Tensor> runningMean, runningVariance;
+};
+
+BatchNorm batchNorm(const Tensor& x, const optional<Tensor>& weight, const optional<Tensor>& bias,
+                    const optional<Tensor>& runningMean, const optional<Tensor>& runningVariance,
+                    bool training, const Scalar& momentum, const Scalar& eps) {
+  require(x.rank() >= 2 && x.numel() != 0, "cannot normalise the shape {}", x.shape);
+  auto scaleOf = [&](const Tensor& factor) {
+    return weight ? factor * perChannel(weight, x) : factor;
+  };
+  auto plusBias = [&](const Tensor& y) { return bias ? y + perChannel(bias, x) : y; };
+  auto laidOut = [&](const Tensor& y) { return channelsLastIf(looksChannelsLast(x), y); };
+  if (!training) {
+    // One multiplication and one addition, which a convolution before it can absorb.
+    Tensor scale = scaleOf(rsqrt(perChannel(runningVariance, x) + eps)),
+           none = full({0}, 0, x.dtype);
+    return {laidOut(x * scale + plusBias(-perChannel(runningMean, x) * scale)), none, none,
+            runningMean, runningVariance};
+  }
+  Ints dims = besideChannels(x.rank());
+  Moments moments(x, dims, eps);
+  BatchNorm result{laidOut(plusBias((x - moments.center) * scaleOf(moments.inverseDeviation))),
+                   flat(moments.center), flat(moments.inverseDeviation)};
+  auto blend = [&](const Tensor& running, const Tensor& now) {
+    return flat(momentum * now + (1 - momentum) * perChannel(running, x));
+  };
+  Size count = countAlong(x, dims);
+  if (runningMean) result.runningMean = blend(*runningMean, moments.center);
+  if (runningVariance)
+    result.runningVariance = blend(*runningVariance, moments.variance * count / (count - 1));
+  return result;
+}
+
+}  // namespace
+
+LAZULI_FLOAT_OP("aten::native_layer_norm", (Tensor x, Shape layer, optional<Tensor> weight,
+                                            optional<Tensor> bias, Scalar eps)) {
+  Moments moments(x, layerDims(x, layer, weight, bias), eps);
+  Tensor y = (x - moments.center) * moments.inverseDeviation;
+  if (weight) y = y * *weight;
+  return {bias ? y + *bias : y, moments.center, moments.inverseDeviation};
+}
+
+LAZULI_FLOAT_OP("aten::native_layer_norm_backward",
+                (Tensor grad, Tensor x, Shape layer, Tensor center, Tensor inverseDeviation,
+                 optional<Tensor> weight, optional<Tensor> bias, std::vector<bool> wanted)) {
+  Ints dims = layerDims(x, layer, weight, bias), outer = range(0, dims[0]);
+  Tensor unit = (x - center) * inverseDeviation;
+  return masked(wanted,
+                {standardizeBackward(weight ? grad * *weight : grad, unit, dims) * inverseDeviation,
+                 reshape(sum(grad * unit, outer), layer), reshape(sum(grad, outer), layer)});
+}
+
+LAZULI_FLOAT_OP("aten::native_batch_norm",
+                (Tensor x, optional<Tensor> weight, optional<Tensor> bias,
+                 optional<Tensor> runningMean, optional<Tensor> runningVariance, bool training,
+                 Scalar momentum, Scalar eps)) {
+  require(!training || !(runningMean || runningVariance),
+          "cannot update running statistics; use _native_batch_norm_legit_functional");
+  BatchNorm result =
+      batchNorm(x, weight, bias, runningMean, runningVariance, training, momentum, eps);
+  return {result.output, result.savedMean, result.savedInverseDeviation};
+}
+
+LAZULI_FLOAT_OP("aten::_native_batch_norm_legit_functional",
+                (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Tensor runningMean,
+                 Tensor runningVariance, bool training, Scalar momentum, Scalar eps)) {
+  BatchNorm result =
+      batchNorm(x, weight, bias, runningMean, runningVariance, training, momentum, eps);
+  return {result.output, result.savedMean, result.savedInverseDeviation, result.runningMean,
+          result.runningVariance};
+}
+
+LAZULI_FLOAT_OP("aten::native_batch_norm_backward",
+                (Tensor grad, Tensor x, optional<Tensor> weight, optional<Tensor> runningMean,
+                 optional<Tensor> runningVariance, optional<Tensor> savedMean,
+                 optional<Tensor> savedInverseDeviation, bool training, Scalar eps,
+                 std::vector<bool> wanted)) {
+  Tensor center = perChannel(training ? savedMean : runningMean, x);
+  Tensor inverseDeviation =
+      training ? perChannel(savedInverseDeviation, x) : rsqrt(perChannel(runningVariance, x) + eps);
+  Ints dims = besideChannels(x.rank());
+  Tensor unit = (x - center) * inverseDeviation;
+  Tensor scale = weight ? inverseDeviation * perChannel(weight, x) : inverseDeviation;
+  Tensor forInput = (training ? standardizeBackward(grad, unit, dims) : grad) * scale;
+  return masked(wanted, {channelsLastIf(looksChannelsLast(x), forInput),
+                         flat(sum(grad * unit, dims)), flat(sum(grad, dims))});
+}
+
+}  // namespace lazuli::ops

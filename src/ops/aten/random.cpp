@@ -1,0 +1,137 @@
+// Random ops. Each element is a pure function of the key and the element's position.
+
+#include "ops/aten/random.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+int mantissaBits(DType dtype) {
+  return dtype == DType::Float64   ? 53
+         : dtype == DType::Float32 ? 24
+         : dtype == DType::Float16 ? 11
+                                   : 8;
+}
+
+/// 32 random bits for each element. Different streams of one key are independent.
+Tensor bits32(const Key& key, const Shape& shape, int stream) {
+  require(numel(shape) <= int64_t(1) << 32, "the shape {} is too large", shape);
+  Tensor counter = reshape(iota(numel(shape), DType::Int32), shape);
+  return map(
+      Fn::Threefry,
+      {key.to(DType::Int32), (key >> 32).to(DType::Int32), counter, full({}, stream, DType::Int32)},
+      DType::Int32);
+}
+
+/// A non-negative integer of `count` random bits, at most 63.
+Tensor bits(const Key& key, const Shape& shape, int count, int stream = 0) {
+  auto mask = int64_t((uint64_t(1) << count) - 1);
+  Tensor low = bits32(key, shape, 2 * stream);
+  if (count < 32) return low & mask;
+  return (bits32(key, shape, 2 * stream + 1).to(DType::Int64) << 32 ^ low) & mask;
+}
+
+/// In `[0, 1)`, and still so when rounded to `dtype`.
+Tensor unitInterval(const Key& key, const Shape& shape, DType dtype, int stream = 0) {
+  require(isFloat(dtype), "is not defined for {}", dtype);
+  int count = mantissaBits(dtype);
+  return bits(key, shape, count, stream).to(widened(dtype)) * std::ldexp(1.0, -count);
+}
+
+Tensor bernoulli(const Tensor& x, const Tensor& p, const Key& key) {
+  DType dtype = p.dtype == DType::Float64 && !p.weak ? p.dtype : DType::Float32;
+  return likeOperands(
+      (unitInterval(key, x.shape, dtype) < broadcast(p.to(dtype), x.shape)).to(x.dtype), {x});
+}
+
+Tensor checkedProbabilities(const Tensor& p) {
+  require(isFloat(p.dtype), "a probability cannot be {}", p.dtype);
+  checkAll((p >= 0) & (p <= 1), 0, "a probability is not between 0 and 1", false);
+  return p;
+}
+
+/// In `[from, last]`. Without `last`, up to the largest integer that the dtype holds exactly.
+Tensor integers(const Tensor& x, int64_t from, optional<int64_t> last, const Key& key) {
+  int64_t highest =
+      isFloat(x.dtype) ? int64_t(1) << mantissaBits(x.dtype) : highestInteger(x.dtype);
+  int64_t lowest = isFloat(x.dtype) ? -highest : lowestInteger(x.dtype),
+          end = last.value_or(highest), span = 0;
+  require(
+      lowest <= from && from <= end && end <= highest && !__builtin_sub_overflow(end, from, &span),
+      "cannot draw {} from {} to {}", x.dtype, from, end);
+  Tensor drawn = bits(key, x.shape, 63);
+  if (span != highestInteger(DType::Int64)) drawn = drawn % (span + 1);
+  return likeOperands((drawn + from).to(x.dtype), {x});
+}
+
+}  // namespace
+
+Tensor keepMask(const Key& key, const Shape& shape, double p) {
+  require(p >= 0 && p <= 1, "a probability cannot be {}", p);
+  constexpr int kBits = 30;
+  return bits(key, shape, kBits) >= std::llround(std::ldexp(p, kBits));
+}
+
+Tensor dropout(const Tensor& x, const Tensor& mask, double p) {
+  return x * mask.to(x.dtype) * (p == 1 ? 0 : 1 / (1 - p));
+}
+
+// The schema has no generator, so the key is an extra operand.
+LAZULI_FLOAT_OP("aten::native_dropout", (Tensor x, double p, optional<bool> training, Key key)) {
+  if (training == false) p = 0;
+  Tensor mask = keepMask(key, x.shape, p);
+  return {likeOperands(dropout(x, mask, p), {x}), likeOperands(mask, {x})};
+}
+
+LAZULI_FLOAT_OP("aten::native_dropout_backward", (Tensor grad, Tensor mask, double scale)) {
+  return likeOperands(grad * mask.to(grad.dtype) * scale, {grad, mask});
+}
+
+LAZULI_OP("aten::bernoulli.p", (Tensor x, double p, Key key)) {
+  require(p >= 0 && p <= 1, "a probability cannot be {}", p);
+  return bernoulli(x, p, key);
+}
+
+LAZULI_OP("aten::bernoulli.Tensor", (Tensor x, Tensor p, Key key)) {
+  return bernoulli(x, checkedProbabilities(p), key);
+}
+
+LAZULI_OP("aten::uniform", (Tensor x, double from, double to, Key key)) {
+  require(from <= to && std::isfinite(to - from), "cannot draw from {} to {}", from, to);
+  Tensor drawn = (unitInterval(key, x.shape, x.dtype) * (to - from) + from).to(x.dtype);
+  return likeOperands(where(drawn == to, from, drawn), {x});
+}
+
+LAZULI_OP("aten::normal_functional", (Tensor x, Scalar center, double deviation, Key key)) {
+  require(deviation >= 0, "a standard deviation cannot be {}", deviation);
+  // Box and Muller's transform.
+  Tensor radius = sqrt(-2 * log(1 - unitInterval(key, x.shape, widened(x.dtype))));
+  Tensor angle = 2 * std::numbers::pi * unitInterval(key, x.shape, widened(x.dtype), 1);
+  return likeOperands((radius * unary(Fn::Cos, angle) * deviation + center).to(x.dtype), {x});
+}
+
+LAZULI_OP("aten::exponential", (Tensor x, double rate, Key key)) {
+  require(rate > 0, "a rate cannot be {}", rate);
+  require(isFloat(x.dtype), "is not defined for {}", x.dtype);
+  // Half a step keeps the result above zero, since callers divide by it.
+  Tensor drawn = (bits(key, x.shape, 52).to(DType::Float64) + 0.5) * std::ldexp(1.0, -52);
+  return likeOperands((-log(drawn) / rate).to(x.dtype), {x});
+}
+
+LAZULI_OP("aten::random", (Tensor x, Key key)) { return integers(x, 0, {}, key); }
+
+LAZULI_OP("aten::random.to", (Tensor x, int64_t to, Key key)) {
+  require(to > 0, "cannot draw below {}", to);
+  return integers(x, 0, to - 1, key);
+}
+
+LAZULI_OP("aten::random.from", (Tensor x, int64_t from, optional<int64_t> to, Key key)) {
+  require(!to || from < *to, "the range from {} is empty", from);
+  return integers(x, from, to ? optional(*to - 1) : to, key);
+}
+
+}  // namespace lazuli::ops

@@ -1,0 +1,178 @@
+// Reductions over some or all dimensions.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+/// No dimension, or an empty list, means all.
+Ints reducedDims(const Tensor& x, const optional<Ints>& dims) {
+  return dims && !dims->empty() ? wrapDims(*dims, x.rank()) : range(0, x.rank());
+}
+
+Tensor finish(const Tensor& reduced, const Ints& dims, bool keep) {
+  return keep ? reshape(reduced, reduced.shape) : squeeze(reduced, dims);
+}
+
+Tensor accumulate(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep,
+                  optional<DType> asked) {
+  DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
+  Ints dims = reducedDims(x, over);
+  return finish(reduce(fn, x.to(dtype).to(widened(dtype)), dims).to(dtype), dims, keep);
+}
+
+Tensor average(const Tensor& x, const optional<Ints>& over, bool keep, optional<DType> asked) {
+  DType dtype = asked.value_or(x.dtype);
+  require(isFloat(dtype), "is not defined for {}", dtype);
+  Ints dims = reducedDims(x, over);
+  return finish(mean(x.to(widened(dtype)), dims).to(dtype), dims, keep);
+}
+
+Tensor extreme(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep) {
+  Ints dims = reducedDims(x, over);
+  require(countAlong(x, dims) != 0, "needs elements, but the shape is {}", x.shape);
+  return finish(reduce(fn, x, dims), dims, keep);
+}
+
+/// The first place of the extreme, where a NaN beats every number.
+Tensor placeOfExtreme(Fn fn, const Tensor& x, optional<int64_t> over, bool keep) {
+  if (!over || x.rank() == 0) {
+    wrapDim(over.value_or(0), 0);
+    Tensor place = placeOfExtreme(fn, reshape(x, {x.numel()}), 0, false);
+    return reshape(place, Shape(keep ? x.rank() : 0, 1));
+  }
+  int64_t dim = wrapDim(*over, x.rank());
+  Tensor wins = (x == extreme(fn, x, Ints{dim}, true)) | isNan(x);
+  return finish(reduce(Fn::Min, where(wins, positions(x.shape, dim), x.shape[dim]), {dim}), {dim},
+                keep);
+}
+
+Tensor truth(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep) {
+  Ints dims = over ? wrapDims(*over, x.rank()) : range(0, x.rank());
+  Tensor result = finish(reduce(fn, x.to(DType::Bool), dims), dims, keep);
+  return x.dtype == DType::UInt8 ? result.to(x.dtype) : result;
+}
+
+Tensor variance(const Tensor& x, const optional<Ints>& over, const optional<Scalar>& correction,
+                bool keep) {
+  Ints dims = reducedDims(x, over);
+  Tensor freedom = maximum(Tensor(countAlong(x, dims)) - correction.value_or(Scalar{1}), 0);
+  return finish(sum(square(x - mean(x, dims)), dims) / freedom, dims, keep);
+}
+
+Tensor vectorNorm(const Tensor& x, double order, const Ints& dims) {
+  if (order == 2) return sqrt(sum(square(x), dims));
+  if (order == 1) return sum(abs(x), dims);
+  if (order == 0) return sum((x != 0).to(x.dtype), dims);
+  require(order > 0 || countAlong(x, dims) != 0, "needs elements, but the shape is {}", x.shape);
+  if (std::abs(order) == kInfinity)
+    return extreme(order > 0 ? Fn::Max : Fn::Min, abs(x), dims, true);
+  return binary(Fn::Pow, sum(binary(Fn::Pow, abs(x), order), dims), 1 / order);
+}
+
+}  // namespace
+
+LAZULI_OP("aten::sum", (Tensor x, optional<DType> dtype)) {
+  return accumulate(Fn::Add, x, {}, false, dtype);
+}
+
+LAZULI_OP("aten::sum.dim_IntList",
+          (Tensor x, optional<Ints> dims, bool keep, optional<DType> dtype)) {
+  return accumulate(Fn::Add, x, dims, keep, dtype);
+}
+
+LAZULI_OP("aten::prod", (Tensor x, optional<DType> dtype)) {
+  return accumulate(Fn::Mul, x, {}, false, dtype);
+}
+
+LAZULI_OP("aten::prod.dim_int", (Tensor x, int64_t dim, bool keep, optional<DType> dtype)) {
+  return accumulate(Fn::Mul, x, Ints{dim}, keep, dtype);
+}
+
+LAZULI_OP("aten::mean", (Tensor x, optional<DType> dtype)) { return average(x, {}, false, dtype); }
+
+LAZULI_OP("aten::mean.dim", (Tensor x, optional<Ints> dims, bool keep, optional<DType> dtype)) {
+  return average(x, dims, keep, dtype);
+}
+
+LAZULI_OP("aten::max", (Tensor x)) { return extreme(Fn::Max, x, {}, false); }
+LAZULI_OP("aten::min", (Tensor x)) { return extreme(Fn::Min, x, {}, false); }
+LAZULI_OP("aten::amax", (Tensor x, Ints dims, bool keep)) {
+  return extreme(Fn::Max, x, dims, keep);
+}
+LAZULI_OP("aten::amin", (Tensor x, Ints dims, bool keep)) {
+  return extreme(Fn::Min, x, dims, keep);
+}
+
+LAZULI_OP("aten::max.dim", (Tensor x, int64_t dim, bool keep)) {
+  return {extreme(Fn::Max, x, Ints{dim}, keep), placeOfExtreme(Fn::Max, x, dim, keep)};
+}
+
+LAZULI_OP("aten::min.dim", (Tensor x, int64_t dim, bool keep)) {
+  return {extreme(Fn::Min, x, Ints{dim}, keep), placeOfExtreme(Fn::Min, x, dim, keep)};
+}
+
+LAZULI_OP("aten::argmax", (Tensor x, optional<int64_t> dim, bool keep)) {
+  require(x.dtype != DType::Bool, "is not defined for bool");
+  return placeOfExtreme(Fn::Max, x, dim, keep);
+}
+
+LAZULI_OP("aten::argmin", (Tensor x, optional<int64_t> dim, bool keep)) {
+  require(x.dtype != DType::Bool, "is not defined for bool");
+  return placeOfExtreme(Fn::Min, x, dim, keep);
+}
+
+LAZULI_OP("aten::all", (Tensor x)) { return truth(Fn::Min, x, {}, false); }
+LAZULI_OP("aten::any", (Tensor x)) { return truth(Fn::Max, x, {}, false); }
+LAZULI_OP("aten::all.dim", (Tensor x, int64_t dim, bool keep)) {
+  return truth(Fn::Min, x, Ints{dim}, keep);
+}
+LAZULI_OP("aten::any.dim", (Tensor x, int64_t dim, bool keep)) {
+  return truth(Fn::Max, x, Ints{dim}, keep);
+}
+LAZULI_OP("aten::all.dims", (Tensor x, optional<Ints> dims, bool keep)) {
+  return truth(Fn::Min, x, dims, keep);
+}
+LAZULI_OP("aten::any.dims", (Tensor x, optional<Ints> dims, bool keep)) {
+  return truth(Fn::Max, x, dims, keep);
+}
+
+LAZULI_FLOAT_OP("aten::var.correction",
+                (Tensor x, optional<Ints> dims, optional<Scalar> correction, bool keep)) {
+  return variance(x, dims, correction, keep);
+}
+
+LAZULI_FLOAT_OP("aten::std.correction",
+                (Tensor x, optional<Ints> dims, optional<Scalar> correction, bool keep)) {
+  return sqrt(variance(x, dims, correction, keep));
+}
+
+LAZULI_FLOAT_OP("aten::var_mean.correction",
+                (Tensor x, optional<Ints> dims, optional<Scalar> correction, bool keep)) {
+  return {variance(x, dims, correction, keep), average(x, dims, keep, {})};
+}
+
+LAZULI_OP("aten::logsumexp", (Tensor self, Ints over, bool keep)) {
+  DType dtype = isFloat(self.dtype) ? self.dtype : DType::Float32;
+  Ints dims = reducedDims(self, over);
+  Tensor x = self.to(widened(dtype)), peak = reduce(Fn::Max, x, dims);
+  Tensor shift = where(abs(peak) == kInfinity, 0, peak);
+  return finish((log(sum(exp(x - shift), dims)) + shift).to(dtype), dims, keep);
+}
+
+LAZULI_FLOAT_OP("aten::norm.ScalarOpt_dim",
+                (Tensor x, optional<double> order, Ints over, bool keep)) {
+  Ints dims = reducedDims(x, over);
+  return finish(vectorNorm(x, order.value_or(2), dims), dims, keep);
+}
+
+LAZULI_OP("aten::linalg_vector_norm",
+          (Tensor x, double order, optional<Ints> over, bool keep, optional<DType> asked)) {
+  DType dtype = asked.value_or(x.dtype);
+  require(isFloat(x.dtype) && promoteTypes(x.dtype, dtype) == dtype,
+          "cannot take the norm of {} in {}", x.dtype, dtype);
+  Ints dims = reducedDims(x, over);
+  return finish(vectorNorm(x.to(widened(dtype)), order, dims).to(dtype), dims, keep);
+}
+
+}  // namespace lazuli::ops

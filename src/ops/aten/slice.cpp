@@ -1,0 +1,141 @@
+// Parts of a tensor: reading them as views, and putting them back.
+
+#include <algorithm>
+
+#include "ops/define.h"
+#include "support/window.h"
+
+namespace lazuli::ops {
+namespace {
+
+/// A slice in Python's terms, resolved against a dimension.
+struct Span {
+  Span(const Tensor& x, int64_t over, optional<Size> from, optional<Size> to, Size step)
+      : dim(wrapDim(over, x.rank())), step(step) {
+    require(step > 0, "the step must be positive, not {}", step);
+    Size extent = x.size(dim);
+    auto resolve = [&](Size at) {
+      return at < 0 ? std::max(at + extent, Size(0)) : std::min(at, extent);
+    };
+    start = from ? resolve(*from) : 0;
+    Size length = (to ? resolve(*to) : extent) - start;
+    count = length <= 0 ? 0 : (length - 1) / step + 1;
+  }
+
+  Tensor read(const Tensor& x) const {
+    Shape strides = x.strides();
+    Size offset = start * strides[dim];
+    strides[dim] *= step;
+    return viewOf(x, narrow(x, dim, start, count, step), strides, offset);
+  }
+
+  Tensor write(const Tensor& x, const Tensor& source) const {
+    Shape shape = x.shape;
+    shape[dim] = count;
+    require(source.shape == shape, "the shape {} does not fit a slice of {}", source.shape, shape);
+    return likeOperands(embed(x, reshape(source, shape), dim, start, step), {x});
+  }
+
+  int64_t dim;
+  Size start, count, step;
+};
+
+Span selection(const Tensor& x, int64_t dim, Size index) {
+  Size extent = x.size(dim);
+  require(index >= -extent && index < extent, "index {} is out of range for size {}", index,
+          extent);
+  Size start = index < 0 ? index + extent : index;
+  return {x, dim, start, start + 1, 1};
+}
+
+Window windowOf(const Tensor& x, const Tensor& storage, Shape shape, Shape strides,
+                optional<Size> offset) {
+  Window window{std::move(shape), std::move(strides), offset.value_or(x.layout.offset)};
+  requireValid(window.shape);
+  require(window.shape.size() == window.strides.size() && window.offset >= 0 &&
+              std::ranges::all_of(window.strides, [](Size stride) { return stride >= 0; }) &&
+              window.end() <= storage.numel(),
+          "shape {}, strides {} and offset {} do not fit a storage of {} elements", window.shape,
+          window.strides, window.offset, storage.numel());
+  return window;
+}
+
+/// Where each element of an irregular window lies in the flat storage.
+Indexing placesOf(const Window& window) {
+  Tensor place = full({}, window.offset, DType::Int64);
+  for (int64_t dim = 0; dim < std::ssize(window.shape); ++dim)
+    place = place + positions(window.shape, dim) * window.strides[dim];
+  return {window.shape, {-1}, {place}};
+}
+
+Tensor readWindow(const Tensor& storage, const Window& window) {
+  if (numel(window.shape) == 0) return full(window.shape, 0, storage.dtype);
+  optional<WindowSteps> steps = findWindowSteps(storage.shape, window);
+  if (!steps) return gather(reshape(storage, {storage.numel()}), placesOf(window));
+  Tensor part = slice(reshape(storage, steps->grid), steps->starts, steps->counts, steps->steps);
+  return broadcast(transpose(reshape(part, steps->sorted), steps->permutation), window.shape);
+}
+
+Tensor writeWindow(const Tensor& storage, const Window& window, const Tensor& source) {
+  if (numel(window.shape) == 0) return storage;
+  optional<WindowSteps> steps = findWindowSteps(storage.shape, window);
+  if (!steps || numel(steps->sorted) != source.numel())
+    return scatter(reshape(storage, {storage.numel()}), placesOf(window), source, {});
+  Tensor part = reshape(transpose(source, inversePermutation(steps->permutation)), steps->counts);
+  return update(reshape(storage, steps->grid), part, steps->starts, steps->steps);
+}
+
+}  // namespace
+
+LAZULI_OP("aten::slice.Tensor",
+          (Tensor x, int64_t dim, optional<Size> from, optional<Size> to, Size step)) {
+  return Span(x, dim, from, to, step).read(x);
+}
+
+LAZULI_OP("aten::slice_scatter", (Tensor x, Tensor source, int64_t dim, optional<Size> from,
+                                  optional<Size> to, Size step)) {
+  return Span(x, dim, from, to, step).write(x, source);
+}
+
+LAZULI_OP("aten::slice_backward",
+          (Tensor grad, Shape shape, int64_t dim, Size from, Size to, Size step)) {
+  requireValid(shape);
+  Tensor zeros = full(shape, 0, grad.dtype);
+  return Span(zeros, dim, from, to, step).write(zeros, grad);
+}
+
+LAZULI_OP("aten::select.int", (Tensor x, int64_t dim, Size index)) {
+  Span span = selection(x, dim, index);
+  Tensor part = span.read(x);
+  Shape strides = part.strides();
+  strides.erase(strides.begin() + span.dim);
+  return viewOf(part, squeeze(part, {span.dim}), strides);
+}
+
+LAZULI_OP("aten::select_scatter", (Tensor x, Tensor source, int64_t dim, Size index)) {
+  return selection(x, dim, index).write(x, unsqueeze(source, wrapDim(dim, source.rank() + 1)));
+}
+
+LAZULI_OP("aten::select_backward", (Tensor grad, Shape shape, int64_t dim, Size index)) {
+  requireValid(shape);
+  Tensor zeros = full(shape, 0, grad.dtype);
+  return selection(zeros, dim, index).write(zeros, unsqueeze(grad, wrapDim(dim, grad.rank() + 1)));
+}
+
+LAZULI_OP("aten::as_strided", (Tensor x, Shape shape, Shape strides, optional<Size> offset)) {
+  Tensor storage = storageOf(x);
+  Window window = windowOf(x, storage, shape, strides, offset);
+  return viewOf(x, readWindow(storage, window), strides, window.offset - x.layout.offset);
+}
+
+LAZULI_OP("aten::as_strided_scatter",
+          (Tensor x, Tensor source, Shape shape, Shape strides, optional<Size> offset)) {
+  require(source.shape == shape, "the shape {} does not fit a window of {}", source.shape, shape);
+  Tensor storage = storageOf(x);
+  Tensor written =
+      writeWindow(storage, windowOf(x, storage, shape, strides, offset), source.to(x.dtype));
+  Window own{x.shape, x.strides(), x.layout.offset};
+  return likeOperands(readWindow(reshape(written, storage.shape), own), {x});
+}
+
+}  // namespace lazuli::ops

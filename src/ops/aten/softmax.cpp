@@ -1,0 +1,52 @@
+#include "ops/aten/softmax.h"
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+Tensor belowPeak(const Tensor& x, const Ints& dims, bool halfToFloat) {
+  require(!halfToFloat, "does not convert from half precision");
+  return x - reduce(Fn::Max, x, dims);
+}
+
+}  // namespace
+
+Tensor safeSoftmax(const Tensor& x, const Ints& dims) {
+  Tensor peak = reduce(Fn::Max, x, dims), isEmpty = peak == -kInfinity;
+  Tensor weights = exp(x - where(isEmpty, 0, peak));
+  return weights * where(isEmpty, 0, 1 / sum(weights, dims));
+}
+
+Tensor softmaxBackward(const Tensor& grad, const Tensor& y, const Ints& dims) {
+  return y * (grad - sum(grad * y, dims));
+}
+
+LAZULI_FLOAT_OP("aten::_softmax", (Tensor x, int64_t dim, bool halfToFloat)) {
+  Ints dims = wrapDims({dim}, x.rank());
+  Tensor weights = exp(belowPeak(x, dims, halfToFloat));
+  return weights * (1 / sum(weights, dims));
+}
+
+LAZULI_FLOAT_OP("aten::_safe_softmax", (Tensor x, int64_t dim, optional<DType> dtype)) {
+  require(!dtype, "does not convert");
+  return safeSoftmax(x, wrapDims({dim}, x.rank()));
+}
+
+LAZULI_FLOAT_OP("aten::_log_softmax", (Tensor x, int64_t dim, bool halfToFloat)) {
+  Ints dims = wrapDims({dim}, x.rank());
+  Tensor shifted = belowPeak(x, dims, halfToFloat);
+  return shifted - log(sum(exp(shifted), dims));
+}
+
+LAZULI_FLOAT_OP("aten::_softmax_backward_data",
+                (Tensor grad, Tensor y, int64_t dim, Ignored /*inputDtype*/)) {
+  return softmaxBackward(grad, y, wrapDims({dim}, y.rank()));
+}
+
+LAZULI_FLOAT_OP("aten::_log_softmax_backward_data",
+                (Tensor grad, Tensor y, int64_t dim, Ignored /*inputDtype*/)) {
+  return grad - exp(y) * sum(grad, wrapDims({dim}, y.rank()));
+}
+
+}  // namespace lazuli::ops

@@ -1,0 +1,85 @@
+// Ops whose result shares its input's storage in eager.
+
+#include <algorithm>
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+Tensor reshaped(const Tensor& x, Shape shape) {
+  auto isOpen = [](Size size) { return size.same(-1); };
+  if (auto open = std::ranges::find_if(shape, isOpen); open != shape.end()) {
+    *open = 1;
+    require(numel(shape) > 0, "cannot infer a size of {}", shape);
+    *open = x.numel() / numel(shape);
+  }
+  requireValid(shape);
+  Tensor result = reshape(x, shape);
+  optional<Shape> strides = reshapeStrides(x.shape, x.strides(), shape);
+  return strides ? viewOf(x, result, *strides) : result;
+}
+
+Tensor permute(const Tensor& x, const Ints& dims) {
+  Tensor result = transpose(x, dims);
+  return viewOf(x, result, permuted(x.strides(), dims));
+}
+
+Tensor exchange(const Tensor& x, int64_t a, int64_t b) {
+  Ints dims = range(0, x.rank());
+  a = wrapDim(a, x.rank());
+  b = wrapDim(b, x.rank());
+  if (a != b) std::swap(dims[a], dims[b]);
+  return permute(x, dims);
+}
+
+Tensor squeezeOnes(const Tensor& x, Ints dims) {
+  std::erase_if(dims, [&](int64_t dim) { return x.shape[dim] != 1; });
+  return reshaped(x, squeeze(x, dims).shape);
+}
+
+}  // namespace
+
+LAZULI_OP("aten::alias aten::detach", (Tensor x)) { return viewOf(x, x, x.strides()); }
+
+LAZULI_OP("aten::view aten::_unsafe_view aten::reshape", (Tensor x, Shape shape)) {
+  return reshaped(x, shape);
+}
+
+LAZULI_OP("aten::unsqueeze", (Tensor x, int64_t dim)) {
+  return reshaped(x, unsqueeze(x, wrapDim(dim, x.rank() + 1)).shape);
+}
+
+LAZULI_OP("aten::squeeze", (Tensor x)) { return squeezeOnes(x, range(0, x.rank())); }
+LAZULI_OP("aten::squeeze.dim", (Tensor x, int64_t dim)) {
+  return squeezeOnes(x, wrapDims({dim}, x.rank()));
+}
+LAZULI_OP("aten::squeeze.dims", (Tensor x, Ints dims)) {
+  return squeezeOnes(x, wrapDims(dims, x.rank()));
+}
+
+LAZULI_OP("aten::permute", (Tensor x, Ints dims)) {
+  for (int64_t& dim : dims) dim = wrapDim(dim, x.rank());
+  return permute(x, dims);
+}
+
+LAZULI_OP("aten::transpose.int", (Tensor x, int64_t a, int64_t b)) { return exchange(x, a, b); }
+
+LAZULI_OP("aten::t", (Tensor x)) {
+  require(x.rank() <= 2, "takes at most a matrix, not the shape {}", x.shape);
+  return exchange(x, 0, -1);
+}
+
+LAZULI_OP("aten::expand", (Tensor x, Shape shape, Ignored /*implicit*/)) {
+  int64_t added = std::ssize(shape) - x.rank();
+  require(added >= 0, "cannot broadcast {} to {}", x.shape, shape);
+  Shape strides(added), own = x.strides();
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (shape[added + dim].same(-1)) shape[added + dim] = x.shape[dim];
+    strides.push_back(shape[added + dim] == x.shape[dim] ? own[dim] : 0);
+  }
+  requireValid(shape);
+  return viewOf(x, broadcast(x, shape), strides);
+}
+
+}  // namespace lazuli::ops

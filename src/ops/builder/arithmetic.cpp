@@ -1,0 +1,56 @@
+#include "ops/builder/arithmetic.h"
+
+#include <array>
+
+namespace lazuli::ops {
+
+DType resultType(const Tensors& operands) {
+  // Tensors with dimensions, then those of rank 0, then numbers: a later class counts only if its
+  // category is higher.
+  std::array<std::optional<DType>, 3> classes;
+  for (const Tensor& operand : operands) {
+    DType dtype = operand.weak && isFloat(operand.dtype) ? DType::Float32 : operand.dtype;
+    std::optional<DType>& sofar = classes[operand.weak ? 2 : operand.rank() == 0];
+    sofar = promoteTypes(sofar.value_or(dtype), dtype);
+  }
+  std::optional<DType> result;
+  for (std::optional<DType> dtype : classes)
+    if (dtype && (!result || category(*dtype) > category(*result))) result = dtype;
+  return result.value();
+}
+
+Tensor unary(Fn fn, const Tensor& x) {
+  require(describe(fn).needsFloat ? isFloat(x.dtype) : x.dtype != DType::Bool,
+          "{} is not defined for {}", describe(fn).spelling, x.dtype);
+  Tensor result = map(fn, {x}, x.dtype);
+  result.weak = x.weak;
+  return result;
+}
+
+Tensor binary(Fn fn, const Tensor& a, const Tensor& b) {
+  // Two numbers give a number, at Python's precision.
+  bool weak = a.weak && b.weak;
+  DType dtype = weak ? promoteTypes(a.dtype, b.dtype) : resultType({a, b});
+  bool needsNumbers =
+      fn == Fn::Sub || fn == Fn::Div || fn == Fn::Rem || fn == Fn::Shl || fn == Fn::Shr;
+  require(isFloat(dtype) ? !isBitwise(fn)
+                         : !describe(fn).needsFloat && !(needsNumbers && dtype == DType::Bool),
+          "{} is not defined for {}", describe(fn).spelling, dtype);
+  Tensor result = map(fn, {a.to(dtype), b.to(dtype)}, isComparison(fn) ? DType::Bool : dtype);
+  result.weak = weak;
+  return result;
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  require(condition.dtype == DType::Bool, "a condition must be bool, not {}", condition.dtype);
+  DType dtype = resultType({a, b});
+  return map(Fn::Select, {condition, a.to(dtype), b.to(dtype)}, dtype);
+}
+
+void checkAll(const Tensor& ok, const Tensor& values, const std::string& message, bool aboutIndex) {
+  int64_t passed = lowestInteger(DType::Int64);
+  Tensor culprits = where(ok, passed, maximum(values.to(DType::Int64), passed + 1));
+  check(reshape(reduce(Fn::Max, culprits, range(0, culprits.rank())), {}), message, aboutIndex);
+}
+
+}  // namespace lazuli::ops

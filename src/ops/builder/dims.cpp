@@ -1,0 +1,83 @@
+#include "ops/builder/dims.h"
+
+#include <algorithm>
+
+namespace lazuli::ops {
+
+Ints wrapDims(const Ints& dims, int64_t rank) {
+  Ints wrapped;
+  for (int64_t dim : dims) wrapped.push_back(wrapDim(dim, rank));
+  std::ranges::sort(wrapped);
+  require(std::ranges::adjacent_find(wrapped) == wrapped.end(), "{} repeats a dimension",
+          toShape(dims));
+  return rank == 0 ? Ints() : wrapped;
+}
+
+Ints perDim(const Ints& values, size_t count) {
+  require(values.size() == 1 || values.size() == count, "{} should have {} values", toShape(values),
+          count);
+  return values.size() == count ? values : Ints(count, values[0]);
+}
+
+Tensor unsqueeze(const Tensor& x, int64_t dim) {
+  Shape shape = x.shape;
+  shape.insert(shape.begin() + dim, 1);
+  return reshape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x, const Ints& dims) {
+  Shape shape;
+  for (int64_t dim = 0; dim < x.rank(); ++dim)
+    if (!std::ranges::count(dims, dim)) shape.push_back(x.shape[dim]);
+  return reshape(x, shape);
+}
+
+Tensor swapDims(const Tensor& x, int64_t a, int64_t b) {
+  Ints dims = range(0, x.rank());
+  if (a != b) std::swap(dims[a], dims[b]);
+  return transpose(x, dims);
+}
+
+Tensor flip(const Tensor& x, const Ints& dims) {
+  Shape starts(x.rank()), steps(x.rank(), 1);
+  for (int64_t dim : dims) {
+    starts[dim] = x.shape[dim] - 1;
+    steps[dim] = -1;
+  }
+  return slice(x, starts, x.shape, steps);
+}
+
+Tensor narrow(const Tensor& x, int64_t dim, Size start, Size count, Size step) {
+  Shape starts(x.rank()), counts = x.shape, steps(x.rank(), 1);
+  starts[dim] = start;
+  counts[dim] = count;
+  steps[dim] = step;
+  return slice(x, starts, counts, steps);
+}
+
+Tensor embed(const Tensor& base, const Tensor& source, int64_t dim, Size start, Size step) {
+  Shape starts(base.rank()), steps(base.rank(), 1);
+  starts[dim] = start;
+  steps[dim] = step;
+  return update(base, source, starts, steps);
+}
+
+Tensor along(const Tensor& vector, int64_t dim, int64_t rank) {
+  Shape shape(rank, 1);
+  shape[dim] = vector.numel();
+  return reshape(vector, shape);
+}
+
+Tensor positions(const Shape& shape, int64_t dim, DType dtype) {
+  return along(iota(shape[dim], dtype), dim, std::ssize(shape));
+}
+
+Size countAlong(const Tensor& x, const Ints& dims) { return numel(permuted(x.shape, dims)); }
+
+Ints besideChannels(int64_t rank) {
+  Ints dims = range(1, rank);
+  dims[0] = 0;
+  return dims;
+}
+
+}  // namespace lazuli::ops

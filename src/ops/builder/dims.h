@@ -1,0 +1,37 @@
+// Work along dimensions. Dimension numbers here are already in range.
+
+#pragma once
+
+#include "ops/builder/arithmetic.h"
+
+namespace lazuli::ops {
+
+/// Wraps each dimension and refuses repeats. Nothing is left for a tensor of rank 0.
+Ints wrapDims(const Ints& dims, int64_t rank);
+/// One value for each of `count` dimensions, from a list that may have just one for all.
+Ints perDim(const Ints& values, size_t count);
+
+Tensor unsqueeze(const Tensor& x, int64_t dim);
+Tensor squeeze(const Tensor& x, const Ints& dims);
+Tensor swapDims(const Tensor& x, int64_t a, int64_t b);
+/// Swaps the last two dimensions.
+inline Tensor transposed(const Tensor& x) { return swapDims(x, x.rank() - 2, x.rank() - 1); }
+Tensor flip(const Tensor& x, const Ints& dims);
+Tensor narrow(const Tensor& x, int64_t dim, Size start, Size count, Size step = 1);
+/// `base`, with `source` where `narrow` would have read.
+Tensor embed(const Tensor& base, const Tensor& source, int64_t dim, Size start, Size step = 1);
+/// A vector, shaped to broadcast along dimension `dim` of a tensor of that rank.
+Tensor along(const Tensor& vector, int64_t dim, int64_t rank);
+/// The index along `dim`, shaped to broadcast against `shape`.
+Tensor positions(const Shape& shape, int64_t dim, DType dtype = DType::Int64);
+
+// These keep the reduced dimensions, with extent 1.
+Size countAlong(const Tensor& x, const Ints& dims);
+inline Tensor sum(const Tensor& x, const Ints& dims) { return reduce(Fn::Add, x, dims); }
+inline Tensor mean(const Tensor& x, const Ints& dims) { return sum(x, dims) / countAlong(x, dims); }
+inline Tensor sumAll(const Tensor& x) { return reshape(sum(x, range(0, x.rank())), {}); }
+
+/// All dimensions of a `[batch, channels, ...]` tensor but the channels.
+Ints besideChannels(int64_t rank);
+
+}  // namespace lazuli::ops

@@ -1,0 +1,228 @@
+#include "ops/builder/primitives.h"
+
+#include "ir/prim.h"
+#include "ops/builder/emission.h"
+
+namespace lazuli::ops {
+namespace {
+
+thread_local Emission* current = nullptr;
+
+mlir::Value lower(const Tensor& tensor) { return toValue(tensor); }
+llvm::SmallVector<mlir::Value> lower(const Tensors& tensors) {
+  return llvm::map_to_vector(tensors, toValue);
+}
+const auto& lower(const auto& attribute) { return attribute; }
+
+template <typename Op, typename... Args>
+Tensor emit(Shape shape, DType dtype, const Args&... args) {
+  if (!current) return {std::move(shape), dtype};
+  mlir::Type type = prim::tensorType(current->builder.getContext(), shape, dtype);
+  mlir::Value value = current->builder.createOrFold<Op>(current->location, type, lower(args)...);
+  return {std::move(shape), dtype, value.getAsOpaquePointer()};
+}
+
+template <typename Op>
+Tensor emitConv(const Shape& shape, const Tensor& a, const Tensor& b,
+                const ConvGeometry& geometry) {
+  require(a.dtype == b.dtype, "the dtypes {} and {} differ", a.dtype, b.dtype);
+  return emit<Op>(shape, a.dtype, a, b, geometry.strides, geometry.padding, geometry.dilations,
+                  uint64_t(geometry.groups));
+}
+
+Tensors expandIndices(const Tensor& table, const Indexing& indexing) {
+  for (size_t dim = 0; dim < indexing.follows.size(); ++dim)
+    require(indexing.follows[dim] == -1 ? table.shape[dim] != 0 || numel(indexing.shape) == 0
+                                        : indexing.shape[indexing.follows[dim]] <= table.shape[dim],
+            "indices of shape {} do not fit a tensor of shape {}", indexing.shape, table.shape);
+  Tensors indices;
+  for (const Tensor& index : indexing.indices)
+    indices.push_back(broadcast(index.to(DType::Int64), indexing.shape));
+  return indices;
+}
+
+}  // namespace
+
+Emission::Emission(mlir::OpBuilder& builder)
+    : builder(builder), location(builder.getUnknownLoc()), outer_(std::exchange(current, this)) {}
+
+Emission::~Emission() { current = outer_; }
+
+Tensor fromValue(mlir::Value value) {
+  return {prim::shapeOf(value), prim::dtypeOf(value), value.getAsOpaquePointer()};
+}
+
+mlir::Value toValue(const Tensor& tensor) {
+  return mlir::Value::getFromOpaquePointer(tensor.number ? tensor.to(tensor.dtype).value
+                                                         : tensor.value);
+}
+
+Tensor literal(Number number, DType dtype) {
+  if (!current) return {{}, dtype};
+  prim::Number value;
+  if (const auto* size = std::get_if<Size>(&number)) {
+    if (!size->isConstant()) return emit<prim::SizeOp>({}, DType::Int64, Shape{*size}).to(dtype);
+    value = size->example();
+  } else {
+    value = Tensor(number).constant().value();
+  }
+  return emit<prim::ConstantOp>({}, dtype,
+                                prim::numberAttr(current->builder.getContext(), value, dtype));
+}
+
+Tensor iota(Size length, DType dtype) { return emit<prim::IotaOp>({length}, dtype); }
+
+Tensor map(Fn fn, const Tensors& inputs, DType dtype) {
+  Shape shape = inputs[0].shape;
+  for (const Tensor& input : inputs) shape = broadcastShapes(shape, input.shape);
+  if (!current) return {std::move(shape), dtype};
+  Tensors expanded;
+  for (const Tensor& input : inputs) expanded.push_back(broadcast(input, shape));
+  return emit<prim::MapOp>(shape, dtype, fn, expanded);
+}
+
+Tensor reduce(Fn fn, const Tensor& input, const Ints& dims) {
+  Shape shape = input.shape;
+  for (int64_t dim : dims) shape[dim] = 1;
+  return emit<prim::ReduceOp>(shape, input.dtype, input, fn, dims);
+}
+
+Tensor matmul(const Tensor& lhs, const Tensor& rhs) {
+  require(lhs.dtype == rhs.dtype, "the dtypes {} and {} differ", lhs.dtype, rhs.dtype);
+  require(lhs.rank() >= 2 && lhs.rank() == rhs.rank() && lhs.size(-1) == rhs.size(-2) &&
+              std::equal(lhs.shape.begin(), lhs.shape.end() - 2, rhs.shape.begin()),
+          "shapes {} and {} cannot be multiplied", lhs.shape, rhs.shape);
+  Shape shape = lhs.shape;
+  shape.back() = rhs.size(-1);
+  return emit<prim::MatmulOp>(shape, lhs.dtype, lhs, rhs);
+}
+
+Shape ConvGeometry::outputShape(const Shape& input, const Shape& filter) const {
+  require(input.size() == strides.size() + 2 && filter.size() == input.size() && groups > 0 &&
+              input[1] == filter[1] * groups && filter[0] % groups == 0 && numel(filter) != 0,
+          "an input of shape {} does not fit a filter of shape {} in {} groups", input, filter,
+          groups);
+  Shape shape{input[0], filter[0]};
+  for (size_t i = 0; i < strides.size(); ++i) {
+    require(strides[i] > 0 && dilations[i] > 0 && padding[i] >= 0,
+            "strides and dilations must be positive, and padding not negative");
+    Size room = input[i + 2] + 2 * padding[i] - (filter[i + 2] - 1) * dilations[i] - 1;
+    require(room >= 0 && input[i + 2] != 0, "the filter {} is larger than the input {}", filter,
+            input);
+    shape.push_back(room / strides[i] + 1);
+  }
+  return shape;
+}
+
+Tensor conv(const Tensor& input, const Tensor& filter, const ConvGeometry& geometry) {
+  return emitConv<prim::ConvOp>(geometry.outputShape(input.shape, filter.shape), input, filter,
+                                geometry);
+}
+
+Tensor convGradInput(const Tensor& grad, const Tensor& filter, const Shape& input,
+                     const ConvGeometry& geometry) {
+  require(grad.shape == geometry.outputShape(input, filter.shape),
+          "a convolution of {} by {} does not give {}", input, filter.shape, grad.shape);
+  return emitConv<prim::ConvGradInputOp>(input, grad, filter, geometry);
+}
+
+Tensor convGradFilter(const Tensor& grad, const Tensor& input, const Shape& filter,
+                      const ConvGeometry& geometry) {
+  require(grad.shape == geometry.outputShape(input.shape, filter),
+          "a convolution of {} by {} does not give {}", input.shape, filter, grad.shape);
+  return emitConv<prim::ConvGradFilterOp>(filter, grad, input, geometry);
+}
+
+Tensor reshape(const Tensor& input, const Shape& shape) {
+  require(input.numel() == numel(shape), "cannot reshape {} to {}", input.shape, shape);
+  return emit<prim::ReshapeOp>(shape, input.dtype, input);
+}
+
+Tensor broadcast(const Tensor& input, const Shape& shape) {
+  require(input.shape.size() <= shape.size(), "cannot broadcast {} to {}", input.shape, shape);
+  // Sizes that are equal only by a guard take the result's spelling.
+  Shape aligned(shape.end() - input.rank(), shape.end());
+  for (auto [to, from] : llvm::zip(aligned, input.shape)) {
+    if (!from.same(1) && from == to) continue;
+    require(from == 1, "cannot broadcast {} to {}", input.shape, shape);
+    to = 1;
+  }
+  return emit<prim::BroadcastOp>(shape, input.dtype,
+                                 same(aligned, input.shape) ? input : reshape(input, aligned));
+}
+
+Tensor transpose(const Tensor& input, const Ints& dims) {
+  require(isPermutation(dims, input.rank()), "{} is no permutation for the shape {}", toShape(dims),
+          input.shape);
+  return emit<prim::TransposeOp>(permuted(input.shape, dims), input.dtype, input, dims);
+}
+
+Tensor slice(const Tensor& input, const Shape& starts, const Shape& counts, const Shape& steps) {
+  return emit<prim::SliceOp>(counts, input.dtype, input, starts, steps);
+}
+
+Tensor windows(const Tensor& input, const Shape& taps, const Ints& strides, const Ints& dilations) {
+  Shape shape = input.shape;
+  for (size_t i = 0; i < taps.size(); ++i) {
+    Size& extent = shape[shape.size() - taps.size() + i];
+    extent = (extent - (taps[i] - 1) * dilations[i] - 1) / strides[i] + 1;
+    require(extent > 0, "a window of {} does not fit into {}", taps, input.shape);
+  }
+  llvm::append_range(shape, taps);
+  return emit<prim::WindowsOp>(shape, input.dtype, input, strides, dilations);
+}
+
+Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& high) {
+  Shape starts, counts, before, shape;
+  for (auto [extent, front, back] : llvm::zip(input.shape, low, high)) {
+    starts.push_back(std::max(-front, Size(0)));
+    counts.push_back(extent - starts.back() - std::max(-back, Size(0)));
+    require(counts.back() >= 0, "cannot crop more than the shape {} holds", input.shape);
+    before.push_back(front + starts.back());
+    shape.push_back(extent + front + back);
+  }
+  Tensor kept = slice(input, starts, counts, Shape(low.size(), 1));
+  return emit<prim::PadOp>(shape, input.dtype, kept, fill.to(input.dtype), before);
+}
+
+Tensor concat(const Tensors& inputs, int64_t dim) {
+  Shape shape = inputs[0].shape;
+  Size total;
+  for (const Tensor& input : inputs) {
+    if (input.rank() > dim) total += shape[dim] = input.shape[dim];
+    require(input.shape == shape, "shapes {} and {} cannot be joined along dimension {}",
+            inputs[0].shape, input.shape, dim);
+  }
+  shape[dim] = total;
+  if (inputs.size() == 1) return reshape(inputs[0], shape);
+  return emit<prim::ConcatOp>(shape, inputs[0].dtype, inputs, uint64_t(dim));
+}
+
+Tensor update(const Tensor& base, const Tensor& source, const Shape& starts, const Shape& steps) {
+  return emit<prim::UpdateOp>(base.shape, base.dtype, base, source.to(base.dtype), starts, steps);
+}
+
+Tensor gather(const Tensor& input, const Indexing& indexing) {
+  return emit<prim::GatherOp>(indexing.shape, input.dtype, input, expandIndices(input, indexing),
+                              indexing.follows);
+}
+
+Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& source,
+               std::optional<Fn> combine) {
+  require(source.weak || source.dtype == base.dtype, "the dtypes {} and {} differ", base.dtype,
+          source.dtype);
+  mlir::IntegerAttr function;
+  if (current && combine) function = current->builder.getI32IntegerAttr(int(*combine));
+  return emit<prim::ScatterOp>(base.shape, base.dtype, base,
+                               broadcast(source.to(base.dtype), indexing.shape),
+                               expandIndices(base, indexing), indexing.follows, function);
+}
+
+void check(const Tensor& culprit, const std::string& message, bool aboutIndex) {
+  if (!current) return;
+  current->builder.create<prim::CheckOp>(current->location, toValue(culprit),
+                                         current->opName + ": " + message, current->origin,
+                                         aboutIndex);
+}
+
+}  // namespace lazuli::ops

@@ -1,0 +1,88 @@
+#include "ops/registry.h"
+
+#include <ranges>
+
+#include "ops/builder/arithmetic.h"
+#include "ops/builder/layout.h"
+
+namespace lazuli::ops {
+namespace {
+
+auto& table() {
+  static auto& ops = *new std::map<std::string, OpDefinition, std::less<>>;
+  return ops;
+}
+
+std::vector<Tensor*> tensorArguments(const OpDefinition& op, Operand::List& arguments) {
+  std::vector<Tensor*> tensors;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (op.parameters[i].kind == Parameter::Tensor)
+      forEachTensor(arguments[i], [&](Tensor& tensor) { tensors.push_back(&tensor); });
+  require(!tensors.empty(), "needs a tensor");
+  return tensors;
+}
+
+/// A cast that keeps eager's strides, which the body may consult.
+void convert(Tensor& tensor, DType dtype) {
+  if (tensor.dtype == dtype && !tensor.weak) return;
+  Shape strides = tensor.layout.strides;
+  tensor = tensor.to(dtype);
+  tensor.layout = {strides};
+}
+
+Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
+  std::vector<Tensor*> tensors = tensorArguments(op, arguments);
+  DType dtype = tensors[0]->dtype;
+  require(isFloat(dtype), "is not defined for {}", dtype);
+  for (Tensor* tensor : tensors) {
+    if (!isFloat(tensor->dtype)) continue;
+    require(tensor->dtype == dtype, "the dtypes {} and {} differ", dtype, tensor->dtype);
+    convert(*tensor, widened(dtype));
+  }
+  Operand::List results = op.body(arguments);
+  for (Operand& result : results)
+    if (Tensor* tensor = result.tensor(); tensor && tensor->dtype == widened(dtype))
+      convert(*tensor, dtype);
+  return results;
+}
+
+Operand::List buildPointwise(const OpDefinition& op, Operand::List& arguments) {
+  std::vector<Tensor*> tensors = tensorArguments(op, arguments);
+  Tensors originals;
+  for (Tensor* tensor : tensors) originals.push_back(*tensor);
+  DType dtype = resultType(originals);
+  if (op.style == Style::PointwiseFloat && !isFloat(dtype)) dtype = DType::Float32;
+  for (Tensor* tensor : tensors) *tensor = tensor->to(widened(dtype));
+  Tensor result = *op.body(arguments).at(0).tensor();
+  if (isFloat(result.dtype)) result = result.to(dtype);
+  return {likeOperands(std::move(result), originals)};
+}
+
+}  // namespace
+
+Operand::List OpDefinition::operator()(Operand::List arguments) const {
+  require(arguments.size() == parameters.size(), "takes {} operands, not {}", parameters.size(),
+          arguments.size());
+  switch (style) {
+    case Style::Plain: return body(arguments);
+    case Style::Floating: return buildFloating(*this, arguments);
+    default: return buildPointwise(*this, arguments);
+  }
+}
+
+const std::map<std::string, OpDefinition, std::less<>>& opTable() { return table(); }
+
+const OpDefinition* findOp(std::string_view name) {
+  auto found = table().find(name);
+  return found == table().end() ? nullptr : &found->second;
+}
+
+bool registerOp(std::string_view names, const OpDefinition& definition) {
+  for (auto word : std::views::split(names, ' ')) {
+    std::string name(word.begin(), word.end());
+    (table()[name] = definition).name = name;
+  }
+  return true;
+}
+
+}  // namespace lazuli::ops

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace lazuli::runtime {
+
+inline constexpr size_t kAlignment = 64;
+
+/// Aligned memory of at least `kAlignment` bytes. Large blocks return to a pool, since a step asks
+/// for the same sizes as the last one did, and fresh pages cost more than most kernels.
+class Block {
+ public:
+  Block() = default;
+  explicit Block(size_t bytes);
+
+  std::byte* data() const { return memory_.get(); }
+
+ private:
+  struct Release {
+    size_t capacity;
+    void operator()(std::byte* memory) const;
+  };
+  std::unique_ptr<std::byte, Release> memory_{nullptr, Release{0}};
+};
+
+}  // namespace lazuli::runtime

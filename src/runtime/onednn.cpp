@@ -1,0 +1,70 @@
+#include "runtime/onednn.h"
+
+#include "runtime/steps.h"
+
+namespace lazuli::runtime {
+
+int floatLanes() {
+  auto wide = unsigned(dnnl::cpu_isa::avx512_core);
+  return (unsigned(dnnl::get_effective_cpu_isa()) & wide) == wide ? 16 : 8;
+}
+
+namespace onednn {
+
+const dnnl::engine& engine() {
+  static const auto& instance = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return instance;
+}
+
+Layout strided(const Ints& shape, const Ints& strides) {
+  return {shape, dnnl::memory::data_type::f32, strides};
+}
+
+Layout anyLayout(const Ints& shape) {
+  return {shape, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+}
+
+dnnl::primitive_attr ownScratch() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+Invocation::Invocation(const dnnl::primitive_desc_base& descriptor,
+                       const std::vector<int>& arguments)
+    : primitive_(descriptor.get()), stream_(engine()) {
+  auto add = [&](int argument) {
+    memories_.emplace_back(descriptor.query_md(dnnl::query::exec_arg_md, argument), engine(),
+                           nullptr);
+    arguments_.push_back({argument, memories_.back().get()});
+  };
+  for (int argument : arguments) add(argument);
+  add(DNNL_ARG_SCRATCHPAD);
+}
+
+void Invocation::operator()(std::initializer_list<std::byte*> addresses) const {
+  for (size_t i = 0; i < addresses.size(); ++i) memories_[i].set_data_handle(addresses.begin()[i]);
+  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream_.get(),
+                                                 int(arguments_.size()), arguments_.data()),
+                          "a oneDNN primitive failed");
+}
+
+Invocation reorder(const Layout& from, const Layout& to) {
+  return {dnnl::reorder::primitive_desc(engine(), from, engine(), to, ownScratch()),
+          {DNNL_ARG_FROM, DNNL_ARG_TO}};
+}
+
+Packing packing(const Layout& from, const Layout& to) {
+  Hash identity;
+  for (const Layout& layout : {from, to})
+    for (const Ints& part : {layout.get_dims(), layout.get_strides(), layout.get_inner_blks(),
+                             layout.get_inner_idxs()})
+      for (int64_t number : part) identity.add(part.size()).add(number);
+  return {identity, to.get_size(), [from, to](std::byte* plain, std::byte* packed) {
+            Invocation copy = reorder(from, to);
+            copy({plain, packed, Block(copy.scratchBytes()).data()});
+          }};
+}
+
+}  // namespace onednn
+}  // namespace lazuli::runtime

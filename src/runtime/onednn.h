@@ -1,0 +1,41 @@
+// What the steps that call oneDNN share.
+
+#pragma once
+
+#include <dnnl.hpp>
+
+#include "runtime/memory.h"
+#include "runtime/step.h"
+
+namespace lazuli::runtime::onednn {
+
+using Layout = dnnl::memory::desc;
+
+const dnnl::engine& engine();
+Layout strided(const Ints& shape, const Ints& strides);
+/// Leaves the layout to the primitive.
+Layout anyLayout(const Ints& shape);
+/// Makes a primitive take its scratch memory from us, so that running it allocates nothing.
+dnnl::primitive_attr ownScratch();
+inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+/// A primitive with its memory objects, which are pointed at new addresses for each call.
+class Invocation {
+ public:
+  /// `arguments` are `DNNL_ARG_*` numbers. Scratch memory is implied as a last one.
+  Invocation(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& arguments);
+
+  size_t scratchBytes() const { return aligned(memories_.back().get_desc().get_size()); }
+  void operator()(std::initializer_list<std::byte*> addresses) const;
+
+ private:
+  dnnl::primitive primitive_;
+  dnnl::stream stream_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+};
+
+Invocation reorder(const Layout& from, const Layout& to);
+Packing packing(const Layout& from, const Layout& to);
+
+}  // namespace lazuli::runtime::onednn

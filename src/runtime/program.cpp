@@ -1,0 +1,97 @@
+#include "runtime/program.h"
+
+#include <omp.h>
+
+#include <utility>
+
+#include "runtime/arena.h"
+
+namespace lazuli::runtime {
+namespace {
+
+/// The address of a preparation's result, which stays valid as long as the pointer is held.
+std::shared_ptr<std::byte> prepare(const Preparation& preparation,
+                                   const std::optional<Packing>& packing,
+                                   std::span<const Input> inputs, Program::Statistics& statistics) {
+  std::shared_ptr<Buffer> owner = inputs[preparation.inputs[0]].buffer;
+  if (!preparation.program && !packing) return {owner, owner->data()};
+  Hash recipe = preparation.recipe, versions;
+  if (packing) recipe.add(packing->layout);
+  for (int input : preparation.inputs) versions.add(inputs[input].buffer->version());
+  if (auto* kept = owner->derived().find(recipe); kept && kept->sources == versions)
+    return kept->data;
+
+  ++statistics.packed;
+  std::shared_ptr<Buffer> result = owner;
+  if (preparation.program) {
+    std::vector<Input> sources;
+    for (int input : preparation.inputs) sources.push_back(inputs[input]);
+    result = preparation.program->run(sources, {}, statistics)[0];
+  }
+  if (packing) {
+    auto plain = std::exchange(result, std::make_shared<Buffer>(packing->bytes));
+    packing->pack(plain->data(), result->data());
+  }
+  return owner->derived().insert(recipe, {versions, {result, result->data()}}).data;
+}
+
+}  // namespace
+
+Program::Instance& Program::instantiate(std::span<const int64_t> symbols) {
+  Ints key(symbols.begin(), symbols.end());
+  key.push_back(omp_get_max_threads());
+  if (Instance* known = instances_.find(key)) return *known;
+
+  Binding binding{symbols};
+  std::vector<Lifetime> lifetimes;
+  std::vector<int> placed;
+  for (int i = 0; i < std::ssize(slots); ++i) {
+    const Slot& slot = slots[i];
+    if (slot.kind == Slot::Prepared) binding.packings[i] = {};
+    if (slot.kind != Slot::Temporary || slot.reuses >= 0) continue;
+    lifetimes.push_back({size_t(slot.bytes.evaluate(symbols)), slot.first, slot.last});
+    placed.push_back(i);
+  }
+  ArenaLayout layout = packArena(lifetimes);
+  Instance instance;
+  instance.offsets.resize(slots.size());
+  for (size_t i = 0; i < placed.size(); ++i) instance.offsets[placed[i]] = layout.offsets[i];
+  for (const Step& step : steps) instance.tasks.push_back(step(binding));
+  instance.packings = std::move(binding.packings);
+  instance.scratchOffset = layout.bytes;
+  instance.arenaBytes = layout.bytes + binding.scratchBytes;
+  return instances_.insert(key, std::move(instance));
+}
+
+std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
+                                                  std::span<const int64_t> symbols,
+                                                  Statistics& statistics) {
+  Instance& instance = instantiate(symbols);
+  std::vector<std::byte*> addresses(slots.size());
+  std::vector<std::shared_ptr<std::byte>> prepared;
+  for (const auto& [slot, packing] : instance.packings)
+    addresses[slot] =
+        prepared.emplace_back(prepare(preparations[slots[slot].index], packing, inputs, statistics))
+            .get();
+
+  // All memory is in hand before any step runs, so a shortage cannot leave an input half updated.
+  Block arena(instance.arenaBytes);
+  std::vector<std::shared_ptr<Buffer>> outputs(outputCount);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Slot& slot = slots[i];
+    if (slot.kind == Slot::Input) addresses[i] = inputs[slot.index].data;
+    if (slot.kind == Slot::Temporary)
+      addresses[i] = arena.data() + instance.offsets[slot.reuses < 0 ? i : slot.reuses];
+    if (slot.kind == Slot::Output) {
+      outputs[slot.index] = slot.reuses < 0 ? std::make_shared<Buffer>(slot.bytes.evaluate(symbols))
+                                            : inputs[slots[slot.reuses].index].buffer;
+      addresses[i] = outputs[slot.index]->data();
+    }
+  }
+  Frame frame{addresses.data(), arena.data() + instance.scratchOffset};
+  for (const Task& task : instance.tasks) task(frame);
+  for (const auto& output : outputs) output->markOverwritten();
+  return outputs;
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "support/dtype.h"
+#include "support/hash.h"
+#include "support/shape.h"
+
+namespace lazuli::runtime {
+
+/// A strided tensor in one of a program's slots. Strides and offset count elements.
+struct View {
+  int slot;
+  DType dtype;
+  Shape shape, strides;
+  Size offset;
+};
+
+/// Where the slots are in one run.
+struct Frame {
+  std::byte* const* slots;
+  std::byte* scratch;  ///< Any step may use it, and none may expect it to keep anything.
+};
+
+using Task = std::function<void(const Frame&)>;
+
+/// A layout that a step wants a prepared slot in, instead of its plain one.
+struct Packing {
+  Hash layout;
+  size_t bytes;
+  std::function<void(std::byte* plain, std::byte* packed)> pack;
+};
+
+/// The sizes for which a step is bound, and what it asks of each run.
+struct Binding {
+  struct Address {
+    int slot;
+    int64_t bytes;
+    std::byte* in(const Frame& frame) const { return frame.slots[slot] + bytes; }
+  };
+
+  Address address(const View& view) const {
+    return {view.slot, view.offset.evaluate(symbols) * byteWidth(view.dtype)};
+  }
+  void needScratch(size_t bytes) { scratchBytes = std::max(scratchBytes, bytes); }
+  bool isPrepared(const View& view) const { return packings.contains(view.slot); }
+
+  std::span<const int64_t> symbols;
+  size_t scratchBytes = 0;
+  std::map<int, std::optional<Packing>> packings;  ///< An entry for each prepared slot.
+};
+
+/// One call of a program. It does all that can fail for lack of resources when it is bound, so
+/// that its task can only fail if it is a check.
+using Step = std::function<Task(Binding&)>;
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,58 @@
+#include "support/dtype.h"
+
+#include <array>
+#include <limits>
+
+namespace lazuli {
+namespace {
+
+struct Description {
+  const char* name = nullptr;
+  int bytes = 0;
+};
+
+constexpr std::array<Description, 16> kDescriptions{{
+    {"uint8", 1},
+    {"int8", 1},
+    {"int16", 2},
+    {"int32", 4},
+    {"int64", 8},
+    {"float16", 2},
+    {"float32", 4},
+    {"float64", 8},
+    {},
+    {},
+    {},
+    {"bool", 1},
+    {},
+    {},
+    {},
+    {"bfloat16", 2},
+}};
+
+}  // namespace
+
+std::optional<DType> dtypeFromCode(int64_t code) {
+  if (code < 0 || code >= std::ssize(kDescriptions) || !kDescriptions[code].name) return {};
+  return DType(code);
+}
+
+std::string toString(DType dtype) { return kDescriptions[int(dtype)].name; }
+
+int byteWidth(DType dtype) { return kDescriptions[int(dtype)].bytes; }
+
+DType promoteTypes(DType a, DType b) {
+  if (a == b) return a;
+  if (category(a) != category(b)) return category(a) > category(b) ? a : b;
+  if (byteWidth(a) != byteWidth(b)) return byteWidth(a) > byteWidth(b) ? a : b;
+  return isFloat(a) ? DType::Float32 : DType::Int16;
+}
+
+int64_t lowestInteger(DType dtype) { return isUnsigned(dtype) ? 0 : -highestInteger(dtype) - 1; }
+
+int64_t highestInteger(DType dtype) {
+  if (isUnsigned(dtype)) return dtype == DType::Bool ? 1 : 255;
+  return std::numeric_limits<int64_t>::max() >> (64 - 8 * byteWidth(dtype));
+}
+
+}  // namespace lazuli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+namespace lazuli {
+
+/// A map that forgets the entry that was used longest ago when it grows past its capacity.
+template <typename Key, typename Value>
+class LruCache {
+ public:
+  explicit LruCache(size_t capacity) : capacity_(capacity) {}
+
+  Value* find(const Key& key) {
+    auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return &found->second->second;
+  }
+
+  Value& insert(const Key& key, Value value) {
+    if (Value* existing = find(key)) return *existing = std::move(value);
+    if (entries_.size() == capacity_) {
+      index_.erase(entries_.back().first);
+      entries_.pop_back();
+    }
+    entries_.emplace_front(key, std::move(value));
+    index_[key] = entries_.begin();
+    return entries_.front().second;
+  }
+
+  void clear() {
+    index_.clear();
+    entries_.clear();
+  }
+
+ private:
+  using Entries = std::list<std::pair<Key, Value>>;
+  size_t capacity_;
+  Entries entries_;
+  std::map<Key, typename Entries::iterator> index_;
+};
+
+}  // namespace lazuli

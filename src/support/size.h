@@ -1,0 +1,122 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/error.h"
+
+namespace lazuli {
+
+/// An integer that is a number or a polynomial in symbols, such as `2*s0*s1 + 3`.
+///
+/// Code treats a Size like an int. A comparison that the polynomials do not settle is answered
+/// from the example values of the current `SizeScope`, which keeps the answer as a guard:
+///
+///     SizeScope scope({7});               // s0 is 7 in the example
+///     if (Size::symbol(0) == 1) ...       // false, and the scope now demands s0 != 1
+///
+/// What was compiled under a scope is right for all symbol values that pass its guards. Use `same`
+/// and `example` for choices that only affect speed, since they leave no guard.
+class Size {
+ public:
+  struct Terms;
+
+  Size(int64_t value = 0) : constant_(value) {}
+  Size(std::floating_point auto) = delete;
+  static Size symbol(int index);
+  /// Reads what `toString` writes.
+  static std::optional<Size> parse(std::string_view text);
+
+  bool isConstant() const { return !terms_; }
+  /// Whether the two are equal for all values of the symbols.
+  bool same(Size other) const { return constant_ == other.constant_ && terms_ == other.terms_; }
+  int64_t evaluate(std::span<const int64_t> symbols) const {
+    return terms_ ? constant_ + evaluateTerms(symbols) : constant_;
+  }
+  int64_t example() const { return terms_ ? evaluateExample() : constant_; }
+  /// The example's value, with a guard that pins it.
+  int64_t pinned() const;
+  /// The quotient, if `divisor` divides this for all values of the symbols.
+  std::optional<Size> dividedExactly(Size divisor) const;
+  /// A total order that leaves no guard, for use as a key.
+  std::pair<int64_t, uintptr_t> identity() const { return {constant_, uintptr_t(terms_)}; }
+
+  friend Size operator+(Size a, Size b) {
+    return a.terms_ || b.terms_ ? add(a, b) : Size(int64_t(uint64_t(a.constant_) + b.constant_));
+  }
+  friend Size operator*(Size a, Size b) {
+    return a.terms_ || b.terms_ ? multiply(a, b)
+                                : Size(int64_t(uint64_t(a.constant_) * b.constant_));
+  }
+  friend Size operator-(Size a) { return a * -1; }
+  friend Size operator-(Size a, Size b) { return a + -b; }
+  /// Rounds towards negative infinity.
+  friend Size operator/(Size a, Size b);
+  friend Size operator%(Size a, Size b) { return a - a / b * b; }
+  Size& operator+=(Size other) { return *this = *this + other; }
+  Size& operator*=(Size other) { return *this = *this * other; }
+
+  friend bool operator==(Size a, Size b) {
+    return a.terms_ == b.terms_ ? a.constant_ == b.constant_ : decideEqual(a, b);
+  }
+  friend bool operator<(Size a, Size b) {
+    return a.terms_ == b.terms_ ? a.constant_ < b.constant_ : decideLess(a, b);
+  }
+  friend bool operator>(Size a, Size b) { return b < a; }
+  friend bool operator<=(Size a, Size b) { return !(b < a); }
+  friend bool operator>=(Size a, Size b) { return !(a < b); }
+  friend std::string toString(Size size);
+
+ private:
+  friend struct Polynomial;
+  static Size add(Size a, Size b);
+  static Size multiply(Size a, Size b);
+  static bool decideEqual(Size a, Size b);
+  static bool decideLess(Size a, Size b);
+  int64_t evaluateTerms(std::span<const int64_t> symbols) const;
+  int64_t evaluateExample() const;
+
+  int64_t constant_;
+  const Terms* terms_ = nullptr;  // Interned, so equal polynomials have equal pointers.
+};
+
+inline Size ceilDiv(Size a, Size b) { return (a + b - 1) / b; }
+
+/// The answer that a comparison of sizes gave.
+struct Guard {
+  Size left, right;
+  bool isLess;  // `left < right`, or else `left == right`
+  bool answer;
+
+  bool holds(std::span<const int64_t> symbols) const;
+  bool operator<(const Guard& other) const;
+};
+
+/// The example values of the symbols on this thread, and the guards that were drawn from them.
+/// A symbol with no example stands for a large size that is unlike any other.
+class SizeScope {
+ public:
+  explicit SizeScope(std::vector<int64_t> examples = {});
+  ~SizeScope();
+  SizeScope(const SizeScope&) = delete;
+  SizeScope& operator=(const SizeScope&) = delete;
+
+  const std::set<Guard>& guards() const { return guards_; }
+
+ private:
+  friend class Size;
+  std::vector<int64_t> examples_;
+  std::set<Guard> guards_;
+  SizeScope* outer_;
+};
+
+}  // namespace lazuli
+
+template <>
+struct std::formatter<lazuli::Size> : lazuli::ToStringFormatter<lazuli::Size> {};

@@ -1,0 +1,41 @@
+import warnings
+
+import lazuli
+import pytest
+import torch
+from counters import count
+from samples import sample
+
+
+def test_a_missing_op_is_right_counted_and_announced_once(fallbacks):
+    x = sample(3, 4)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = [(x.to("lazy") * 2).t().digamma() + 1 for _ in range(3)]
+    torch.testing.assert_close(results[-1].cpu(), (x * 2).t().digamma() + 1)
+    assert [str(warning.message).count("aten::digamma") for warning in caught] == [1]
+    assert count("aten::digamma") == 3
+    assert "aten::digamma x3" in lazuli.report()
+
+
+def test_strict_makes_it_an_error_and_writes_nothing():
+    x = torch.ones(3, device="lazy")
+    with pytest.raises(NotImplementedError, match=r"aten::lgamma_.*LAZULI_STRICT"):
+        x.lgamma_()
+    assert x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
+def test_fallbacks_keep_aliasing_and_any_dtype(check, fallbacks):
+    def program(x, mean, variance):
+        x[1].erfinv_()
+        torch.batch_norm_update_stats(x, mean, variance, 0.5)
+        spectrum = torch.fft.rfft(x * 2).conj()
+        return (
+            spectrum.imag + 1,
+            spectrum * 2,
+            torch.atan(x, out=x.new_empty(0)),
+            tuple(x.median(1)),
+        )
+
+    check(program, torch.rand(3, 8), torch.zeros(8), torch.ones(8))

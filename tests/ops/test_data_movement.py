@@ -1,0 +1,69 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from samples import leaf, sample, with_gradients
+
+MOVES = {
+    "view": lambda x: x.view(6, 20),
+    "reshape_of_permuted": lambda x: x.permute(2, 0, 1).reshape(8, 15),
+    "slices": lambda x: x[1:, ::2, 1:-1],
+    "select": lambda x: x[:, -2],
+    "expand": lambda x: x[:, :1].expand(2, 4, 3, 6),
+    "split": lambda x: x.split(2, dim=2)[1],
+    "diagonal": lambda x: x.diagonal(1, 1, 2),
+    "overlapping_windows": lambda x: x.as_strided((5, 4), (2, 1), 3),
+    "flip": lambda x: x.flip(0, 2),
+    "cat": lambda x: torch.cat([x, x[:, :2] * 2, x[:, :0]], 1),
+    "stack": lambda x: torch.stack([x, x.exp()], -1),
+    "repeat": lambda x: x.repeat(2, 1, 2, 1),
+    "pad_and_crop": lambda x: F.pad(x, (2, -1, 0, 3), value=7),
+    "slice_scatter": lambda x: x.slice_scatter(x[:, :3] * 2, 1, 0, 5, 2),
+    "select_scatter": lambda x: x.select_scatter(x[0] * 2, 0, -1),
+}
+INDEXING = {
+    "rows": lambda x, i: x[i],
+    "negative": lambda x, i: x[:, -1 - i],
+    "neighbours": lambda x, i: x[:, i[:, None], i],
+    "apart": lambda x, i: x[i, :, i.flip(0)],
+    "index_select": lambda x, i: x.index_select(2, i),
+    "gather": lambda x, i: x.gather(1, i.expand(4, 2, 5)),
+    "scatter_add": lambda x, i: x.scatter_add(2, i.expand(4, 5, 5), x[..., 1:].exp()),
+    "scatter_value": lambda x, i: x.scatter(0, i.expand(1, 5, 5), 3.0),
+    "index_add": lambda x, i: x.index_add(1, i, x * x, alpha=2),
+    "index_copy": lambda x, i: x.index_copy(0, i[:2], x[:2] * 3),
+    "index_fill": lambda x, i: x.index_fill(2, i, -1),
+    "accumulating_put": lambda x, i: x.index_put((i,), x[0], accumulate=True),
+    "put": lambda x, i: x.index_put((i[:2], i[1:3]), x[0, 0]),
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_moves(check, name):
+    check(with_gradients(lambda x: MOVES[name](x) * 2), leaf(4, 5, 6))
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing(check, name):
+    check(with_gradients(INDEXING[name]), leaf(4, 5, 6), torch.tensor([3, 0, 2, 3, 3]))
+
+
+@pytest.mark.parametrize("options", [{}, {"padding_idx": 2}, {"scale_grad_by_freq": True}], ids=str)
+def test_embedding(check, options):
+    ids = torch.randint(6, (3, 11))
+    check(with_gradients(lambda table, ids: F.embedding(ids, table, **options)), leaf(7, 40), ids)
+
+
+def test_creation(check):
+    def program(x):
+        return (
+            x.new_zeros(2, 3),
+            x.new_full((2,), 7, dtype=torch.int16),
+            torch.ones_like(x.t()),
+            torch.arange(5, device=x.device),
+            torch.arange(9, -3, -4, device=x.device),
+            torch.arange(0.5, 2, 0.25, device=x.device),
+            torch.tensor([[1, 2]], device=x.device) + 1,
+            x.fill_(x[0, 1]),
+        )
+
+    check(program, sample(2, 3))

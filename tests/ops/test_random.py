@@ -1,0 +1,73 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from counters import compiles
+
+COUNT = 200_000
+
+
+def empty(dtype=torch.float32):
+    return torch.empty(COUNT, dtype=dtype, device="lazy")
+
+
+# How to draw, the mean, and the standard deviation.
+DISTRIBUTIONS = {
+    "uniform": (lambda: empty().uniform_(2, 5), 3.5, 0.75**0.5),
+    "uniform_double": (lambda: empty(torch.float64).uniform_(), 0.5, 12**-0.5),
+    "normal": (lambda: empty().normal_(1, 3), 1, 3),
+    "randn": (lambda: torch.randn(COUNT, device="lazy"), 0, 1),
+    "exponential": (lambda: empty().exponential_(4), 0.25, 0.25),
+    "bernoulli": (lambda: empty().bernoulli_(0.2), 0.2, 0.4),
+    "bernoulli_tensor": (lambda: empty().fill_(0.9).bernoulli(), 0.9, 0.3),
+    "randint": (lambda: torch.randint(-3, 4, (COUNT,), device="lazy"), 0, 2),
+    "random_bytes": (lambda: empty(torch.uint8).random_(), 127.5, 73.9),
+    "dropout": (lambda: F.dropout(empty().fill_(1), 0.2), 1, 0.5),
+}
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_distribution(name):
+    draw, mean, deviation = DISTRIBUTIONS[name]
+    first, second = draw().cpu().double(), draw().cpu().double()
+    noise = 5 / COUNT**0.5
+    assert first.mean() == pytest.approx(mean, abs=deviation * noise)
+    assert first.std() == pytest.approx(deviation, rel=2 * noise)
+    correlations = torch.stack([first, first.roll(1), second]).corrcoef()
+    assert correlations.triu(1).abs().max() < noise
+
+
+def test_the_seed_decides_and_compiles_nothing():
+    def draw(seed):
+        torch.manual_seed(seed)
+        return torch.rand(64, device="lazy").cpu()
+
+    first, before = draw(1), compiles()
+    assert torch.equal(draw(1), first)
+    assert not torch.equal(draw(2), first)
+    assert compiles() == before
+
+
+def test_dropout_masks_its_gradient_alike():
+    x = torch.ones(1000, device="lazy", requires_grad=True)
+    y = F.dropout(x, 0.3)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad.cpu(), y.detach().cpu())
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_attention_drops_the_same_weights_in_both_directions(cut):
+    query, key = (torch.randn(2, 3, 32, 32, requires_grad=True) for _ in range(2))
+    value, seed = torch.eye(32).expand(2, 3, 32, 32), torch.randn(2, 3, 32, 32)
+    # With these values, the result is the weights after dropout.
+    weights = F.scaled_dot_product_attention(
+        query.to("lazy"), key.to("lazy"), value.to("lazy"), dropout_p=0.25
+    )
+    if cut:
+        torch._lazy.mark_step()
+    gradients = torch.autograd.grad(weights, (query, key), seed.to("lazy"))
+
+    kept = weights.detach().cpu() != 0
+    expected = F.scaled_dot_product_attention(query, key, value) * kept / 0.75
+    assert kept.float().mean() == pytest.approx(0.75, abs=0.03)
+    torch.testing.assert_close(weights.cpu(), expected)
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected, (query, key), seed))
