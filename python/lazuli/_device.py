@@ -1,12 +1,14 @@
 """Sets up the lazy device."""
 
 import os
+import site
+import sysconfig
 from pathlib import Path
 
 import torch
 import torch._lazy
 
-from lazuli import _C, _optimizers, _patches
+from lazuli import _C, _optimizers, _patches, _torch_lazy
 
 
 def mark_step() -> None:
@@ -15,6 +17,9 @@ def mark_step() -> None:
 
 
 def install() -> None:
-    _C.install([f"{Path(file).parent}{os.sep}" for file in (torch.__file__, __file__)])
+    framework = [Path(file).parent for file in (torch.__file__, __file__)]
+    installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    _C.install(*([f"{folder}{os.sep}" for folder in kind] for kind in (framework, installed)))
+    torch._register_device_module("lazy", _torch_lazy)
     _patches.install()
     _optimizers.install()

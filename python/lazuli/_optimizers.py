@@ -7,7 +7,10 @@ import torch
 import torch._lazy
 from torch import Tensor
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 
 def _lazy_parameters(optimizer: Optimizer) -> Iterator[Tensor]:
@@ -33,6 +36,17 @@ def _forget_failed_step(optimizer: Optimizer) -> None:
             count -= 1
 
 
+def _unfuse(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+    """PyTorch refuses ``fused=True`` on this device, where the foreach form is fused anyway."""
+    for group in optimizer.param_groups:
+        if not group.get("fused") or not any(p.device.type == "lazy" for p in group["params"]):
+            continue
+        group.update(fused=False, foreach=True)
+        for parameter in group["params"]:
+            if "step" in (state := optimizer.state.get(parameter, {})):
+                state["step"] = state["step"].cpu()
+
+
 def _end_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
     if next(_lazy_parameters(optimizer), None) is None:
         return
@@ -44,4 +58,5 @@ def _end_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
 
 
 def install() -> None:
+    register_optimizer_step_pre_hook(_unfuse)
     register_optimizer_step_post_hook(_end_step)

@@ -1,22 +1,39 @@
 """Every change that Lazuli makes to PyTorch's Python. None affects tensors on other devices."""
 
+import functools
 import importlib
 from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
+from torch.multiprocessing.reductions import reduce_storage
 from torch.utils._pytree import tree_map_only
+
+from lazuli import _C
+
+
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` takes the original function, and then its arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, patched)
+
+
+def _is_lazy(device: object) -> bool:
+    return str(device).partition(":")[0] == "lazy"
 
 
 def _prefer_foreach() -> None:
     """Optimizers and gradient clipping then trace in a few calls instead of thousands."""
-    name = "_get_foreach_kernels_supported_devices"
-    for module in map(
-        importlib.import_module, ("torch.utils._foreach_utils", "torch.optim.optimizer")
-    ):
-        original = getattr(module, name)
-        setattr(module, name, lambda original=original: [*original(), "lazy"])
+    for name in "torch.utils._foreach_utils", "torch.optim.optimizer":
+        module = importlib.import_module(name)
+        _wrap(module, "_get_foreach_kernels_supported_devices", lambda old: [*old(), "lazy"])
 
 
 def _on_storages(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -32,8 +49,63 @@ def _adapt_ltc_functions() -> None:
     for name in ("tensor_id", "tensors_text", "tensors_dot", "tensors_backend", "graph_hash"):
         setattr(ltc, f"_get_{name}", _on_storages(getattr(ltc, f"_get_{name}")))
     ltc._sync_multi = lambda *args, **kwargs: ltc._mark_step("", [], wait=True)
+    _wrap(ltc, "_reset_metrics", lambda old: old() or _C.clear_events())
+
+
+def _answer_autocast_queries() -> None:
+    """Models such as Llama ask whether autocast is on for their device."""
+
+    def is_enabled(original: Callable[..., bool], *args: Any, **kwargs: Any) -> bool:
+        return "lazy" not in (*args, *kwargs.values()) and original(*args, **kwargs)
+
+    _wrap(torch, "is_autocast_enabled", is_enabled)
+
+
+def _make_generators() -> None:
+    def make(device: object = None, *_: object, **__: object) -> object:
+        return torch.ops.lazuli._generator(torch.device(str(device))) if _is_lazy(device) else None
+
+    _C.intercept_new(torch.Generator, make)
+
+
+def _to_device(storage: UntypedStorage, location: object = "lazy") -> UntypedStorage:
+    return (
+        torch.empty(0, dtype=torch.uint8, device="cpu")
+        .set_(storage)
+        .to(str(location))
+        .untyped_storage()
+    )
+
+
+def _save_as_cpu_data() -> None:
+    """A checkpoint then loads without Lazuli, and ``map_location="lazy"`` brings it back."""
+    torch.serialization.register_package(
+        25,
+        lambda storage: "cpu" if _is_lazy(storage.device) else None,
+        lambda storage, location: _to_device(storage, location) if _is_lazy(location) else None,
+    )
+
+    def write_file(original: Callable[..., Any], storage: UntypedStorage, *args: Any) -> Any:
+        return original(storage.cpu() if _is_lazy(storage.device) else storage, *args)
+
+    _wrap(UntypedStorage, "_write_file", write_file)
+
+
+def _send_between_processes() -> None:
+    """Lazy data, such as a batch from a DataLoader's worker, goes as a copy on the CPU."""
+
+    def reduce(storage: UntypedStorage) -> Any:
+        if _is_lazy(storage.device):
+            return _to_device, (storage.cpu(),)
+        return reduce_storage(storage)
+
+    ForkingPickler.register(UntypedStorage, reduce)
 
 
 def install() -> None:
     _prefer_foreach()
     _adapt_ltc_functions()
+    _answer_autocast_queries()
+    _make_generators()
+    _save_as_cpu_data()
+    _send_between_processes()

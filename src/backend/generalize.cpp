@@ -61,7 +61,7 @@ Ints Specialization::symbolValues(const Variables& variables) const {
   return values;
 }
 
-bool Specialization::admits(const Variables& variables) const {
+std::optional<size_t> Specialization::firstMisfit(const Variables& variables) const {
   Ints symbols = symbolValues(variables);
   for (size_t i = 0; i < variables.size(); ++i) {
     const std::optional<ops::Number>& bound = bindings[i];
@@ -71,9 +71,15 @@ bool Specialization::admits(const Variables& variables) const {
                        ? integerOf(variables[i]) >= kSmallestSymbol &&
                              size->evaluate(symbols) == integerOf(variables[i])
                        : identical(*bound, variables[i].value);
-    if (!matches) return false;
+    if (!matches) return i;
   }
-  return std::ranges::all_of(guards, [&](const Guard& guard) { return guard.holds(symbols); });
+  return {};
+}
+
+bool Specialization::admits(const Variables& variables) const {
+  Ints symbols = symbolValues(variables);
+  return !firstMisfit(variables) &&
+         std::ranges::all_of(guards, [&](const Guard& guard) { return guard.holds(symbols); });
 }
 
 Specialization Generalizer::learn(const Variables& variables, bool allowSymbols) {

@@ -15,6 +15,8 @@ struct Specialization {
   std::set<Guard> guards;
 
   Ints symbolValues(const Variables& variables) const;
+  /// The first variable that does not have the value to which it is bound.
+  std::optional<size_t> firstMisfit(const Variables& variables) const;
   bool admits(const Variables& variables) const;
 };
 

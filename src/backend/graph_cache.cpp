@@ -9,10 +9,25 @@
 
 namespace lazuli {
 
+namespace {
+
+/// Why the latest compiled form of a graph does not serve.
+Event explainMiss(const Specialization& latest, const Trace& trace, const Variables& variables,
+                  const Site& site) {
+  std::optional<size_t> place = latest.firstMisfit(variables);
+  if (!place) return {"compile", "a size left the range that was compiled for", site};
+  const Call& call = trace.callWith(*place);
+  bool isSize = variables[*place].kind == Call::Variable::Size;
+  return {"compile", std::format("a new {} in {}", isSize ? "size" : "scalar", call.op->name),
+          call.source};
+}
+
+}  // namespace
+
 std::vector<BufferPtr> GraphCache::run(int device, const Trace& trace,
-                                       std::span<const BufferPtr> inputs) {
+                                       std::span<const BufferPtr> inputs, const Site& site) {
   Variables variables = trace.variables();
-  Variant& variant = findOrCompile(trace, variables);
+  Variant& variant = findOrCompile(trace, variables, site);
   lastGraph_ = variant.text;
   std::vector<Argument> arguments(inputs.begin(), inputs.end());
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -25,7 +40,8 @@ std::vector<BufferPtr> GraphCache::run(int device, const Trace& trace,
   return variant.executable->run(device, arguments, variant.specialization.symbolValues(variables));
 }
 
-GraphCache::Variant& GraphCache::findOrCompile(const Trace& trace, const Variables& variables) {
+GraphCache::Variant& GraphCache::findOrCompile(const Trace& trace, const Variables& variables,
+                                               const Site& site) {
   Hash structure = trace.structure();
   Family* family = families_.find(structure);
   if (!family) family = &families_.insert(structure, {});
@@ -37,7 +53,9 @@ GraphCache::Variant& GraphCache::findOrCompile(const Trace& trace, const Variabl
 
   Stopwatch stopwatch("CompileMicroseconds");
   count("UncachedCompile");
-  count(family->variants.empty() ? "CompiledForNewGraph" : "CompiledForNewNumbers");
+  logEvent(family->variants.empty()
+               ? Event{"compile", "a new graph", site}
+               : explainMiss(family->variants.back().specialization, trace, variables, site));
   Variant variant{family->generalizer.learn(variables, backend_.acceptsSymbolicSizes())};
   SizeScope scope(variant.specialization.symbolValues(variables));
   Module module;

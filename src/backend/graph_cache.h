@@ -10,7 +10,9 @@ class GraphCache {
  public:
   explicit GraphCache(Backend& backend) : backend_(backend) {}
 
-  std::vector<BufferPtr> run(int device, const Trace& trace, std::span<const BufferPtr> inputs);
+  /// `site` is where the graph was cut.
+  std::vector<BufferPtr> run(int device, const Trace& trace, std::span<const BufferPtr> inputs,
+                             const Site& site);
   /// The torch-dialect text of the graph that ran last, or null.
   std::shared_ptr<const std::string> lastGraph() const { return lastGraph_; }
 
@@ -27,7 +29,7 @@ class GraphCache {
   };
   static constexpr size_t kFamilies = 512, kVariants = 32;
 
-  Variant& findOrCompile(const Trace& trace, const Variables& variables);
+  Variant& findOrCompile(const Trace& trace, const Variables& variables, const Site& site);
 
   Backend& backend_;
   LruCache<Hash, Family> families_{kFamilies};

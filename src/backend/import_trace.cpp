@@ -54,8 +54,8 @@ class Importer {
 
   void import(const Call& call) {
     location_ = builder_.getUnknownLoc();
-    if (call.source.file)
-      location_ = FileLineColLoc::get(context(), call.source.file, call.source.line, 0);
+    if (SourceLine at = call.source.caller; at.file)
+      location_ = FileLineColLoc::get(context(), at.file, at.line, 0);
     Operand::List arguments = call.arguments;
     SmallVector<Value> operands;
     for (auto [parameter, argument] : llvm::zip(call.op->parameters, arguments))

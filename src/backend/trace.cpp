@@ -34,8 +34,7 @@ void absorb(Call& call, const Parameter& parameter, const Operand& operand, bool
 
 }  // namespace
 
-Call::Call(const ops::OpDefinition& op, Operand::List arguments, SourceLine source,
-           bool scalarsVary)
+Call::Call(const ops::OpDefinition& op, Operand::List arguments, Site source, bool scalarsVary)
     : op(&op), arguments(std::move(arguments)), source(source) {
   structure.add(uintptr_t(&op));
   for (size_t i = 0; i < op.parameters.size(); ++i)
@@ -69,6 +68,23 @@ std::vector<Call::Variable> Trace::variables() const {
   for (const Call* call : calls)
     all.insert(all.end(), call->variables.begin(), call->variables.end());
   return all;
+}
+
+const Call& Trace::callWith(size_t place) const {
+  size_t input = 0;
+  while (input < inputs.size() && place >= inputs[input].shape.size())
+    place -= inputs[input++].shape.size();
+  auto wire = wiring.begin();
+  for (const Call* call : calls) {
+    bool found = false;
+    for (const Operand& argument : call->arguments)
+      forEachTensor(argument, [&](const ops::Tensor& tensor) {
+        found |= !tensor.number && *wire++ == int(input);
+      });
+    if (input < inputs.size() ? found : place < call->variables.size()) return *call;
+    if (input == inputs.size()) place -= call->variables.size();
+  }
+  return *calls.back();
 }
 
 }  // namespace lazuli

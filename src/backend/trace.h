@@ -3,20 +3,15 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "backend/events.h"
 #include "ops/registry.h"
 #include "support/hash.h"
 
 namespace lazuli {
 
-struct SourceLine {
-  const char* file = nullptr;  ///< Lives for ever. Null if unknown.
-  int line = 0;
-};
-
 /// One application of an op. Its tensor arguments are only types; a `Trace` wires them up.
 struct Call {
-  Call(const ops::OpDefinition& op, ops::Operand::List arguments, SourceLine source,
-       bool scalarsVary);
+  Call(const ops::OpDefinition& op, ops::Operand::List arguments, Site source, bool scalarsVary);
 
   /// A number among the arguments that may change without changing the structure.
   struct Variable {
@@ -34,7 +29,7 @@ struct Call {
 
   const ops::OpDefinition* op;
   ops::Operand::List arguments;
-  SourceLine source;
+  Site source;
   Hash structure;
   std::vector<Variable> variables;
 };
@@ -51,6 +46,8 @@ struct Trace {
   Hash structure() const;
   /// The inputs' extents, then the calls' variables.
   std::vector<Call::Variable> variables() const;
+  /// The call that has variable number `place`, or that first reads the input that has it.
+  const Call& callWith(size_t place) const;
 };
 
 /// How a compiled graph has each variable: as a number, perhaps symbolic, or as an argument.

@@ -3,48 +3,58 @@
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
 namespace py = pybind11;
 
 namespace lazuli::bindings {
 namespace {
 
-std::vector<std::string> libraryFolders;
+std::vector<std::string> frameworkFolders, installedFolders;
 
-/// The file's name in memory that lasts, or null if it is a library's. Python's lock guards this.
-const char* userFile(PyObject* name) {
-  static auto& files = *new std::set<std::string, std::less<>>;
-  const char* utf8 = PyUnicode_AsUTF8(name);
-  if (!utf8) {
-    PyErr_Clear();
-    return nullptr;
-  }
-  std::string_view path = utf8;
-  if (std::ranges::any_of(libraryFolders,
-                          [&](const std::string& folder) { return path.starts_with(folder); }))
-    return nullptr;
-  auto known = files.find(path);
-  return (known == files.end() ? files.emplace(path).first : known)->c_str();
+struct File {
+  std::string path;
+  bool isFramework, isInstalled;
+};
+
+/// Python's lock guards this.
+const File& fileNamed(PyObject* name) {
+  static auto& files = *new std::unordered_map<PyObject*, File>;
+  if (auto known = files.find(name); known != files.end()) return known->second;
+  // The reference keeps the address from being used again.
+  auto path = py::handle(name).inc_ref().attr("encode")("utf-8", "replace").cast<std::string>();
+  auto isIn = [&](const std::vector<std::string>& folders) {
+    return std::ranges::any_of(folders,
+                               [&](const auto& folder) { return path.starts_with(folder); });
+  };
+  return files[name] = {path, isIn(frameworkFolders), isIn(installedFolders)};
 }
 
 }  // namespace
 
-void setLibraryFolders(std::vector<std::string> folders) { libraryFolders = std::move(folders); }
+void setLibraryFolders(std::vector<std::string> framework, std::vector<std::string> installed) {
+  frameworkFolders = std::move(framework);
+  installedFolders = std::move(installed);
+}
 
-SourceLine findUserLine() {
+Site findSite() {
   if (!Py_IsInitialized() || !PyGILState_GetThisThreadState()) return {};
   py::gil_scoped_acquire python;
+  Site site;
   auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-  while (frame) {
+  while (frame && !site.script.file) {
     auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
     PyCodeObject* code = PyFrame_GetCode(raw);
-    const char* file = userFile(code->co_filename);
+    const File& file = fileNamed(code->co_filename);
     Py_DECREF(code);
-    if (file) return {file, PyFrame_GetLineNumber(raw)};
+    if (!file.isFramework && (!site.caller.file || !file.isInstalled)) {
+      SourceLine here{file.path.c_str(), PyFrame_GetLineNumber(raw)};
+      if (!site.caller.file) site.caller = here;
+      if (!file.isInstalled) site.script = here;
+    }
     frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
   }
-  return {};
+  return site;
 }
 
 }  // namespace lazuli::bindings

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "backend/trace.h"
+#include "backend/events.h"
 
 namespace lazuli::bindings {
 
-/// Frames in files under these folders are not the user's.
-void setLibraryFolders(std::vector<std::string> folders);
+/// `framework` has the folders of PyTorch and Lazuli, and `installed` those of all packages.
+void setLibraryFolders(std::vector<std::string> framework, std::vector<std::string> installed);
 
-/// The innermost line of the user's Python code on this thread.
-SourceLine findUserLine();
+/// Where this thread is in Python.
+Site findSite();
 
 }  // namespace lazuli::bindings

@@ -165,8 +165,8 @@ class Generator {
     Size extent = nest_.loops[level].extent;
     Value begin = number(0), end = valueOf(extent);
     if (nest_.chunk && level == firstInner_) {
-      begin = make<arith::MulIOp>(counters_[0], number(nest_.chunk));
-      end = make<arith::MinSIOp>(make<arith::AddIOp>(begin, number(nest_.chunk)), end);
+      begin = make<arith::MulIOp>(counters_[0], valueOf(*nest_.chunk));
+      end = make<arith::MinSIOp>(make<arith::AddIOp>(begin, valueOf(*nest_.chunk)), end);
     }
     auto body = [&](Value counter, ValueRange carried) {
       counters_[level] = counter;
@@ -174,13 +174,13 @@ class Generator {
     };
     if (int(level) != nest_.vectorLoop) return loop(begin, end, 1, sums, body);
     if (fillsVectors(extent)) return loop(begin, end, nest_.lanes, sums, body);
-    // Whole vectors, then at most one under a mask. A small kernel is compiled with masks alone.
+    // Whole vectors, then at most one under a mask. A generic kernel is compiled with masks alone.
     Value whole =
-        nest_.isSmall
+        nest_.isGeneric
             ? begin
             : make<arith::SubIOp>(
                   end, make<arith::RemUIOp>(make<arith::SubIOp>(end, begin), number(nest_.lanes)));
-    Values partial = nest_.isSmall ? Values(sums) : loop(begin, whole, nest_.lanes, sums, body);
+    Values partial = nest_.isGeneric ? Values(sums) : loop(begin, whole, nest_.lanes, sums, body);
     return loop(whole, end, nest_.lanes, partial, [&](Value counter, ValueRange carried) {
       llvm::SaveAndRestore masked(mask_, maskFor(counter, end));
       return body(counter, carried);
@@ -210,21 +210,18 @@ class Generator {
 
   /// Emits the parts of a node that depend on no loop but those that are `open`.
   void hoist(int id, uint64_t open) {
-    llvm::BitVector wanted(id + 1);
+    llvm::BitVector wanted(id + 1), waits(id + 1);  // for a reduction that is still to come
+    for (int i = 0; i <= id; ++i)
+      waits[i] = !values_[i] && (nest_.nodes[i].kind == Node::Reduce ||
+                                 llvm::any_of(nest_.nodes[i].inputs,
+                                              [&](int input) { return waits.test(input); }));
     wanted.set(id);
     for (; id >= 0; --id) {
       const Node& node = nest_.nodes[id];
       if (!wanted[id] || values_[id] || node.kind == Node::Reduce) continue;
-      if (!(dependencies_[id] & ~open) && canEmit(id)) emit(id);
+      if (!(dependencies_[id] & ~open) && !waits[id]) emit(id);
       for (int input : node.inputs) wanted.set(input);
     }
-  }
-
-  /// False while a reduction that it depends on is still to come.
-  bool canEmit(int id) const {
-    const Node& node = nest_.nodes[id];
-    return values_[id] || (node.kind != Node::Reduce &&
-                           llvm::all_of(node.inputs, [&](int input) { return canEmit(input); }));
   }
 
   Value emit(int id) {
@@ -234,6 +231,12 @@ class Generator {
 
   Value build(const Node& node, bool isVector) {
     Type type = code_.registerType(node.dtype);
+    if (node.kind == Node::Constant && nest_.isGeneric) {
+      Value bits = valueOf(node.at.offset);
+      if (!isFloat(node.dtype)) return narrowed(bits, type);
+      Value real = make<arith::BitcastOp>(builder_.getF64Type(), bits);
+      return type.isF64() ? real : make<arith::TruncFOp>(type, real);
+    }
     if (node.kind == Node::Constant)
       return isFloat(node.dtype) ? code_.real(type, std::bit_cast<double>(node.bits))
                                  : code_.integer(type, node.bits);

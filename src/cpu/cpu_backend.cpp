@@ -35,8 +35,7 @@ class CpuExecutable : public Executable {
     std::vector<int64_t> scalars(arguments.size());
     for (auto [argument, scalar] : llvm::zip(arguments, scalars)) {
       if (const auto* buffer = std::get_if<BufferPtr>(&argument)) {
-        const auto& memory = static_cast<const CpuBuffer&>(**buffer).memory;
-        inputs.push_back({memory, memory->data()});
+        inputs.push_back({static_cast<const CpuBuffer&>(**buffer).memory});
       } else {
         const auto* real = std::get_if<double>(&argument);
         scalar = real ? std::bit_cast<int64_t>(*real) : std::get<int64_t>(argument);

@@ -75,20 +75,25 @@ std::optional<Kernel> fuse(Kernel first, Kernel second) {
   return first;
 }
 
-std::optional<int64_t> reductionChunk(const Kernel& kernel) {
+std::optional<Size> reductionChunk(const Kernel& kernel) {
   if (!std::ranges::count(kernel.nodes, Node::Reduce, &Node::kind) || !kernel.hasInnerLoops())
     return {};
-  int64_t length = kernel.count(true).example(), results = kernel.count(false).example();
-  int64_t target = 16384;
+  // No choice here rests on the example of a size that varies, unless it leaves a guard.
+  Size length = kernel.count(true), results = kernel.count(false);
+  int64_t target = 16384, width = results.isConstant() ? results.example() : 256;
   if (kernel.loops.back().inner) {
-    if (length <= (results < 8 ? 32768 : 131072)) return {};
+    if (length <= (width < 8 && length.isConstant() ? 32768 : 131072)) return {};
   } else {
     // Down columns, short bands also keep the walk through memory close to sequential.
-    if (length <= 4096 && (length <= 64 || length * results <= 65536)) return {};
-    target = std::clamp<int64_t>(target / std::max<int64_t>(results, 1), 32, 512);
+    if (length.isConstant() && length <= 4096 && (length <= 64 || length * width <= 65536))
+      return {};
+    target = std::clamp<int64_t>(target / std::max<int64_t>(width, 1), 32, 512);
   }
-  int64_t outermost = std::ranges::find_if(kernel.loops, &Loop::inner)->extent.example();
-  return std::max<int64_t>(target / (length / outermost), 1);
+  Size rest = 1;
+  for (auto loop = std::ranges::find_if(kernel.loops, &Loop::inner) + 1; loop != kernel.loops.end();
+       ++loop)
+    if (loop->inner) rest *= loop->extent;
+  return length == 0 ? std::nullopt : std::optional(ceilDiv(target, rest));
 }
 
 }  // namespace lazuli::cpu

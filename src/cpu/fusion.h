@@ -10,6 +10,6 @@ std::optional<Kernel> fuse(Kernel first, Kernel second);
 
 /// For a reduction that is too long for one thread or one accumulator: how much of its outermost
 /// inner loop goes into each partial result. Nothing in such a kernel can use the total.
-std::optional<int64_t> reductionChunk(const Kernel& kernel);
+std::optional<Size> reductionChunk(const Kernel& kernel);
 
 }  // namespace lazuli::cpu

@@ -13,7 +13,7 @@ constexpr int64_t kSmallKernel = 4096;
 /// A row that is longer is cut into pieces, which threads can share.
 constexpr int64_t kLongRow = 8192;
 
-void cutIntoChunks(LoopNest& nest, int64_t chunk) {
+void cutIntoChunks(LoopNest& nest, Size chunk) {
   nest.chunk = chunk;
   nest.insertLoop(0, {ceilDiv(nest.loops[nest.firstInnerLoop()].extent, chunk)});
   if (nest.vectorLoop >= 0) ++nest.vectorLoop;
@@ -39,12 +39,21 @@ Kernel storePartials(const LoopNest& nest, Store& store, const std::function<int
   return combiner;
 }
 
+/// It ignores the example values of the symbols, so that equal graphs get equal kernels.
+bool isGeneric(const LoopNest& nest) {
+  if (nest.vectorLoop >= 0 && !nest.loops[nest.vectorLoop].extent.isConstant()) return true;
+  int64_t elements = 1;
+  for (const Loop& loop : nest.loops)
+    elements *= loop.extent.isConstant() ? loop.extent.example() : 32;
+  return elements < kSmallKernel;
+}
+
 int chooseLanes(const LoopNest& nest) {
   int lanes = runtime::floatLanes();
   const Loop& loop = nest.loops[nest.vectorLoop];
-  if (nest.isSmall) return lanes;
+  if (nest.isGeneric) return lanes;
   auto extent = uint64_t(loop.extent.example());
-  if (loop.extent.isConstant() && extent < uint64_t(lanes)) return int(std::bit_ceil(extent));
+  if (extent < uint64_t(lanes)) return int(std::bit_ceil(extent));
   // Several registers at once hide the latency of a running sum, while there are registers for it.
   bool reduces = std::ranges::count(nest.nodes, Node::Reduce, &Node::kind);
   int widest = !reduces || nest.nodes.size() > 64     ? 1
@@ -61,7 +70,7 @@ size_t LoopNest::firstInnerLoop() const {
 }
 
 NestedKernel buildNest(Kernel kernel, const std::function<int(Size)>& addSlot) {
-  std::optional<int64_t> chunk = reductionChunk(kernel);
+  std::optional<Size> chunk = reductionChunk(kernel);
   bool scatters = kernel.stores[0].indirect >= 0,
        elementwise = !kernel.hasInnerLoops() && !scatters;
   if (elementwise && !kernel.loops.empty()) kernel.loops.back().inner = true;
@@ -75,13 +84,14 @@ NestedKernel buildNest(Kernel kernel, const std::function<int(Size)>& addSlot) {
 
   NestedKernel result{{std::move(kernel)}};
   LoopNest& nest = result.nest;
-  nest.isSmall = (nest.count(false) * nest.count(true)).example() < kSmallKernel;
+
   if (vectorLoop >= 0) {
     nest.vectorLoop = int(inversePermutation(order)[vectorLoop]);
-    nest.lanes = chooseLanes(nest);
   }
+  nest.isGeneric = isGeneric(nest);
+  if (vectorLoop >= 0) nest.lanes = chooseLanes(nest);
   if (elementwise && !nest.loops.empty() &&
-      (nest.loops.size() == 1 || nest.loops.back().extent.example() > 4 * kLongRow))
+      (nest.loops.size() == 1 || (!nest.isGeneric && nest.loops.back().extent > 4 * kLongRow)))
     cutIntoChunks(nest, kLongRow);
   if (chunk) {
     cutIntoChunks(nest, *chunk);
@@ -119,7 +129,7 @@ runtime::KernelLaunch extractArguments(LoopNest& nest) {
     if (node.kind == Node::Load) toPointer(node.slot, node.at, node.dtype);
   for (Store& store : nest.stores) toPointer(store.slot, store.at, nest.nodes[store.value].dtype);
 
-  bool small = nest.isSmall;
+  bool small = nest.isGeneric;
   auto toParameter = [&](Size& size, bool always) {
     if (size.isConstant() && !always) return;
     launch.parameters.push_back(std::exchange(size, Size::symbol(int(launch.parameters.size()))));
@@ -132,10 +142,20 @@ runtime::KernelLaunch extractArguments(LoopNest& nest) {
       toParameter(nest.loops[i].extent, small || (nest.chunk && i == firstInner));
   }
   nest.forEachAffine([&](Affine& at) {
-    toParameter(at.offset, small && !at.offset.same(0));
-    for (Size& stride : at.strides)
-      toParameter(stride, small && !stride.same(0) && !stride.same(1));
+    for (int i = 0; Size& stride : at.strides) {
+      // Code depends on whether the stride is 0, and on whether lanes are neighbours.
+      bool isUnit = i++ == nest.vectorLoop && stride.same(1);
+      toParameter(stride, small && !stride.same(0) && !isUnit);
+    }
   });
+  for (Node& node : nest.nodes)
+    if (node.kind == Node::Index) toParameter(node.at.offset, small);
+  if (nest.chunk) toParameter(*nest.chunk, true);
+  for (Node& node : nest.nodes) {
+    if (node.kind != Node::Constant || !small) continue;
+    node.at.offset = std::exchange(node.bits, 0);
+    toParameter(node.at.offset, true);
+  }
   nest.parameterCount = int(launch.parameters.size());
   return launch;
 }
@@ -152,8 +172,8 @@ Hash LoopNest::signature() const {
       .add(firstInnerLoop())
       .add(vectorLoop)
       .add(lanes)
-      .add(chunk)
-      .add(isSmall);
+      .add(chunk.has_value())
+      .add(isGeneric);
   for (const Loop& loop : loops) addSize(loop.extent);
   for (const Node& node : nodes) {
     hash.add(node.kind)

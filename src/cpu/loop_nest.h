@@ -14,10 +14,10 @@ struct LoopNest : Kernel {
   /// The loop that advances by `lanes` at a time, or -1: the last inner or independent one.
   int vectorLoop = -1;
   int lanes = 1;
-  /// If not 0, loop 0 counts pieces of this length of the first inner loop.
-  int64_t chunk = 0;
-  /// Too small to gain from constant sizes, so that one piece of code serves all.
-  bool isSmall = false;
+  /// If set, loop 0 counts pieces of this length of the first inner loop.
+  std::optional<Size> chunk;
+  /// Gains too little from constant sizes and numbers, so that one piece of code serves all.
+  bool isGeneric = false;
   int parameterCount = 0;
 
   size_t firstInnerLoop() const;

@@ -5,6 +5,7 @@
 //   a reduction                 a kernel
 //   concat, update, scatter     kernels that each write part of one slot
 //   a matmul or a convolution   a call to oneDNN, with the bias that follows
+//   scan, argsort, detection    a hand-written step
 //
 // `Schedule` fuses the kernels as they come.
 
@@ -87,7 +88,43 @@ class Planner {
         .Case([&](prim::ConvGradFilterOp conv) {
           planConvolution(conv, runtime::Convolution::GradFilter);
         })
+        .Case([&](prim::ScanOp scan) {
+          planStep(op, rowMajor(scan), [&](auto in, View out) {
+            return runtime::scanStep(in[0], scan.getFunction(), out);
+          });
+        })
+        .Case([&](prim::ArgsortOp sort) {
+          planStep(op, rowMajor(sort), [&](auto in, View out) {
+            return runtime::argsortStep(in[0], sort.getDescending(), out);
+          });
+        })
+        .Case([&](prim::NmsOp nms) {
+          planStep(op, rowMajor(nms), [&](auto in, View out) {
+            return runtime::nmsStep(in[0], nms.getThreshold().convertToDouble(), out);
+          });
+        })
+        .Case([&](prim::RoiAlignOp pool) {
+          planStep(op, channelsLastOrder(4), [&](auto in, View out) {
+            return runtime::roiAlignStep(in[0], in[1], int64_t(pool.getSamples()), out);
+          });
+        })
+        .Case([&](prim::RoiAlignGradOp pool) {
+          planStep(op, channelsLastOrder(4), [&](auto in, View out) {
+            return runtime::roiAlignGradStep(in[0], in[1], int64_t(pool.getSamples()), out);
+          });
+        })
         .Default([&](Operation*) { planElementwise(op); });
+  }
+
+  /// An op whose step wants each operand in its `requiredOrder`, and writes its result in `order`.
+  void planStep(Operation* op, const Ints& order,
+                function_ref<runtime::Step(ArrayRef<View>, View)> make) {
+    std::vector<View> operands;
+    std::vector<int> reads;
+    for (OpOperand& use : op->getOpOperands())
+      reads.push_back(operands.emplace_back(operand(use, requiredOrder(use).value())).slot);
+    View result = views_[op->getResult(0)] = allocate(op->getResult(0), order);
+    schedule_.addCall(make(operands, result), reads, result.slot);
   }
 
   void planElementwise(Operation* op) {

@@ -74,18 +74,26 @@ bool joinsDimensions(Operation* op) {
 
 bool needsMemory(OpOperand& use) {
   Operation* user = use.getOwner();
-  return isConvolution(user) || isa<prim::MatmulOp, prim::CheckOp, func::ReturnOp>(user) ||
+  return requiredOrder(use) || isConvolution(user) || isa<prim::MatmulOp, prim::CheckOp>(user) ||
          joinsDimensions(user);
 }
 
-bool accepts(OpOperand& use, const View& view) {
+std::optional<Ints> requiredOrder(OpOperand& use) {
   Operation* user = use.getOwner();
-  if (isa<prim::MatmulOp>(user)) return runtime::isMatrixLayout(view);
-  if (isa<func::ReturnOp>(user)) return isInOrder(view, range(0, std::ssize(view.shape)));
-  if (!isConvolution(user)) return true;
-  bool isFilter = use.getOperandNumber() == 1 && !isa<prim::ConvGradFilterOp>(user);
-  return isFilter ? denseOrder(view.shape, view.strides).has_value()
-                  : isInOrder(view, channelsLastOrder(view.shape.size()));
+  bool isFirst = use.getOperandNumber() == 0,
+       pools = isa<prim::RoiAlignOp, prim::RoiAlignGradOp>(user);
+  int64_t rank = prim::rankOf(use.get());
+  if (((isConvolution(user) || pools) && isFirst) || isa<prim::ConvGradFilterOp>(user))
+    return channelsLastOrder(rank);
+  if (pools || isa<func::ReturnOp, prim::ScanOp, prim::ArgsortOp, prim::NmsOp>(user))
+    return range(0, rank);
+  return {};
+}
+
+bool accepts(OpOperand& use, const View& view) {
+  if (std::optional<Ints> order = requiredOrder(use)) return isInOrder(view, *order);
+  if (isa<prim::MatmulOp>(use.getOwner())) return runtime::isMatrixLayout(view);
+  return !isConvolution(use.getOwner()) || denseOrder(view.shape, view.strides);
 }
 
 Ints chooseOrder(Value value, const Ints& preferred,

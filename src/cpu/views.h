@@ -21,6 +21,8 @@ bool joinsDimensions(mlir::Operation* op);
 
 /// Whether the op that uses a value at `use` must find it in memory.
 bool needsMemory(mlir::OpOperand& use);
+/// The one dense order in which it must be, if only one will do.
+std::optional<Ints> requiredOrder(mlir::OpOperand& use);
 /// Whether it can then read it through `view`, with no copy.
 bool accepts(mlir::OpOperand& use, const View& view);
 

@@ -88,6 +88,20 @@ def Prim_ReduceOp : Prim_UniformOp<"reduce", "custom<Function>($function) $dims"
   let hasFolder = 1;
 }
 
+def Prim_ScanOp : Prim_UniformOp<"scan", "custom<Function>($function)"> {
+  let summary = "Running sums or products along the last dimension";
+  let arguments = (ins Prim_Tensor:$input, Prim_FunctionAttr:$function);
+}
+
+def Prim_ArgsortOp : Prim_Op<"argsort"> {
+  let summary = "The int64 positions that sort the last dimension, or the first few of them";
+  let description = [{ Equal elements keep their order, and NaN is greater than every number. }];
+  let arguments = (ins Prim_Tensor:$input, UnitAttr:$descending);
+  let assemblyFormat = [{
+    $input (`descending` $descending^)? attr-dict `:` type($input) `->` type($result)
+  }];
+}
+
 def Prim_MatmulOp : Prim_UniformOp<"matmul"> {
   let summary = "[..., m, k] times [..., k, n], with equal leading dimensions";
   let arguments = (ins Prim_Tensor:$lhs, Prim_Tensor:$rhs);
@@ -197,6 +211,30 @@ def Prim_ScatterOp : Prim_Op<"scatter"> {
     $base `[` $indices `]` `follows` $follows (`with` custom<Function>($function)^)? `from` $source
     attr-dict `:` type(operands) `->` type($result)
   }];
+}
+
+// ---- Detection. A box is [left, top, right, bottom].
+
+def Prim_NmsOp : Prim_Op<"nms"> {
+  let summary = "For each box, whether no earlier box that is kept overlaps it by over `threshold`";
+  let description = [{ The overlap is the area of the intersection over that of the union. }];
+  let arguments = (ins Prim_Tensor:$boxes, F64Attr:$threshold);
+  let assemblyFormat = "$boxes `threshold` $threshold attr-dict `:` type($boxes) `->` type($result)";
+}
+
+// A region is the number of an image, which is clamped into range, and a box in pixels whose
+// corner is given with its width and height. Each bin of a region is the mean of `samples` by
+// `samples` bilinear samples; 0 takes about one for each pixel.
+class Prim_RegionOp<string mnemonic, dag tensors> : Prim_UniformOp<mnemonic, "`samples` $samples"> {
+  let arguments = !con(tensors, (ins Prim_Tensor:$rois, I64Attr:$samples));
+}
+
+def Prim_RoiAlignOp : Prim_RegionOp<"roi_align", (ins Prim_Tensor:$input)> {
+  let summary = "Pools [regions, 5] of [images, channels, ...] into [regions, channels, ...]";
+}
+
+def Prim_RoiAlignGradOp : Prim_RegionOp<"roi_align_grad", (ins Prim_Tensor:$grad)> {
+  let summary = "The gradient of `roi_align` for its images";
 }
 
 // ---- Effects

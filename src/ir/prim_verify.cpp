@@ -46,6 +46,17 @@ LogicalResult verifyIndexing(Operation* op, Value table, Value items, ValueRange
   return success();
 }
 
+bool isWideFloat(Value value) { return isFloat(dtypeOf(value)) && !isHalf(dtypeOf(value)); }
+
+template <typename Op>
+LogicalResult verifyPooling(Op op, Value images, Value bins) {
+  Shape x = shapeOf(images), y = shapeOf(bins);
+  return expect(op,
+                x.size() == 4 && y.size() == 4 && mayEqual(x[1], y[1]) &&
+                    mayEqual(shapeOf(op.getRois()), {y[0], 5}) && isWideFloat(images),
+                "needs images, regions and bins that agree, in float32 or float64");
+}
+
 template <typename Op>
 LogicalResult verifyConvolution(Op op, Value input, Value filter, Value output) {
   Shape x = shapeOf(input), w = shapeOf(filter), y = shapeOf(output);
@@ -117,6 +128,36 @@ LogicalResult ReduceOp::verify() {
   }
   return expect(*this, mayEqual(shape, shapeOf(getResult())), "keeps reduced dimensions as 1");
 }
+
+LogicalResult ScanOp::verify() {
+  return expect(*this,
+                (getFunction() == Fn::Add || getFunction() == Fn::Mul) &&
+                    getInput().getType() == getType() && getType().getRank() > 0 &&
+                    !isHalf(dtypeOf(getInput())),
+                "adds or multiplies along a dimension, and not in half precision");
+}
+
+LogicalResult ArgsortOp::verify() {
+  Shape from = shapeOf(getInput()), to = shapeOf(getResult());
+  if (from.empty() || to.empty() || !mayLieIn(to.back(), from.back() + 1))
+    return emitOpError("gives at most a position for each element");
+  to.back() = from.back();
+  return expect(
+      *this,
+      mayEqual(from, to) && dtypeOf(getResult()) == DType::Int64 && !isHalf(dtypeOf(getInput())),
+      "gives int64 positions for each row, which is not in half precision");
+}
+
+LogicalResult NmsOp::verify() {
+  Shape flags = shapeOf(getResult());
+  return expect(*this,
+                flags.size() == 1 && mayEqual(shapeOf(getBoxes()), {flags[0], 4}) &&
+                    isWideFloat(getBoxes()) && dtypeOf(getResult()) == DType::Bool,
+                "gives a bool for each box of float32 or float64");
+}
+
+LogicalResult RoiAlignOp::verify() { return verifyPooling(*this, getInput(), getResult()); }
+LogicalResult RoiAlignGradOp::verify() { return verifyPooling(*this, getResult(), getGrad()); }
 
 LogicalResult MatmulOp::verify() {
   Shape a = shapeOf(getLhs()), b = shapeOf(getRhs());

@@ -78,8 +78,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
 }  // namespace
 
 void registerAttention() {
-  auto& own =
-      *new torch::Library(torch::Library::FRAGMENT, "lazuli", std::nullopt, __FILE__, __LINE__);
+  torch::Library& own = library("lazuli");
   std::string parameters =
       "Tensor query, Tensor key, Tensor value, Tensor? mask, float p, bool causal, float? scale, "
       "int seed";
@@ -90,8 +89,7 @@ void registerAttention() {
            torch::dispatch(c10::DispatchKey::Autograd,
                            torch::autograd::autogradNotImplementedFallback()));
   for (c10::DispatchKey key : {c10::DispatchKey::AutogradLazy, c10::DispatchKey::Lazy})
-    (new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__))
-        ->impl("scaled_dot_product_attention", attention);
+    library("aten", key).impl("scaled_dot_product_attention", attention);
 }
 
 }  // namespace lazuli::lazy

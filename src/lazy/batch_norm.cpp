@@ -35,9 +35,10 @@ void batchNorm(const OperatorHandle& op, Stack* stack) {
 
 }  // namespace
 
-void registerBatchNorm(torch::Library& library) {
+void registerBatchNorm() {
   for (const char* name : {"native_batch_norm", "_native_batch_norm_legit"})
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<batchNorm>());
+    library("aten", c10::DispatchKey::Lazy)
+        .impl(name, torch::CppFunction::makeFromBoxedFunction<batchNorm>());
 }
 
 }  // namespace lazuli::lazy

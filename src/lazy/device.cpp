@@ -18,6 +18,7 @@ namespace {
 /// recover from a run that fails.
 struct StepExecutor : ltc::LazyGraphExecutor {
   void SyncLiveTensorsGraph(const ltc::BackendDevice*, c10::ArrayRef<std::string>, bool) override {
+    noteSite();
     runPending(Cut::Step);
   }
   // A storage keeps its own account of whether it is pending.
@@ -117,7 +118,7 @@ void countInMetrics(const std::string& name, int64_t amount) {
 
 }  // namespace
 
-void install(std::unique_ptr<Backend> backend, SourceLine (*findUserLine)()) {
+void install(std::unique_ptr<Backend> backend, Site (*findSite)()) {
   TORCH_CHECK(!ltc::hasBackend(), "another backend already serves the lazy device");
   counterSink = countInMetrics;
   setBackend(std::move(backend));
@@ -125,7 +126,7 @@ void install(std::unique_ptr<Backend> backend, SourceLine (*findUserLine)()) {
   ltc::LazyGraphExecutor::Register(new StepExecutor);
   c10::impl::DeviceGuardImplRegistrar guardRegistrar(c10::kLazy, new DeviceGuard);
   c10::SetAllocator(c10::kLazy, Storage::allocator());
-  registerKernels(findUserLine);
+  registerKernels(findSite);
 }
 
 }  // namespace lazuli::lazy

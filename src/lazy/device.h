@@ -8,8 +8,8 @@
 
 namespace lazuli::lazy {
 
-/// Makes `"lazy"` a working device. `findUserLine` is called for each op, with no lock held.
-void install(std::unique_ptr<Backend> backend, SourceLine (*findUserLine)());
+/// Makes `"lazy"` a working device. `findSite` is called for each op, with no lock held.
+void install(std::unique_ptr<Backend> backend, Site (*findSite)());
 
 /// The new backend must be able to read the buffers of the old one.
 void setBackend(std::unique_ptr<Backend> replacement);

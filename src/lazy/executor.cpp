@@ -12,8 +12,15 @@ namespace {
 
 constexpr int64_t kMostPendingOps = 1 << 15;
 constexpr size_t kMostUploadedBytes = size_t(1) << 30;
-constexpr std::array kCutCounters{"CutAtStep", "CutAtHostRead", "CutAtFallback",
-                                  "CutAtReinterpretation", "CutAtLength"};
+struct CutKind {
+  const char *counter, *cause;
+};
+constexpr CutKind kCuts[] = {{"CutAtStep", "the end of a step"},
+                             {"CutAtHostRead", "a value is read"},
+                             {"CutAtDataDependentSize", "a size depends on the data"},
+                             {"CutAtFallback", "a fallback"},
+                             {"CutAtReinterpretation", "a storage changes its dtype or size"},
+                             {"CutAtLength", "the graph grew too long; call mark_step"}};
 
 struct Engine {
   explicit Engine(std::unique_ptr<Backend> owned) : backend(std::move(owned)), cache(*backend) {}
@@ -40,7 +47,7 @@ class Graph {
   void run() {
     std::vector<BufferPtr> buffers;
     for (const DataNode* input : inputs_) buffers.push_back(input->data->buffer);
-    std::vector<BufferPtr> results = engine->cache.run(0, trace_, buffers);
+    std::vector<BufferPtr> results = engine->cache.run(0, trace_, buffers, currentOrigin().site);
     for (const DataNode* input : inputs_) input->data->fresh = false;
     std::vector<Value> values(results.size());
     for (size_t i = 0; i < roots_.size(); ++i) {
@@ -53,7 +60,7 @@ class Graph {
 
   /// The user's line for the op at position `origin`, as the start of a message.
   std::string locate(int64_t origin) const {
-    SourceLine source = ops_[origin]->call.source;
+    SourceLine source = ops_[origin]->call.source.caller;
     return source.file ? std::format("{}:{}: ", source.file, source.line) : "";
   }
 
@@ -149,7 +156,8 @@ void runPending(Cut cause) {
   bool aboutIndex = false;
   // What survives a failure is run at once, so that no second failure waits for the next step.
   for (auto storages = Storage::pending(); !storages.empty(); storages = Storage::pending()) {
-    count(kCutCounters[int(cause)]);
+    count(kCuts[int(cause)].counter);
+    logEvent({"cut", kCuts[int(cause)].cause, currentOrigin().site});
     Graph graph(std::move(storages));
     try {
       graph.run();

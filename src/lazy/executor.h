@@ -11,7 +11,7 @@ namespace lazuli::lazy {
 class Storage;
 
 /// Why a graph ended where it did. Each has a counter.
-enum class Cut : uint8_t { Step, HostRead, Fallback, Reinterpretation, Length };
+enum class Cut : uint8_t { Step, HostRead, DataDependentSize, Fallback, Reinterpretation, Length };
 
 /// Computes every storage that is pending. If the graph fails, a storage that depends on the
 /// failure goes back to what it held before that, or is lost if it is newer; then this throws.

@@ -25,6 +25,7 @@ void announce(const std::string& name, const std::string& reason) {
   TORCH_CHECK_NOT_IMPLEMENTED(!isStrict(), "Lazuli cannot compile ", name, " (", reason,
                               "), and LAZULI_STRICT forbids falling back to PyTorch");
   count(name);
+  logEvent({"fallback", name, currentOrigin().site});
   static auto& warned = *new std::unordered_set<std::string>;
   auto lock = graphLock();
   bool isFirst = warned.insert(name).second;
@@ -42,6 +43,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   TORCH_CHECK_NOT_IMPLEMENTED(
       op.operator_name().getNamespace()->find("c10d") == std::string_view::npos, schema.name(),
       ": collectives do not accept lazy tensors; move them to the CPU first");
+  noteSite();
   Stack given = torch::jit::pop(*stack, schema.arguments().size()), host;
   std::unordered_map<const c10::StorageImpl*, c10::Storage> storages;
   std::vector<std::pair<at::Tensor, at::Tensor>> written;
@@ -50,6 +52,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
     host.push_back(given[i].isDevice() && given[i].toDevice().type() == c10::kLazy
                        ? c10::Device(c10::kCPU)
                        : given[i]);
+    if (given[i].isGenerator()) host[i] = onHost(given[i].toGenerator());
     host[i] = mapTensors(host[i], [&](const at::Tensor& tensor) {
       if (!tensor.is_lazy()) return tensor;
       c10::Storage& storage = storages[tensor.storage().unsafeGetStorageImpl()];

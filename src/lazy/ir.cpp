@@ -1,4 +1,5 @@
 #include "lazy/ir.h"
+#include <pthread.h>
 
 namespace lazuli::lazy {
 namespace {
@@ -13,8 +14,13 @@ ltc::OpKind kindOf(const ops::OpDefinition& op) {
 }  // namespace
 
 std::unique_lock<std::recursive_mutex> graphLock() {
-  static auto& mutex = *new std::recursive_mutex;
-  return std::unique_lock(mutex);
+  static std::recursive_mutex* mutex = [] {
+    // A child process, such as a DataLoader's worker, must not inherit a graph in mid-change.
+    pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); },
+                   [] { mutex = new std::recursive_mutex; });
+    return new std::recursive_mutex;
+  }();
+  return std::unique_lock(*mutex);
 }
 
 static ltc::OpKind dataKind() {
@@ -70,7 +76,7 @@ std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List argum
       shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
   const Origin& origin = currentOrigin();
   ltc::NodePtr node = std::make_shared<OpNode>(
-      Call(op, std::move(arguments), origin.line, origin.scalarsVary), operands, std::move(shapes));
+      Call(op, std::move(arguments), origin.site, origin.scalarsVary), operands, std::move(shapes));
   size_t output = 0;
   for (const ops::Operand& result : inferred)
     results.push_back(result.tensor() ? Result{{node, output++}, result.tensor()->strides()}

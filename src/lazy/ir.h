@@ -65,7 +65,7 @@ ops::Tensor typeOf(const ltc::Shape& shape);
 
 /// Where the op that this thread is recording comes from.
 struct Origin {
-  SourceLine line;
+  Site site;
   bool scalarsVary = false;  ///< As an optimizer's do.
 };
 Origin& currentOrigin();

@@ -13,7 +13,7 @@ namespace {
 
 using c10::DispatchKey;
 
-SourceLine (*userLine)() = nullptr;
+Site (*siteFinder)() = nullptr;
 
 template <typename Function>
 struct Boxed : c10::OperatorKernel {
@@ -77,24 +77,23 @@ const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
     auto sameType = [](const c10::Argument& a, const c10::Argument& b) {
       return *a.type() == *b.type();
     };
-    if (functional && !onlyMovesData(functional->schema()) &&
-        std::ranges::equal(inputs, functional->schema().arguments(), sameType))
-      return &entry->second;
+    if (!functional || onlyMovesData(functional->schema())) continue;
+    // The `out` of a factory stands for its dtype, layout, device and pinning.
+    auto wanted = functional->schema().arguments();
+    if (wanted.size() == inputs.size() + 4 && wanted.back().name() == "pin_memory")
+      wanted.resize(inputs.size());
+    if (std::ranges::equal(inputs, wanted, sameType)) return &entry->second;
   }
   return nullptr;
 }
 
 template <typename Function>
 void implement(const OperatorHandle& op, Function function) {
-  static auto& libraries = *new std::map<std::string, torch::Library>;
   std::string space(op.operator_name().getNamespace().value());
-  torch::Library& library =
-      libraries
-          .try_emplace(space, torch::Library::IMPL, space, DispatchKey::Lazy, __FILE__, __LINE__)
-          .first->second;
-  library.impl(c10::toString(op.operator_name()).c_str(),
-               torch::CppFunction::makeFromBoxedFunctor(
-                   std::make_unique<Boxed<Function>>(std::move(function))));
+  library(space.c_str(), DispatchKey::Lazy)
+      .impl(c10::toString(op.operator_name()).c_str(),
+            torch::CppFunction::makeFromBoxedFunctor(
+                std::make_unique<Boxed<Function>>(std::move(function))));
 }
 
 void registerOp(const OperatorHandle& op) {
@@ -121,29 +120,40 @@ void registerOp(const OperatorHandle& op) {
   }
 }
 
-void fallBackForLackOfDefinition(const OperatorHandle& op, Stack* stack) {
+/// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
+void runUnregistered(const OperatorHandle& op, Stack* stack) {
+  const ops::OpDefinition* definition = ops::findOp(c10::toString(op.operator_name()));
+  if (definition) return RecordedOp(op, *definition, false)(op, stack);
   fallBack(op, stack, "it has no definition");
 }
 
 }  // namespace
 
-void registerKernels(SourceLine (*findUserLine)()) {
-  userLine = findUserLine;
-  auto& aten =
-      *new torch::Library(torch::Library::IMPL, "aten", DispatchKey::Lazy, __FILE__, __LINE__);
-  registerTensorKernels(aten);
-  registerBatchNorm(aten);
+void registerKernels(Site (*findSite)()) {
+  siteFinder = findSite;
+  registerTensorKernels();
+  registerBatchNorm();
   registerAttention();
+  registerDataDependentOps();
+  registerGenerator();
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
     if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
       registerOp(*op);
-  auto& rest =
-      *new torch::Library(torch::Library::IMPL, "_", DispatchKey::Lazy, __FILE__, __LINE__);
-  rest.fallback(torch::CppFunction::makeFromBoxedFunction<fallBackForLackOfDefinition>());
+  library("_", DispatchKey::Lazy)
+      .fallback(torch::CppFunction::makeFromBoxedFunction<runUnregistered>());
 }
 
+torch::Library& library(const char* space, std::optional<DispatchKey> key) {
+  static auto& libraries =
+      *new std::map<std::pair<std::string, std::optional<DispatchKey>>, torch::Library>;
+  auto kind = key ? torch::Library::IMPL : torch::Library::FRAGMENT;
+  return libraries.try_emplace({space, key}, kind, space, key, __FILE__, __LINE__).first->second;
+}
+
+void noteSite() { currentOrigin().site = siteFinder(); }
+
 void beginOp() {
-  currentOrigin().line = userLine();
+  noteSite();
   auto lock = graphLock();
   cutIfLong();
 }

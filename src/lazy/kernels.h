@@ -12,15 +12,26 @@ namespace lazuli::lazy {
 using c10::OperatorHandle;
 using torch::jit::Stack;
 
-void registerKernels(SourceLine (*findUserLine)());
+void registerKernels(Site (*findSite)());
 
 /// Those that make, resize, fill and copy tensors.
-void registerTensorKernels(torch::Library& library);
+void registerTensorKernels();
 /// Those that put an op of ours in the place of PyTorch's.
 void registerAttention();
-void registerBatchNorm(torch::Library& library);
+void registerBatchNorm();
+/// Those whose result has a size that depends on the data.
+void registerDataDependentOps();
+void registerGenerator();
 
-/// Notes the user's line for what this thread records next, and ends a graph that is too long.
+/// A place for registrations, which last for ever: for new ops, or for kernels at `key`.
+torch::Library& library(const char* space, std::optional<c10::DispatchKey> key = {});
+
+/// Turns the masks among an indexing op's indices into positions, if the op needs those.
+void replaceMasks(const OperatorHandle& op, Stack& stack);
+
+/// Notes the user's line for what this thread does next. The graph must not be locked.
+void noteSite();
+/// Also ends a graph that is too long.
 void beginOp();
 void checkDevice(c10::Device device);
 /// The counter for an op that was compiled, such as `lazy::add` for `aten::add_.Tensor`.
@@ -38,7 +49,7 @@ class RecordedOp {
 
   const ops::OpDefinition& definition_;
   std::vector<size_t> inputs_, destinations_;  // argument numbers
-  bool inPlace_, wouldAutocast_;
+  bool inPlace_, wouldAutocast_, takesMasks_;
   std::string counter_;
 };
 
@@ -50,6 +61,7 @@ ops::Tensor numberOf(const at::Scalar& scalar);
 
 /// A random key, from the default CPU generator if none is given.
 int64_t drawKey(const std::optional<at::Generator>& generator);
+at::Generator onHost(const at::Generator& generator);
 
 /// Calls `visit` on each defined tensor in an argument, and stores what it returns.
 c10::IValue mapTensors(const c10::IValue& value,

@@ -1,6 +1,5 @@
 // The one kernel behind every op that has a definition.
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/MemoryOverlap.h>
 
 #include "backend/counters.h"
@@ -70,19 +69,13 @@ ops::Tensor numberOf(const at::Scalar& scalar) {
   return scalar.isFloatingPoint() ? ops::Tensor(scalar.toDouble()) : ops::Tensor(scalar.toLong());
 }
 
-int64_t drawKey(const std::optional<at::Generator>& generator) {
-  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
-      generator, at::detail::getDefaultCPUGenerator());
-  std::lock_guard lock(source->mutex_);
-  return int64_t(source->random64());
-}
-
 RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace)
     : definition_(definition), inPlace_(inPlace), counter_(compiledCounter(op)) {
   const auto& arguments = op.schema().arguments();
   for (size_t i = 0; i < arguments.size(); ++i)
     (arguments[i].is_out() ? destinations_ : inputs_).push_back(i);
   if (inPlace) destinations_ = {0};
+  takesMasks_ = arguments.size() > 1 && *arguments[1].type() == *c10::ListType::ofOptionalTensors();
   wouldAutocast_ = definition.name.ends_with("mm") || definition.name == "aten::convolution" ||
                    definition.name == "lazuli::attention";
 }
@@ -92,6 +85,7 @@ void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
       !wouldAutocast_ || c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU),
       op.schema().name(),
       ": autocast does not work on the lazy device; convert the model with .to(dtype) instead");
+  if (takesMasks_) replaceMasks(op, *stack);
   beginOp();
   try {
     record(op, stack);
@@ -115,7 +109,10 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (definition_.parameters[i].kind == ops::Parameter::Key && !inputs[i].isInt())
       inputs[i] = drawKey(inputs[i].toOptional<at::Generator>());
-    namesDtype |= definition_.parameters[i].kind == ops::Parameter::DType && !inputs[i].isNone();
+    if (definition_.parameters[i].kind != ops::Parameter::DType) continue;
+    if (inputs[i].isNone() && !destinations_.empty())
+      inputs[i] = given[destinations_[0]].toTensor().scalar_type();
+    namesDtype |= !inputs[i].isNone();
   }
 
   auto lock = graphLock();
@@ -139,7 +136,9 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     const at::Tensor& destination = outputs.emplace_back(given[destinations_[i]].toTensor());
     require(destination.is_lazy() && results[i].value, "its destination is not on the lazy device");
     const ltc::Shape& shape = results[i].value.shape();
-    bool casts = definition_.style >= ops::Style::Pointwise || shape.scalar_type() == at::kBool;
+    bool casts = shape.scalar_type() == at::kBool || op.hasTag(at::Tag::pointwise) ||
+                 definition_.style >= ops::Style::Pointwise || definition_.name == "aten::cat" ||
+                 definition_.name == "aten::stack";
     require(casts ? c10::canCast(shape.scalar_type(), destination.scalar_type())
                   : shape.scalar_type() == destination.scalar_type(),
             "its result does not have the dtype of its destination");

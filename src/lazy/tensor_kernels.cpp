@@ -138,6 +138,7 @@ void copy(const OperatorHandle& op, Stack* stack) {
   Tensor self = torch::jit::peek(*stack, 0, 3).toTensor(),
          source = torch::jit::peek(*stack, 1, 3).toTensor();
   if (!self.is_lazy()) {
+    noteSite();
     self.copy_(download(source));
   } else if (!source.is_lazy() && fillsStorage(self)) {
     uploadInto(self, source);
@@ -153,7 +154,18 @@ void copy(const OperatorHandle& op, Stack* stack) {
   torch::jit::drop(*stack, 2);
 }
 
+Tensor copyFrom(const Tensor& self, const Tensor& destination, bool /*nonBlocking*/) {
+  count("lazy::_copy_from");
+  return destination.copy_(self);
+}
+
+Tensor copyFromAndResize(const Tensor& self, const Tensor& destination) {
+  count("lazy::_copy_from_and_resize");
+  return destination.resize_(self.sizes()).copy_(self);
+}
+
 at::Scalar item(const Tensor& self) {
+  noteSite();
   count("lazy::_local_scalar_dense");
   return download(self).item();
 }
@@ -188,25 +200,24 @@ bool isLost(const Tensor& tensor) {
 
 }  // namespace
 
-void registerTensorKernels(torch::Library& library) {
-  library.impl("empty.memory_format", empty)
+void registerTensorKernels() {
+  torch::Library& aten = library("aten", c10::DispatchKey::Lazy);
+  aten.impl("empty.memory_format", empty)
       .impl("empty_strided", emptyStrided)
       .impl("resize_", resize);
-  library.impl("set_.source_Storage_storage_offset", setWindow)
+  aten.impl("set_.source_Storage_storage_offset", setWindow)
       .impl("set_.source_Storage", setStorage);
-  library.impl("set_.source_Tensor", setTensor).impl("set_", setEmpty);
+  aten.impl("set_.source_Tensor", setTensor).impl("set_", setEmpty);
   for (const char* name : {"fill_.Scalar", "fill_.Tensor", "zero_"})
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<fill>());
-  library.impl("copy_", torch::CppFunction::makeFromBoxedFunction<copy>());
-  library.impl("_local_scalar_dense", item)
+    aten.impl(name, torch::CppFunction::makeFromBoxedFunction<fill>());
+  aten.impl("copy_", torch::CppFunction::makeFromBoxedFunction<copy>());
+  aten.impl("_copy_from", copyFrom).impl("_copy_from_and_resize", copyFromAndResize);
+  aten.impl("_local_scalar_dense", item)
       .impl("equal", equal)
       .impl("_has_compatible_shallow_copy_type", canTakeData);
-  auto& autograd = *new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradLazy,
-                                       __FILE__, __LINE__);
-  autograd.impl("_has_compatible_shallow_copy_type", canTakeData);
-  auto& own =
-      *new torch::Library(torch::Library::FRAGMENT, "lazuli", std::nullopt, __FILE__, __LINE__);
-  own.def("_ltc_tensor", ltcTensor).def("_is_lost", isLost);
+  library("aten", c10::DispatchKey::AutogradLazy)
+      .impl("_has_compatible_shallow_copy_type", canTakeData);
+  library("lazuli").def("_ltc_tensor", ltcTensor).def("_is_lost", isLost);
 }
 
 }  // namespace lazuli::lazy

@@ -55,10 +55,10 @@ at::Tensor hostView(const c10::Storage& storage, const at::Tensor& model, int64_
   return view;
 }
 
-at::Tensor download(const at::Tensor& tensor) {
+at::Tensor download(const at::Tensor& tensor, Cut cause) {
   int64_t length = Window{shapeOf(tensor.sizes()), shapeOf(tensor.strides())}.end().example();
   return hostView(downloadBytes(tensor, tensor.storage_offset() * tensor.itemsize(),
-                                length * tensor.itemsize(), Cut::HostRead),
+                                length * tensor.itemsize(), cause),
                   tensor, 0);
 }
 

@@ -9,7 +9,7 @@
 namespace lazuli::lazy {
 
 /// A CPU tensor with the same values, which holds just the stretch of storage that `tensor` sees.
-at::Tensor download(const at::Tensor& tensor);
+at::Tensor download(const at::Tensor& tensor, Cut cause = Cut::HostRead);
 /// A CPU copy of the tensor's whole storage.
 c10::Storage downloadStorage(const at::Tensor& tensor, Cut cause);
 /// A CPU tensor that sees `storage` as `model` sees its own, but from `offset`.

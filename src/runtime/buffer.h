@@ -1,6 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <memory>
+#include <utility>
 
 #include "runtime/memory.h"
 #include "support/hash.h"
@@ -16,9 +19,31 @@ class Buffer {
     std::shared_ptr<std::byte> data;
   };
 
-  explicit Buffer(size_t bytes) : block_(bytes) {}
+  explicit Buffer(size_t bytes) : bytes_(bytes), block_(std::make_shared<Block>(bytes)) {}
 
-  std::byte* data() const { return block_.data(); }
+  /// Valid until `shed` is called. Brings the bytes back if they have been shed.
+  std::byte* data() {
+    if (!block_) {
+      auto block = std::make_shared<Block>(bytes_);
+      restore_(block->data());
+      block_ = block;
+    }
+    return block_->data();
+  }
+  /// Valid for as long as it is held.
+  std::shared_ptr<std::byte> share() {
+    std::byte* address = data();
+    return {block_, address};
+  }
+
+  /// Frees the bytes, which `restore` can write again from a packed copy. A weight then takes its
+  /// memory once, not twice. Bytes that have had to be restored stay.
+  void shed(std::function<void(std::byte*)> restore) {
+    if (restore_) return;
+    restore_ = std::move(restore);
+    block_ = nullptr;
+  }
+
   /// Unique to these contents of this buffer.
   uint64_t version() const { return version_; }
   /// By recipe.
@@ -27,6 +52,7 @@ class Buffer {
   void markOverwritten() {
     version_ = nextVersion();
     derived_.clear();
+    restore_ = nullptr;
   }
 
  private:
@@ -37,7 +63,9 @@ class Buffer {
     return ++last;
   }
 
-  Block block_;
+  size_t bytes_;
+  std::shared_ptr<Block> block_;
+  std::function<void(std::byte*)> restore_;
   uint64_t version_ = nextVersion();
   LruCache<Hash, Derived> derived_{kDerivedKept};
 };

@@ -60,10 +60,13 @@ Packing packing(const Layout& from, const Layout& to) {
     for (const Ints& part : {layout.get_dims(), layout.get_strides(), layout.get_inner_blks(),
                              layout.get_inner_idxs()})
       for (int64_t number : part) identity.add(part.size()).add(number);
-  return {identity, to.get_size(), [from, to](std::byte* plain, std::byte* packed) {
-            Invocation copy = reorder(from, to);
-            copy({plain, packed, Block(copy.scratchBytes()).data()});
-          }};
+  auto converter = [](const Layout& source, const Layout& target) {
+    return [=](std::byte* input, std::byte* output) {
+      Invocation copy = reorder(source, target);
+      copy({input, output, Block(copy.scratchBytes()).data()});
+    };
+  };
+  return {identity, to.get_size(), converter(from, to), converter(to, from)};
 }
 
 }  // namespace onednn

@@ -14,7 +14,7 @@ std::shared_ptr<std::byte> prepare(const Preparation& preparation,
                                    const std::optional<Packing>& packing,
                                    std::span<const Input> inputs, Program::Statistics& statistics) {
   std::shared_ptr<Buffer> owner = inputs[preparation.inputs[0]].buffer;
-  if (!preparation.program && !packing) return {owner, owner->data()};
+  if (!preparation.program && !packing) return owner->share();
   Hash recipe = preparation.recipe, versions;
   if (packing) recipe.add(packing->layout);
   for (int input : preparation.inputs) versions.add(inputs[input].buffer->version());
@@ -31,8 +31,12 @@ std::shared_ptr<std::byte> prepare(const Preparation& preparation,
   if (packing) {
     auto plain = std::exchange(result, std::make_shared<Buffer>(packing->bytes));
     packing->pack(plain->data(), result->data());
+    if (plain == owner)
+      owner->shed([unpack = packing->unpack, packed = result->share()](std::byte* bytes) {
+        unpack(packed.get(), bytes);
+      });
   }
-  return owner->derived().insert(recipe, {versions, {result, result->data()}}).data;
+  return owner->derived().insert(recipe, {versions, result->share()}).data;
 }
 
 }  // namespace
@@ -79,7 +83,10 @@ std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
   std::vector<std::shared_ptr<Buffer>> outputs(outputCount);
   for (size_t i = 0; i < slots.size(); ++i) {
     const Slot& slot = slots[i];
-    if (slot.kind == Slot::Input) addresses[i] = inputs[slot.index].data;
+    if (slot.kind == Slot::Input && slot.first >= 0) {
+      const Input& input = inputs[slot.index];
+      addresses[i] = input.buffer ? input.buffer->data() : input.scalar;
+    }
     if (slot.kind == Slot::Temporary)
       addresses[i] = arena.data() + instance.offsets[slot.reuses < 0 ? i : slot.reuses];
     if (slot.kind == Slot::Output) {

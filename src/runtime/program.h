@@ -18,7 +18,7 @@ struct Slot {
   } kind;
   Size bytes;
   int index = -1;
-  int first = 0, last = 0;
+  int first = 0, last = 0;  ///< The steps that use it. `first` is -1 if none does.
   /// The slot whose memory this one takes over, or -1.
   int reuses = -1;
 };
@@ -32,7 +32,7 @@ struct Preparation {
 
 struct Input {
   std::shared_ptr<Buffer> buffer;  ///< Null for a scalar.
-  std::byte* data;
+  std::byte* scalar = nullptr;
 };
 
 /// A flat list of steps over numbered slots. It runs on one thread at a time.

@@ -29,7 +29,7 @@ using Task = std::function<void(const Frame&)>;
 struct Packing {
   Hash layout;
   size_t bytes;
-  std::function<void(std::byte* plain, std::byte* packed)> pack;
+  std::function<void(std::byte* from, std::byte* to)> pack, unpack;
 };
 
 /// The sizes for which a step is bound, and what it asks of each run.

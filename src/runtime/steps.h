@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runtime/step.h"
+#include "support/function.h"
 
 namespace lazuli::runtime {
 
@@ -40,6 +41,14 @@ struct Convolution {
   int64_t groups;
 };
 Step convolutionStep(Convolution convolution);
+
+// These take the operands and the result of the primitive of their name. Images and bins must be
+// channels-last, and the rest contiguous.
+Step scanStep(View input, Fn fn, View result);
+Step argsortStep(View input, bool descending, View result);
+Step nmsStep(View boxes, double threshold, View result);
+Step roiAlignStep(View images, View regions, int64_t samples, View bins);
+Step roiAlignGradStep(View bins, View regions, int64_t samples, View images);
 
 /// 16 with AVX-512 and otherwise 8. oneDNN decides, so `ONEDNN_MAX_CPU_ISA` limits all code alike.
 int floatLanes();

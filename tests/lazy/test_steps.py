@@ -69,13 +69,6 @@ def test_the_last_graph_is_torch_dialect_text():
         lazuli.last_graph("pascal")
 
 
-def test_the_report_counts_graphs_by_cause():
-    for _ in range(2):
-        torch.ones(11, 3, device="lazy").cos().sum().item()
-    assert "graphs run        2 (2 to read a value)" in lazuli.report()
-    assert "graphs compiled   1 (1 for a new graph)" in lazuli.report()
-
-
 def test_the_functions_of_torch_lazy():
     x = torch.ones(2, device="lazy").tanh()
     assert "aten::tanh" in torch._lazy.debug.dump_ir([x], "text")

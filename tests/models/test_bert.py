@@ -1,7 +1,9 @@
 import copy
 
+import pytest
 import torch
 import transformers
+from counters import count
 from training import assert_as_good_as_eager, train
 
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
@@ -77,3 +79,21 @@ def test_with_dropout_the_loss_falls_as_in_eager():
         curves[device] = train(step, 80).view(4, 20).mean(1)
     assert curves["lazy"][-1] < 0.2 * curves["lazy"][0]
     torch.testing.assert_close(curves["lazy"], curves["cpu"], rtol=0, atol=0.1)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_random_lengths_stop_compiling(trains):
+    reference = bert(**SMALL, **NO_DROPOUT).train(trains)
+    model, kernels = copy.deepcopy(reference).to("lazy"), []
+    for seed, length in enumerate(torch.randint(5, 200, (100,)).tolist()):
+        results = []
+        for net in reference, model:
+            net.zero_grad()
+            with torch.set_grad_enabled(trains):
+                output = net(**{name: x.to(net.device) for name, x in padded_batch(seed, 4, length).items()})
+            if trains:
+                output.loss.backward()
+            results.append([output.logits, *(x.grad for x in net.parameters() if trains)])
+        torch.testing.assert_close(results[1], results[0], check_device=False)
+        kernels.append(count("KernelCompile"))
+    assert kernels[9] == kernels[-1]

@@ -1,8 +1,8 @@
-import huggingface_hub
 import pytest
 import timm
 import torch
 import transformers
+from hub import reachable
 from training import assert_as_good_as_eager, train
 
 pytestmark = pytest.mark.hub
@@ -15,14 +15,6 @@ REVIEWS = {
     "Beautifully shot, and moving from start to finish.": 1,
     "Dull, loud and far too long.": 0,
 }
-
-
-def reachable(name):
-    try:
-        huggingface_hub.hf_hub_download(name, "model.safetensors")
-    except (OSError, huggingface_hub.errors.HfHubHTTPError) as error:
-        pytest.skip(f"the Hugging Face hub is out of reach for {name}: {error}")
-    return name
 
 
 def text_classifier(name):

@@ -99,6 +99,11 @@ def test_convolution_in_other_ranks_and_layouts(check):
         lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
         lambda x: F.adaptive_avg_pool2d(x, 1),
         lambda x: F.adaptive_avg_pool2d(x, (3, 4)),
+        lambda x: F.adaptive_avg_pool2d(x, (5, 17)),
+        lambda x: F.adaptive_avg_pool3d(x, (4, 2, 5)),
+        lambda x: F.avg_pool3d(x, 2, padding=1),
+        lambda x: F.max_pool3d(x, 3, 2),
+        lambda x: F.avg_pool1d(x[0], 3, 2),
     ],
 )
 def test_pooling(check, pool, layout):

@@ -10,6 +10,10 @@ def empty(dtype=torch.float32):
     return torch.empty(COUNT, dtype=dtype, device="lazy")
 
 
+def weights():
+    return torch.tensor([1.0, 0, 0, 3], device="lazy")
+
+
 # How to draw, the mean, and the standard deviation.
 DISTRIBUTIONS = {
     "uniform": (lambda: empty().uniform_(2, 5), 3.5, 0.75**0.5),
@@ -21,6 +25,9 @@ DISTRIBUTIONS = {
     "bernoulli_tensor": (lambda: empty().fill_(0.9).bernoulli(), 0.9, 0.3),
     "randint": (lambda: torch.randint(-3, 4, (COUNT,), device="lazy"), 0, 2),
     "random_bytes": (lambda: empty(torch.uint8).random_(), 127.5, 73.9),
+    "multinomial": (lambda: weights().multinomial(COUNT, replacement=True), 2.25, 1.299),
+    "multinomial_once": (lambda: weights().expand(COUNT, 4).multinomial(1)[:, 0], 2.25, 1.299),
+    "randperm": (lambda: torch.randperm(COUNT, device="lazy") / COUNT, 0.5, 12**-0.5),
     "dropout": (lambda: F.dropout(empty().fill_(1), 0.2), 1, 0.5),
 }
 

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torchvision  # noqa: F401 (has schemas)
 from lazuli import _C
 
 # The kinds of parameter that can receive each type in a schema.

@@ -135,11 +135,12 @@ LAZULI_POINTWISE("aten::addcmul", (Tensor self, Tensor a, Tensor b, Scalar value
   return self + scaled(a, value) * b;
 }
 
-LAZULI_FLOAT_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
+LAZULI_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
   require(isFloat(a.dtype) || isFloat(b.dtype), "does not divide integers");
-  return likeOperands(self + scaled(a.to(self.dtype), value) / b, {self, a, b});
+  DType dtype = resultType({self, a, b}), wide = widened(dtype);
+  return likeOperands((self.to(wide) + scaled(a.to(wide), value) / b.to(wide)).to(dtype),
+                      {self, a, b});
 }
-
 LAZULI_POINTWISE("aten::lerp.Scalar aten::lerp.Tensor", (Tensor from, Tensor to, Tensor weight)) {
   return lerp(from, to, weight);
 }

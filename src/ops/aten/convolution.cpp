@@ -26,12 +26,8 @@ Shape transposedShape(const Tensor& x, const Tensor& weight, const ConvGeometry&
   return shape;
 }
 
-}  // namespace
-
-LAZULI_FLOAT_OP("aten::convolution",
-                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
-                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
-  ConvGeometry geometry = geometryOf(weight, strides, padding, dilations, groups);
+Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& bias,
+                const ConvGeometry& geometry, bool isTransposed, const Ints& outputPadding) {
   Tensor y =
       isTransposed
           ? convGradInput(x, weight, transposedShape(x, weight, geometry, outputPadding), geometry)
@@ -44,20 +40,50 @@ LAZULI_FLOAT_OP("aten::convolution",
   return channelsLastIf(looksChannelsLast(x) || looksChannelsLast(weight), y);
 }
 
-LAZULI_FLOAT_OP("aten::convolution_backward",
-                (Tensor grad, Tensor x, Tensor weight, Ignored /*biasShape*/, Ints strides,
-                 Ints padding, Ints dilations, bool isTransposed, Ignored /*outputPadding*/,
-                 int64_t groups, std::vector<bool> wanted)) {
-  ConvGeometry geometry = geometryOf(weight, strides, padding, dilations, groups);
+Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
+                  const ConvGeometry& geometry, bool isTransposed) {
   bool channelsLast = looksChannelsLast(x) || looksChannelsLast(weight);
   Tensor forInput =
       isTransposed ? conv(grad, weight, geometry) : convGradInput(grad, weight, x.shape, geometry);
   Tensor forWeight = isTransposed ? convGradFilter(x, grad, weight.shape, geometry)
                                   : convGradFilter(grad, x, weight.shape, geometry);
   Ints others = besideChannels(grad.rank());
+  return {channelsLastIf(channelsLast, forInput), channelsLastIf(channelsLast, forWeight),
+          squeeze(sum(grad, others), others)};
+}
+
+}  // namespace
+
+LAZULI_FLOAT_OP("aten::convolution aten::convolution_overrideable",
+                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
+  return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
+                  isTransposed, outputPadding);
+}
+LAZULI_FLOAT_OP("aten::_convolution",
+                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
+                 Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,
+                 Ignored /*tf32*/)) {
+  return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
+                  isTransposed, outputPadding);
+}
+
+LAZULI_FLOAT_OP("aten::convolution_backward",
+                (Tensor grad, Tensor x, Tensor weight, Ignored /*biasShape*/, Ints strides,
+                 Ints padding, Ints dilations, bool isTransposed, Ignored /*outputPadding*/,
+                 int64_t groups, std::vector<bool> wanted)) {
   return masked(wanted,
-                {channelsLastIf(channelsLast, forInput), channelsLastIf(channelsLast, forWeight),
-                 squeeze(sum(grad, others), others)});
+                gradients(grad, x, weight, geometryOf(weight, strides, padding, dilations, groups),
+                          isTransposed));
+}
+LAZULI_FLOAT_OP("aten::convolution_backward_overrideable",
+                (Tensor grad, Tensor x, Tensor weight, Ints strides, Ints padding, Ints dilations,
+                 bool isTransposed, Ignored /*outputPadding*/, int64_t groups,
+                 std::vector<bool> wanted)) {
+  return masked(wanted,
+                gradients(grad, x, weight, geometryOf(weight, strides, padding, dilations, groups),
+                          isTransposed));
 }
 
 }  // namespace lazuli::ops

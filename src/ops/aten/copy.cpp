@@ -50,6 +50,18 @@ LAZULI_OP("aten::flip", (Tensor x, Ints dims)) {
   return likeOperands(flip(x, wrapDims(dims, x.rank())), {x});
 }
 
+LAZULI_OP("aten::roll", (Tensor x, Shape shifts, Ints dims)) {
+  Tensor y = dims.empty() ? flat(x) : x;
+  if (dims.empty()) dims = {0};
+  require(shifts.size() == dims.size(), "needs a shift for each dimension");
+  for (size_t i = 0; i < dims.size() && x.numel() != 0; ++i) {
+    Size extent = y.size(dims[i]), split = extent - shifts[i] % extent;
+    int64_t dim = wrapDim(dims[i], y.rank());
+    y = concat({narrow(y, dim, split, extent - split), narrow(y, dim, 0, split)}, dim);
+  }
+  return channelsLastIf(looksChannelsLast(x), reshape(y, x.shape));
+}
+
 LAZULI_OP("aten::repeat", (Tensor x, Shape repeats)) {
   require(std::ssize(repeats) >= x.rank(), "needs a count for each dimension of {}", x.shape);
   requireValid(repeats);

@@ -19,9 +19,6 @@ Tensor checkedIndex(const Tensor& index, Size extent, Negative negative) {
   return place;
 }
 
-/// A tensor of rank 0 is indexed as a vector of one element.
-Tensor atLeastVector(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
-
 /// `x[indices]`, where a missing index stands for `:`.
 Indexing advanced(const Tensor& x, std::vector<optional<Tensor>> indices, Negative negative) {
   require(std::ssize(indices) <= x.rank(), "too many indices for the shape {}", x.shape);
@@ -71,9 +68,7 @@ Indexing elements(const Tensor& x, int64_t dim, const Tensor& index) {
   require(table.rank() == places.rank(), "the index {} and the tensor {} differ in rank",
           index.shape, x.shape);
   dim = wrapDim(dim, x.rank());
-  Ints follows = range(0, table.rank());
-  follows[dim] = -1;
-  return {places.shape, follows, {checkedIndex(places, table.shape[dim], Negative::Fails)}};
+  return elementsAt(checkedIndex(places, table.shape[dim], Negative::Fails), dim);
 }
 
 Tensor put(const Tensor& x, const Indexing& indexing, const Tensor& source, optional<Fn> combine) {
@@ -100,8 +95,26 @@ Tensor putSlices(const Tensor& x, int64_t dim, const Tensor& index, const Tensor
   return inOrder(put(x, indexing, source, combine), range(0, x.rank()));
 }
 
+/// `x[mask] = value` for one value, which needs no count of the mask's elements.
+optional<Tensor> putUnderMask(const Tensor& x, const std::vector<optional<Tensor>>& indices,
+                              const Tensor& values, bool accumulate) {
+  auto given = [](const optional<Tensor>& index) { return index.has_value(); };
+  auto mask = std::ranges::find_if(indices, given);
+  if (std::ranges::count_if(indices, given) != 1 || (*mask)->dtype != DType::Bool) return {};
+  int64_t first = mask - indices.begin();
+  Shape shape = (*mask)->shape;
+  require(first + std::ssize(shape) <= x.rank() &&
+              std::equal(shape.begin(), shape.end(), x.shape.begin() + first) &&
+              values.numel() == 1 && values.dtype == x.dtype,
+          "a mask of shape {} needs one value and must fit the shape {}", shape, x.shape);
+  shape.resize(x.rank() - first, 1);
+  Tensor value = reshape(values, {});
+  return likeOperands(where(reshape(**mask, shape), accumulate ? x + value : value, x), {x});
+}
+
 Tensor indexPut(const Tensor& x, const std::vector<optional<Tensor>>& indices, Tensor values,
                 bool accumulate) {
+  if (optional<Tensor> result = putUnderMask(x, indices, values, accumulate)) return *result;
   Indexing indexing = advanced(x, indices, Negative::Wraps);
   while (values.rank() > std::ssize(indexing.shape)) values = squeeze(values, {0});
   return put(x, indexing, values, accumulate ? optional(Fn::Add) : std::nullopt);
@@ -158,7 +171,13 @@ LAZULI_OP("aten::scatter_add", (Tensor x, int64_t dim, Tensor index, Tensor sour
 }
 
 LAZULI_OP("aten::index.Tensor", (Tensor x, std::vector<optional<Tensor>> indices)) {
-  return gather(x, advanced(x, indices, Negative::Wraps));
+  Indexing indexing = advanced(x, indices, Negative::Wraps);
+  // Eager lays the result out as if the dimensions that `x` keeps were an element-wise operand.
+  Tensor kept(indexing.shape, x.dtype);
+  kept.layout.strides.resize(kept.rank());
+  for (int64_t dim = 0; dim < x.rank(); ++dim)
+    if (indexing.follows[dim] >= 0) kept.layout.strides[indexing.follows[dim]] = x.strides()[dim];
+  return likeOperands(gather(x, indexing), {kept});
 }
 
 LAZULI_OP("aten::index_put",

@@ -39,8 +39,6 @@ Tensor perChannel(const optional<Tensor>& vector, const Tensor& x) {
   return along(*vector, 1, x.rank());
 }
 
-Tensor flat(const Tensor& x) { return reshape(x, {x.numel()}); }
-
 struct BatchNorm {
   Tensor output, savedMean, savedInverseDeviation;
   optional<Tensor> runningMean, runningVariance;

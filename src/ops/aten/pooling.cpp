@@ -1,66 +1,102 @@
-// Two-dimensional pooling and its gradients.
+// Max and average pooling in two and three dimensions, and their gradients.
 
 #include "ops/define.h"
 
 namespace lazuli::ops {
 namespace {
 
-/// Windows over the last two dimensions of an image.
+/// Windows over the last `count` dimensions of an image.
 class Pool {
  public:
-  Pool(const Tensor& image, const Ints& kernel, const Ints& strides, const Ints& padding,
-       const Ints& dilations, bool ceilMode)
-      : image_(image),
-        taps_(toShape(perDim(kernel, 2))),
-        strides_(perDim(strides.empty() ? kernel : strides, 2)),
-        dilations_(perDim(dilations, 2)),
-        low_(toShape(perDim(padding, 2))) {
-    require((image.rank() == 3 || image.rank() == 4) &&
-                image.size(-3) * image.size(-2) * image.size(-1) != 0,
+  Pool(int64_t count, const Tensor& image, const Ints& kernel, const Ints& strides,
+       const Ints& padding, const Ints& dilations, bool ceilMode)
+      : count_(count),
+        image_(image),
+        taps_(toShape(perDim(kernel, count))),
+        strides_(perDim(strides.empty() ? kernel : strides, count)),
+        dilations_(perDim(dilations, count)),
+        low_(toShape(perDim(padding, count))) {
+    require((image.rank() == count + 1 || image.rank() == count + 2) &&
+                image.size(-count - 1) * numel(extents()) != 0,
             "an image cannot have the shape {}", image.shape);
-    for (int i = 0; i < 2; ++i) {
+    pooled_ = image.shape;
+    for (int64_t i = 0; i < count; ++i) {
       require(taps_[i] > 0 && strides_[i] > 0 && dilations_[i] > 0 && low_[i] >= 0 &&
                   low_[i] <= taps_[i] / 2,
               "the kernel, stride and dilation must be positive, and the padding at most half the "
               "kernel");
-      Size extent = image.size(i - 2), span = (taps_[i] - 1) * dilations_[i] + 1;
+      Size extent = extents()[i], span = (taps_[i] - 1) * dilations_[i] + 1;
       Size last = (extent + 2 * low_[i] - span + (ceilMode ? strides_[i] - 1 : 0)) / strides_[i];
       // A window may not start in the padding at the far end.
       if (ceilMode && last * strides_[i] >= extent + low_[i]) last = last - 1;
       require(last >= 0, "the kernel {} is larger than the image {}", taps_, image.shape);
       high_.push_back(last * strides_[i] + span - extent - low_[i]);
+      pooled_.end()[i - count] = last + 1;
     }
   }
 
-  /// `[..., rows, columns, taps down, taps across]`, with `fill` outside the image.
+  Results maxima() const {
+    DType dtype = widened(image_.dtype);
+    require(area() < highestInteger(DType::Int32) && dtype != DType::Bool,
+            "cannot pool {} of shape {}", dtype, image_.shape);
+    Tensor taps =
+        windowsOf(image_.to(dtype), isFloat(dtype) ? Tensor(-kInfinity) : lowestInteger(dtype));
+    Tensor peak = reduce(Fn::Max, taps, tapDims()), at = places(DType::Int32);
+    // Eager takes the last NaN, or else the first maximum. Negated places make both a minimum.
+    Tensor best =
+        reduce(Fn::Min, where(isNan(taps), ~at, where(taps == peak, at, area())), tapDims());
+    return {finish(reshape(peak, pooled_).to(image_.dtype)),
+            finish(reshape(where(best < 0, ~best, best), pooled_).to(DType::Int64))};
+  }
+
+  Tensor maximaBackward(const Tensor& grad, const Tensor& places) const {
+    require(grad.shape == pooled_ && places.shape == pooled_, "the gradient needs the shape {}",
+            pooled_);
+    return spread(grad, places);
+  }
+
+  Tensor averages(bool countPadding, optional<int64_t> given) const {
+    DType dtype = image_.dtype;
+    require(isFloat(dtype) || dtype == DType::Int64, "is not defined for {}", dtype);
+    Tensor sums = reshape(sum(windowsOf(image_.to(widened(dtype)), 0), tapDims()), pooled_);
+    return finish((sums / divisor(countPadding, given)).to(dtype));
+  }
+
+  Tensor averagesBackward(const Tensor& grad, bool countPadding, optional<int64_t> given) const {
+    require(grad.shape == pooled_, "the gradient needs the shape {}", pooled_);
+    Shape shape = pooled_;
+    shape.resize(shape.size() + count_, 1);
+    Tensor share = reshape(grad / divisor(countPadding, given), shape), at = places(DType::Int64);
+    return spread(where(at < area(), share, 0), at);
+  }
+
+ private:
+  Shape extents() const { return {image_.shape.end() - count_, image_.shape.end()}; }
+  Size area() const { return numel(extents()); }
+  Ints tapDims() const { return range(image_.rank(), image_.rank() + count_); }
+
+  /// `[..., positions..., taps...]`, with `fill` outside the image.
   Tensor windowsOf(const Tensor& x, const Tensor& fill) const {
-    Shape low(x.rank() - 2), high = low;
+    Shape low(x.rank() - count_), high = low;
     low.insert(low.end(), low_.begin(), low_.end());
     high.insert(high.end(), high_.begin(), high_.end());
     return windows(pad(x, fill, low, high), taps_, strides_, dilations_);
   }
 
-  static Tensor overTaps(Fn fn, const Tensor& x) {
-    Ints taps{x.rank() - 2, x.rank() - 1};
-    return squeeze(reduce(fn, x, taps), taps);
-  }
-
-  Size area() const { return image_.size(-2) * image_.size(-1); }
-
   /// For each tap its place in the flattened image, or `area()` outside.
   Tensor places(DType dtype) const {
-    return windowsOf(reshape(iota(area(), dtype), {image_.size(-2), image_.size(-1)}), area());
+    return windowsOf(reshape(iota(area(), dtype), extents()), area());
   }
 
   /// The image in which each of `values` is added at its place.
   Tensor spread(const Tensor& values, const Tensor& places) const {
-    Shape flat(image_.shape.begin(), image_.shape.end() - 1);
-    flat.back() = area();
-    Ints follows = range(0, std::ssize(flat));
+    Shape flattened(image_.shape.begin(), image_.shape.end() - count_);
+    flattened.push_back(area());
+    Ints follows = range(0, std::ssize(flattened));
     follows.back() = -1;
-    Indexing indexing{values.shape, follows, {places}};
+    Tensor zeros = full(flattened, 0, values.dtype);
     return finish(
-        reshape(scatter(full(flat, 0, values.dtype), indexing, values, Fn::Add), image_.shape));
+        reshape(scatter(zeros, {values.shape, follows, {places}}, values, Fn::Add), image_.shape));
   }
 
   /// What each window's sum is divided by.
@@ -68,87 +104,58 @@ class Pool {
     require(given != 0, "the divisor must not be zero");
     if (given) return *given;
     Tensor result = 1;
-    Shape counts = places(DType::Int64).shape;
-    for (int i = 0; i < 2; ++i) {
+    for (int64_t i = 0; i < count_; ++i) {
       Size margin = countPadding ? low_[i] : 0;
-      Tensor start = along(iota(counts[i]), i, 2) * strides_[i] - low_[i];
-      result = result *
-               (minimum(start + taps_[i], image_.size(i - 2) + margin) - maximum(start, -margin));
+      Tensor start = along(iota(pooled_.end()[i - count_]), i, count_) * strides_[i] - low_[i];
+      result =
+          result * (minimum(start + taps_[i], extents()[i] + margin) - maximum(start, -margin));
     }
     return result;
   }
 
-  Tensor finish(const Tensor& x) const { return channelsLastIf(looksChannelsLast(image_), x); }
+  Tensor finish(const Tensor& x) const {
+    return channelsLastIf(looksChannelsLast(image_) && x.rank() == count_ + 2, x);
+  }
 
- private:
+  int64_t count_;
   Tensor image_;
   Shape taps_;
   Ints strides_, dilations_;
-  Shape low_, high_;
+  Shape low_, high_, pooled_;
 };
 
-Tensor average(const Pool& pool, const Tensor& x, const Tensor& divisor) {
-  return pool.finish(Pool::overTaps(Fn::Add, pool.windowsOf(x, 0)) / divisor);
+template <int kCount>
+bool definePooling(const std::string& max, const std::string& average) {
+  define(
+      max, Style::Plain,
+      +[](Tensor x, Ints kernel, Ints strides, Ints padding, Ints dilations, bool ceilMode) {
+        return Pool(kCount, x, kernel, strides, padding, dilations, ceilMode).maxima();
+      });
+  define(
+      max + "_backward", Style::Floating,
+      +[](Tensor grad, Tensor x, Ints kernel, Ints strides, Ints padding, Ints dilations,
+          bool ceilMode, Tensor places) -> Results {
+        return Pool(kCount, x, kernel, strides, padding, dilations, ceilMode)
+            .maximaBackward(grad, places);
+      });
+  define(
+      average, Style::Plain,
+      +[](Tensor x, Ints kernel, Ints strides, Ints padding, bool ceilMode, bool countPadding,
+          optional<int64_t> divisor) -> Results {
+        return Pool(kCount, x, kernel, strides, padding, {1}, ceilMode)
+            .averages(countPadding, divisor);
+      });
+  return define(
+      average + "_backward", Style::Floating,
+      +[](Tensor grad, Tensor x, Ints kernel, Ints strides, Ints padding, bool ceilMode,
+          bool countPadding, optional<int64_t> divisor) -> Results {
+        return Pool(kCount, x, kernel, strides, padding, {1}, ceilMode)
+            .averagesBackward(grad, countPadding, divisor);
+      });
 }
 
-Tensor averageBackward(const Pool& pool, const Tensor& grad, const Tensor& divisor) {
-  Tensor share = unsqueeze(unsqueeze(grad / divisor, grad.rank()), grad.rank() + 1);
-  Tensor places = pool.places(DType::Int64);
-  return pool.spread(where(places < pool.area(), share, 0), places);
-}
-
-Ints evenKernel(const Tensor& x, const Shape& output) {
-  require(output.size() == 2 && numel(output) > 0 && x.size(-2) % output[0] == 0 &&
-              x.size(-1) % output[1] == 0,
-          "supports only output sizes that divide the image, not {} for {}", output, x.shape);
-  return {(x.size(-2) / output[0]).pinned(), (x.size(-1) / output[1]).pinned()};
-}
+const bool defined = definePooling<2>("aten::max_pool2d_with_indices", "aten::avg_pool2d") &&
+                     definePooling<3>("aten::max_pool3d_with_indices", "aten::avg_pool3d");
 
 }  // namespace
-
-LAZULI_FLOAT_OP("aten::max_pool2d_with_indices", (Tensor x, Ints kernel, Ints strides, Ints padding,
-                                                  Ints dilations, bool ceilMode)) {
-  Pool pool(x, kernel, strides, padding, dilations, ceilMode);
-  require(pool.area() < highestInteger(DType::Int32), "the image {} is too large", x.shape);
-  Tensor taps = pool.windowsOf(x, -kInfinity), places = pool.places(DType::Int32);
-  Ints over{x.rank(), x.rank() + 1};
-  Tensor peak = reduce(Fn::Max, taps, over);
-  // Eager takes the last NaN, or else the first maximum. Negated places make both a minimum.
-  Tensor best = Pool::overTaps(
-      Fn::Min, where(isNan(taps), ~places, where(taps == peak, places, pool.area())));
-  return {pool.finish(squeeze(peak, over)),
-          pool.finish(where(best < 0, ~best, best).to(DType::Int64))};
-}
-
-LAZULI_FLOAT_OP("aten::max_pool2d_with_indices_backward",
-                (Tensor grad, Tensor x, Ints kernel, Ints strides, Ints padding, Ints dilations,
-                 bool ceilMode, Tensor places)) {
-  require(grad.rank() == x.rank(), "the gradient {} does not fit the image {}", grad.shape,
-          x.shape);
-  return Pool(x, kernel, strides, padding, dilations, ceilMode).spread(grad, places);
-}
-
-LAZULI_FLOAT_OP("aten::avg_pool2d", (Tensor x, Ints kernel, Ints strides, Ints padding,
-                                     bool ceilMode, bool countPadding, optional<int64_t> divisor)) {
-  Pool pool(x, kernel, strides, padding, {1}, ceilMode);
-  return average(pool, x, pool.divisor(countPadding, divisor));
-}
-
-LAZULI_FLOAT_OP("aten::avg_pool2d_backward",
-                (Tensor grad, Tensor x, Ints kernel, Ints strides, Ints padding, bool ceilMode,
-                 bool countPadding, optional<int64_t> divisor)) {
-  Pool pool(x, kernel, strides, padding, {1}, ceilMode);
-  return averageBackward(pool, grad, pool.divisor(countPadding, divisor));
-}
-
-LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d", (Tensor x, Shape output)) {
-  Ints kernel = evenKernel(x, output);
-  return average(Pool(x, kernel, {}, {0}, {1}, false), x, kernel[0] * kernel[1]);
-}
-
-LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d_backward", (Tensor grad, Tensor x)) {
-  Ints kernel = evenKernel(x, {grad.size(-2), grad.size(-1)});
-  return averageBackward(Pool(x, kernel, {}, {0}, {1}, false), grad, kernel[0] * kernel[1]);
-}
-
 }  // namespace lazuli::ops

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/aten/order.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -40,6 +41,19 @@ Tensor unitInterval(const Key& key, const Shape& shape, DType dtype, int stream 
   require(isFloat(dtype), "is not defined for {}", dtype);
   int count = mantissaBits(dtype);
   return bits(key, shape, count, stream).to(widened(dtype)) * std::ldexp(1.0, -count);
+}
+
+/// In float64, with rate 1. Half a step keeps it above zero, since callers divide by it.
+Tensor exponential(const Key& key, const Shape& shape) {
+  return -log((bits(key, shape, 52).to(DType::Float64) + 0.5) * std::ldexp(1.0, -52));
+}
+
+Tensor permutation(Size count, const Key& key, optional<DType> asked) {
+  DType dtype = asked.value_or(DType::Int64);
+  require(count >= 0 && (isFloat(dtype) ? count <= int64_t(1) << mantissaBits(dtype)
+                                        : count - 1 <= highestInteger(dtype)),
+          "cannot count to {} in {}", count, dtype);
+  return argsort(bits(key, {count}, 63), 0, false, count).to(dtype);
 }
 
 Tensor bernoulli(const Tensor& x, const Tensor& p, const Key& key) {
@@ -117,9 +131,33 @@ LAZULI_OP("aten::normal_functional", (Tensor x, Scalar center, double deviation,
 LAZULI_OP("aten::exponential", (Tensor x, double rate, Key key)) {
   require(rate > 0, "a rate cannot be {}", rate);
   require(isFloat(x.dtype), "is not defined for {}", x.dtype);
-  // Half a step keeps the result above zero, since callers divide by it.
-  Tensor drawn = (bits(key, x.shape, 52).to(DType::Float64) + 0.5) * std::ldexp(1.0, -52);
-  return likeOperands((-log(drawn) / rate).to(x.dtype), {x});
+  return likeOperands((exponential(key, x.shape) / rate).to(x.dtype), {x});
+}
+
+LAZULI_OP("aten::randperm", (Size count, optional<DType> dtype, Ignored /*layout*/,
+                             Ignored /*device*/, Ignored /*pinned*/, Key key)) {
+  return permutation(count, key, dtype);
+}
+LAZULI_OP("aten::randperm.generator",
+          (Size count, Key key, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
+           Ignored /*pinned*/)) {
+  return permutation(count, key, dtype);
+}
+
+LAZULI_FLOAT_OP("aten::multinomial", (Tensor weights, Size count, bool replacement, Key key)) {
+  require((weights.rank() == 1 || weights.rank() == 2) && count > 0 && weights.size(-1) > 0,
+          "cannot draw {} from the shape {}", count, weights.shape);
+  int64_t dim = weights.rank() - 1;
+  checkAll((weights >= 0) & (weights < kInfinity) & (sum(weights, {dim}) > 0), 0,
+           "the weights must be finite, not negative and not all zero", false);
+  // Each weight runs a race at its own rate.
+  if (!replacement)
+    return argsort(weights / exponential(key, weights.shape).to(weights.dtype), dim, true, count);
+  Tensor totals = scan(Fn::Add, weights.to(DType::Float64), dim);
+  Shape shape = weights.shape;
+  shape.back() = count;
+  Tensor total = narrow(totals, dim, weights.shape[dim] - 1, 1);
+  return searchSorted(totals, (1 - unitInterval(key, shape, DType::Float64)) * total, false);
 }
 
 LAZULI_OP("aten::random", (Tensor x, Key key)) { return integers(x, 0, {}, key); }

@@ -152,6 +152,11 @@ LAZULI_FLOAT_OP("aten::var_mean.correction",
   return {variance(x, dims, correction, keep), average(x, dims, keep, {})};
 }
 
+LAZULI_FLOAT_OP("aten::std_mean.correction",
+                (Tensor x, optional<Ints> dims, optional<Scalar> correction, bool keep)) {
+  return {sqrt(variance(x, dims, correction, keep)), average(x, dims, keep, {})};
+}
+
 LAZULI_OP("aten::logsumexp", (Tensor self, Ints over, bool keep)) {
   DType dtype = isFloat(self.dtype) ? self.dtype : DType::Float32;
   Ints dims = reducedDims(self, over);

@@ -122,6 +122,19 @@ LAZULI_OP("aten::select_backward", (Tensor grad, Shape shape, int64_t dim, Size 
   return selection(zeros, dim, index).write(zeros, unsqueeze(grad, wrapDim(dim, grad.rank() + 1)));
 }
 
+LAZULI_OP("aten::unfold_backward",
+          (Tensor grad, Shape shape, int64_t over, Size length, Size step)) {
+  requireValid(shape);
+  int64_t dim = wrapDim(over, std::ssize(shape));
+  require(grad.rank() == std::ssize(shape) + 1 && grad.size(-1) == length,
+          "the gradient {} does not fit windows of {}", grad.shape, shape);
+  if (shape.empty()) return sumAll(grad);
+  Ints follows = range(0, std::ssize(shape));
+  follows[dim] = -1;
+  Tensor places = positions(grad.shape, dim) * step + positions(grad.shape, grad.rank() - 1);
+  return scatter(full(shape, 0, grad.dtype), {grad.shape, follows, {places}}, grad, Fn::Add);
+}
+
 LAZULI_OP("aten::as_strided", (Tensor x, Shape shape, Shape strides, optional<Size> offset)) {
   Tensor storage = storageOf(x);
   Window window = windowOf(x, storage, shape, strides, offset);

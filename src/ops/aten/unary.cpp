@@ -24,6 +24,8 @@ LAZULI_POINTWISE("aten::round", (Tensor x)) {
   return roundIfFloat(x, [](const Tensor& real) { return unary(Fn::Round, real); });
 }
 LAZULI_POINTWISE("aten::isnan", (Tensor x)) { return isNan(x); }
+LAZULI_POINTWISE("aten::isposinf", (Tensor x)) { return x == kInfinity; }
+LAZULI_POINTWISE("aten::isneginf", (Tensor x)) { return x == -kInfinity; }
 LAZULI_POINTWISE("aten::bitwise_not", (Tensor x)) { return ~x; }
 LAZULI_POINTWISE("aten::logical_not", (Tensor x)) { return ~x.to(DType::Bool); }
 

@@ -72,6 +72,12 @@ Tensor positions(const Shape& shape, int64_t dim, DType dtype) {
   return along(iota(shape[dim], dtype), dim, std::ssize(shape));
 }
 
+Indexing elementsAt(const Tensor& places, int64_t dim) {
+  Ints follows = range(0, places.rank());
+  follows[dim] = -1;
+  return {places.shape, follows, {places}};
+}
+
 Size countAlong(const Tensor& x, const Ints& dims) { return numel(permuted(x.shape, dims)); }
 
 Ints besideChannels(int64_t rank) {

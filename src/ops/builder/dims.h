@@ -25,6 +25,12 @@ Tensor along(const Tensor& vector, int64_t dim, int64_t rank);
 /// The index along `dim`, shaped to broadcast against `shape`.
 Tensor positions(const Shape& shape, int64_t dim, DType dtype = DType::Int64);
 
+/// A tensor of rank 0 is indexed, sorted and scanned as a vector of one element.
+inline Tensor atLeastVector(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+inline Tensor flat(const Tensor& x) { return reshape(x, {x.numel()}); }
+/// Single elements of a tensor of the same rank, at `places` along `dim`.
+Indexing elementsAt(const Tensor& places, int64_t dim);
+
 // These keep the reduced dimensions, with extent 1.
 Size countAlong(const Tensor& x, const Ints& dims);
 inline Tensor sum(const Tensor& x, const Ints& dims) { return reduce(Fn::Add, x, dims); }

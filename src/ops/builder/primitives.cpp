@@ -1,6 +1,7 @@
 #include "ops/builder/primitives.h"
 
 #include "ir/prim.h"
+#include "ops/builder/dims.h"
 #include "ops/builder/emission.h"
 
 namespace lazuli::ops {
@@ -85,6 +86,22 @@ Tensor reduce(Fn fn, const Tensor& input, const Ints& dims) {
   Shape shape = input.shape;
   for (int64_t dim : dims) shape[dim] = 1;
   return emit<prim::ReduceOp>(shape, input.dtype, input, fn, dims);
+}
+
+Tensor scan(Fn fn, const Tensor& input, int64_t dim) {
+  Tensor rows = swapDims(input.to(widened(input.dtype)), dim, input.rank() - 1);
+  return swapDims(emit<prim::ScanOp>(rows.shape, rows.dtype, rows, fn), dim, input.rank() - 1)
+      .to(input.dtype);
+}
+
+Tensor argsort(const Tensor& input, int64_t dim, bool descending, Size count) {
+  Tensor rows = swapDims(input.to(widened(input.dtype)), dim, input.rank() - 1);
+  Shape shape = rows.shape;
+  require(count >= 0 && count <= shape.back(), "cannot take {} of {} elements", count,
+          shape.back());
+  shape.back() = count;
+  return swapDims(emit<prim::ArgsortOp>(shape, DType::Int64, rows, descending), dim,
+                  input.rank() - 1);
 }
 
 Tensor matmul(const Tensor& lhs, const Tensor& rhs) {
@@ -216,6 +233,21 @@ Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& sourc
   return emit<prim::ScatterOp>(base.shape, base.dtype, base,
                                broadcast(source.to(base.dtype), indexing.shape),
                                expandIndices(base, indexing), indexing.follows, function);
+}
+
+Tensor nms(const Tensor& boxes, double threshold) {
+  require(boxes.rank() == 2 && boxes.shape[1] == 4, "boxes cannot have the shape {}", boxes.shape);
+  return emit<prim::NmsOp>({boxes.shape[0]}, DType::Bool, boxes, llvm::APFloat(threshold));
+}
+
+Tensor roiAlign(const Tensor& input, const Tensor& regions, const Shape& bins, int64_t samples) {
+  return emit<prim::RoiAlignOp>({regions.shape[0], input.shape[1], bins[0], bins[1]}, input.dtype,
+                                input, regions, uint64_t(samples));
+}
+
+Tensor roiAlignGrad(const Tensor& grad, const Tensor& regions, const Shape& input,
+                    int64_t samples) {
+  return emit<prim::RoiAlignGradOp>(input, grad.dtype, grad, regions, uint64_t(samples));
 }
 
 void check(const Tensor& culprit, const std::string& message, bool aboutIndex) {

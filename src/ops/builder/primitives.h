@@ -14,6 +14,9 @@ Tensor iota(Size length, DType dtype = DType::Int64);
 /// Broadcasts the inputs, but does not promote them.
 Tensor map(Fn fn, const Tensors& inputs, DType dtype);
 Tensor reduce(Fn fn, const Tensor& input, const Ints& dims);
+Tensor scan(Fn fn, const Tensor& input, int64_t dim);
+/// The first `count` positions of the order along `dim`.
+Tensor argsort(const Tensor& input, int64_t dim, bool descending, Size count);
 Tensor matmul(const Tensor& lhs, const Tensor& rhs);
 
 struct ConvGeometry {
@@ -49,6 +52,10 @@ struct Indexing {
 Tensor gather(const Tensor& input, const Indexing& indexing);
 Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& source,
                std::optional<Fn> combine);
+
+Tensor nms(const Tensor& boxes, double threshold);
+Tensor roiAlign(const Tensor& input, const Tensor& regions, const Shape& bins, int64_t samples);
+Tensor roiAlignGrad(const Tensor& grad, const Tensor& regions, const Shape& input, int64_t samples);
 
 void check(const Tensor& culprit, const std::string& message, bool aboutIndex);
 

@@ -1,0 +1,53 @@
+// Random keys, and `torch.Generator("lazy")`.
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "lazy/kernels.h"
+
+namespace lazuli::lazy {
+namespace {
+
+/// A CPU generator that says that it is on the lazy device.
+struct LazyGenerator : c10::GeneratorImpl {
+  explicit LazyGenerator(at::Generator host)
+      : GeneratorImpl({c10::kLazy, 0}, c10::DispatchKeySet(c10::DispatchKey::Lazy)),
+        host(std::move(host)) {}
+
+  void set_current_seed(uint64_t seed) override { host.set_current_seed(seed); }
+  void set_offset(uint64_t offset) override { host.set_offset(offset); }
+  uint64_t get_offset() const override { return host.get_offset(); }
+  uint64_t current_seed() const override { return host.current_seed(); }
+  uint64_t seed() override { return host.seed(); }
+  void set_state(const c10::TensorImpl& state) override {
+    host.unsafeGetGeneratorImpl()->set_state(state);
+  }
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    return host.unsafeGetGeneratorImpl()->get_state();
+  }
+  GeneratorImpl* clone_impl() const override { return new LazyGenerator(host.clone()); }
+
+  at::Generator host;
+};
+
+}  // namespace
+
+at::Generator onHost(const at::Generator& generator) {
+  const auto* lazy = dynamic_cast<LazyGenerator*>(generator.unsafeGetGeneratorImpl());
+  return lazy ? lazy->host : generator;
+}
+
+int64_t drawKey(const std::optional<at::Generator>& generator) {
+  auto* source = at::check_generator<at::CPUGeneratorImpl>(
+      generator ? onHost(*generator) : at::detail::getDefaultCPUGenerator());
+  std::lock_guard lock(source->mutex_);
+  return int64_t(source->random64());
+}
+
+void registerGenerator() {
+  library("lazuli").def("_generator", [](c10::Device device) {
+    checkDevice(device);
+    return at::make_generator<LazyGenerator>(at::detail::createCPUGenerator());
+  });
+}
+
+}  // namespace lazuli::lazy

@@ -1,0 +1,50 @@
+// Elements under a mask. Where the result's size depends on the data, the front end counts first
+// and then asks for that many.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+/// For each element of a flattened mask, the number of true ones before it.
+Tensor ranks(const Tensor& mask) {
+  Tensor ones = flat(mask).to(DType::Int64);
+  return scan(Fn::Add, ones, 0) - ones;
+}
+
+}  // namespace
+
+LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
+  require(count >= 0, "cannot find {} elements", count);
+  if (x.rank() == 0 || x.numel() == 0) return full({count, x.rank()}, fill, DType::Int64);
+  // All that is not wanted goes to one spare place at the end.
+  Tensor mask = flat(x.to(DType::Bool)), row = where(mask, minimum(ranks(mask), count), count);
+  Tensor found =
+      scatter(full({count + 1}, -1, DType::Int64), elementsAt(row, 0), iota(x.numel()), {});
+  found = unsqueeze(narrow(found, 0, 0, count), 1);
+  Tensors columns;
+  Shape strides = contiguousStrides(x.shape);
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    Tensor passed = found / strides[dim];
+    columns.push_back(where(found < 0, fill, dim == 0 ? passed : passed % x.shape[dim]));
+  }
+  return concat(columns, 1);
+}
+
+LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
+  require(x.dtype == source.dtype, "the dtypes {} and {} differ", x.dtype, source.dtype);
+  Tensor mask = broadcast(given, broadcastShapes(x.shape, given.shape));
+  Tensor places = reshape(ranks(mask), mask.shape);
+  checkAll(~mask | (places < source.numel()), 0, "the source has too few elements", false);
+  if (source.numel() == 0) return where(mask, x, x);
+  return where(mask, gather(flat(source), {mask.shape, {-1}, {places}}), x);
+}
+
+LAZULI_OP("aten::isin.Tensor_Tensor", (Tensor x, Tensor set, Ignored /*unique*/, bool invert)) {
+  require(x.dtype != DType::Bool && set.dtype != DType::Bool, "is not defined for bool");
+  DType dtype = resultType({x, set});
+  Tensor hits = unsqueeze(x.to(dtype), x.rank()) == flat(set.to(dtype));
+  return reshape(reduce(Fn::Max, hits, {x.rank()}), x.shape) ^ invert;
+}
+
+}  // namespace lazuli::ops

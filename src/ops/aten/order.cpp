@@ -1,0 +1,87 @@
+// Sorting, searching, and running sums and products.
+
+#include "ops/aten/order.h"
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+/// The first `count` values in order, and their positions.
+Results firstInOrder(const Tensor& x, int64_t over, bool descending, optional<Size> count) {
+  int64_t dim = wrapDim(over, x.rank());
+  Tensor rows = atLeastVector(x);
+  Tensor places = argsort(rows, dim, descending, count.value_or(rows.shape[dim]));
+  Tensor values = gather(rows, elementsAt(places, dim));
+  if (x.rank() == 0) return {reshape(values, {}), reshape(places, {})};
+  if (count) return {values, places};
+  return {likeOperands(values, {x}), likeOperands(places, {x})};
+}
+
+Tensor running(Fn fn, const Tensor& x, int64_t dim, optional<DType> asked) {
+  DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
+  require(dtype != DType::Bool, "is not defined for bool");
+  return reshape(scan(fn, atLeastVector(x).to(dtype), wrapDim(dim, x.rank())), x.shape);
+}
+
+}  // namespace
+
+Tensor searchSorted(const Tensor& sorted, const Tensor& values, bool right) {
+  require(sorted.rank() == 1 ||
+              (sorted.rank() > 1 && sorted.rank() == values.rank() &&
+               std::equal(sorted.shape.begin(), sorted.shape.end() - 1, values.shape.begin())),
+          "cannot search {} for {}", sorted.shape, values.shape);
+  Ints follows = range(0, sorted.rank());
+  follows.back() = -1;
+  Size length = sorted.shape.back();
+  int64_t step = 1;
+  while (step <= length) step *= 2;
+  Tensor count = full(values.shape, 0, DType::Int64);
+  while (step /= 2) {
+    Tensor next = count + step, last = gather(sorted, {values.shape, follows, {next - 1}});
+    count = where((next <= length) & ~(right ? last > values : last >= values), next, count);
+  }
+  return count;
+}
+
+LAZULI_OP("aten::sort", (Tensor x, int64_t dim, bool descending)) {
+  return firstInOrder(x, dim, descending, {});
+}
+LAZULI_OP("aten::sort.stable", (Tensor x, Ignored /*stable*/, int64_t dim, bool descending)) {
+  return firstInOrder(x, dim, descending, {});
+}
+LAZULI_OP("aten::topk", (Tensor x, Size count, int64_t dim, bool largest, Ignored /*sorted*/)) {
+  require(x.dtype != DType::Bool, "is not defined for bool");
+  return firstInOrder(x, dim, largest, count);
+}
+
+LAZULI_OP("aten::searchsorted.Tensor", (Tensor sorted, Tensor values, bool narrowly, bool right,
+                                        optional<std::string> side, optional<Tensor> sorter)) {
+  require(!sorter && (!side || side == "right" || (side == "left" && !right)),
+          "takes no sorter, and one side");
+  return searchSorted(sorted, values, right || side == "right")
+      .to(narrowly ? DType::Int32 : DType::Int64);
+}
+LAZULI_OP("aten::bucketize.Tensor", (Tensor values, Tensor sorted, bool narrowly, bool right)) {
+  require(sorted.rank() == 1, "the boundaries must be a vector, not of shape {}", sorted.shape);
+  return searchSorted(sorted, values, right).to(narrowly ? DType::Int32 : DType::Int64);
+}
+
+LAZULI_OP("aten::repeat_interleave.Tensor", (Tensor given, optional<Size> total)) {
+  require(total && *total >= 0 && given.rank() == 1 &&
+              (given.dtype == DType::Int64 || given.dtype == DType::Int32),
+          "needs a vector of counts and their sum");
+  Tensor counts = given.to(DType::Int64);
+  checkAll(counts >= 0, counts, "cannot repeat {} times", false);
+  checkAll(sumAll(counts) == *total, sumAll(counts), "the output size should be {}", false);
+  return searchSorted(scan(Fn::Add, counts, 0), iota(*total), true).to(given.dtype);
+}
+
+LAZULI_OP("aten::cumsum", (Tensor x, int64_t dim, optional<DType> dtype)) {
+  return running(Fn::Add, x, dim, dtype);
+}
+LAZULI_OP("aten::cumprod", (Tensor x, int64_t dim, optional<DType> dtype)) {
+  return running(Fn::Mul, x, dim, dtype);
+}
+
+}  // namespace lazuli::ops

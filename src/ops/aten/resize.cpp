@@ -1,0 +1,149 @@
+// Nearest and linear resizing in one to three dimensions, and their gradients.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+enum class Mode : uint8_t { Nearest, NearestExact, Linear, LinearCorners };
+using Scales = std::vector<optional<Scalar>>;
+
+Mode linear(bool alignCorners) { return alignCorners ? Mode::LinearCorners : Mode::Linear; }
+
+/// Where the elements of the result come from along one dimension. Sizes are compared in the
+/// graph, not here, so that one compilation serves them all.
+struct Sources {
+  Sources(Mode mode, Size from, Size to, const optional<Scalar>& scale, DType dtype)
+      : low(iota(to)), high(low), weight(0) {
+    auto real = [&](const Tensor& number) { return number.to(dtype); };
+    Tensor step = real(from) / real(to), index = real(low), same = Tensor(from) == to;
+    if (scale) step = where(*scale > 0, real(1.0 / *scale), step);
+    if (mode == Mode::Nearest || mode == Mode::NearestExact) {
+      Tensor at = (mode == Mode::Nearest ? index : index + 0.5) * step;
+      Tensor scaled = minimum(at.to(DType::Float32).to(DType::Int64), from - 1);
+      low = mode == Mode::Nearest && scale
+                ? where(same, low, where(Tensor(2 * from) == to, low >> 1, scaled))
+                : scaled;
+      return;
+    }
+    // Eager rounds once here, in a fused multiply-add.
+    Tensor at = mode == Mode::LinearCorners
+                    ? index * (real(from - 1) / maximum(real(to - 1), 1))
+                    : maximum(real((index + 0.5).to(DType::Float64) * step - 0.5), 0);
+    at = where(same, index, at);
+    low = minimum(at.to(DType::Int64), from - 1);
+    high = where(same, low, minimum(low + 1, from - 1));
+    weight = clamp(at - real(low), 0, 1);
+  }
+
+  Tensor low, high, weight;  ///< The weight is that of `high`.
+};
+
+class Resize {
+ public:
+  Resize(Mode mode, const Shape& input, const Shape& size, const Scales& scales, DType dtype)
+      : input_(input), output_(input), blends_(mode >= Mode::Linear) {
+    require(size.size() == scales.size() && input.size() == size.size() + 2 &&
+                numel({input.begin() + 1, input.end()}) > 0 && numel(size) > 0,
+            "cannot resize {} to {}", input, size);
+    requireValid(size);
+    require(isFloat(dtype) || (dtype == DType::UInt8 && !blends_), "is not defined for {}", dtype);
+    for (size_t i = 0; i < size.size(); ++i)
+      sources_.emplace_back(mode, input[i + 2], output_[i + 2] = size[i], scales[i],
+                            dtype == DType::Float64 ? dtype : DType::Float32);
+  }
+
+  Tensor forward(const Tensor& x) const {
+    Tensor y = x.to(widened(x.dtype));
+    if (!blends_) y = gather(y, nearest());
+    for (int64_t dim = x.rank() - 1; blends_ && dim >= 2; --dim) {
+      Tensor sum = 0;
+      for (const auto& [indexing, weight] : taps(y.shape, dim))
+        sum = sum.weak ? gather(y, indexing) * weight : sum + gather(y, indexing) * weight;
+      y = sum;
+    }
+    return channelsLastIf(looksChannelsLast(x), y.to(x.dtype));
+  }
+
+  Tensor backward(const Tensor& grad) const {
+    require(grad.shape == output_ && isFloat(grad.dtype), "the gradient must have the shape {}",
+            output_);
+    Tensor y = grad.to(widened(grad.dtype));
+    if (!blends_) y = scatter(full(input_, 0, y.dtype), nearest(), y, Fn::Add);
+    for (int64_t dim = 2; blends_ && dim < grad.rank(); ++dim) {
+      Shape shape = y.shape;
+      shape[dim] = input_[dim];
+      Tensor sum = full(shape, 0, y.dtype);
+      for (const auto& [indexing, weight] : taps(shape, dim))
+        sum = scatter(sum, indexing, y * weight, Fn::Add);
+      y = sum;
+    }
+    return channelsLastIf(looksChannelsLast(grad), y.to(grad.dtype));
+  }
+
+ private:
+  Indexing nearest() const {
+    Indexing indexing{output_, {0, 1}};
+    for (const Sources& sources : sources_) {
+      indexing.indices.push_back(
+          along(sources.low, std::ssize(indexing.follows), std::ssize(output_)));
+      indexing.follows.push_back(-1);
+    }
+    return indexing;
+  }
+
+  /// The two neighbours and their weights, for resizing one dimension of `shape`.
+  std::vector<std::pair<Indexing, Tensor>> taps(Shape shape, int64_t dim) const {
+    shape[dim] = output_[dim];
+    auto spread = [&](const Tensor& vector) {
+      return broadcast(along(vector, dim, std::ssize(shape)), shape);
+    };
+    const Sources& sources = sources_[dim - 2];
+    return {{elementsAt(spread(sources.low), dim), spread(1 - sources.weight)},
+            {elementsAt(spread(sources.high), dim), spread(sources.weight)}};
+  }
+
+  Shape input_, output_;
+  bool blends_;
+  std::vector<Sources> sources_;
+};
+
+template <typename... Scale>
+bool defineResize(const std::string& nearest, const std::string& exact,
+                  const std::string& blended) {
+  auto defineNearest = []<Mode kMode>(const std::string& name) {
+    define(
+        name, Style::Plain, +[](Tensor x, Shape size, Scale... scales) -> Results {
+          return Resize(kMode, x.shape, size, {scales...}, x.dtype).forward(x);
+        });
+    define(
+        name + "_backward", Style::Plain,
+        +[](Tensor grad, Shape size, Shape input, Scale... scales) -> Results {
+          return Resize(kMode, input, size, {scales...}, grad.dtype).backward(grad);
+        });
+  };
+  defineNearest.template operator()<Mode::Nearest>(nearest);
+  defineNearest.template operator()<Mode::NearestExact>(exact);
+  define(
+      blended, Style::Plain, +[](Tensor x, Shape size, bool corners, Scale... scales) -> Results {
+        return Resize(linear(corners), x.shape, size, {scales...}, x.dtype).forward(x);
+      });
+  return define(
+      blended + "_backward", Style::Plain,
+      +[](Tensor grad, Shape size, Shape input, bool corners, Scale... scales) -> Results {
+        return Resize(linear(corners), input, size, {scales...}, grad.dtype).backward(grad);
+      });
+}
+
+// The ops differ only in having a scale for each dimension.
+using Scale = optional<Scalar>;
+const bool defined =
+    defineResize<Scale>("aten::upsample_nearest1d", "aten::_upsample_nearest_exact1d",
+                        "aten::upsample_linear1d") &&
+    defineResize<Scale, Scale>("aten::upsample_nearest2d", "aten::_upsample_nearest_exact2d",
+                               "aten::upsample_bilinear2d") &&
+    defineResize<Scale, Scale, Scale>("aten::upsample_nearest3d", "aten::_upsample_nearest_exact3d",
+                                      "aten::upsample_trilinear3d");
+
+}  // namespace
+}  // namespace lazuli::ops
