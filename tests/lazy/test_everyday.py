@@ -45,7 +45,11 @@ def trained_parts(model):
 def test_reading_values():
     x = torch.arange(6.0, device="lazy").view(2, 3) / 2
     assert str(x) == str(x.cpu())[:-1] + ", device='lazy:0')"
-    assert (x[1, 1].item(), x.tolist(), f"{x[0, 1]:.2f}") == (2, [[0, 0.5, 1], [1.5, 2, 2.5]], "0.50")
+    assert (x[1, 1].item(), x.tolist(), f"{x[0, 1]:.2f}") == (
+        2,
+        [[0, 0.5, 1], [1.5, 2, 2.5]],
+        "0.50",
+    )
     assert (bool(x[0, 0]), int(x[1, 1]), [7, 8, 9][x[1, 1].long()], 2.5 in x) == (False, 2, 9, True)
 
 
@@ -73,10 +77,18 @@ def test_deepcopy_keeps_views_together(check):
 def test_save_and_load_keep_strides_and_aliases(zipped, target):
     x, file = sample(3, 4), io.BytesIO()
     pending = x.to("lazy").t() * 2
-    torch.save([pending, pending[1], nn.Parameter(pending + 1)], file, _use_new_zipfile_serialization=zipped)
+    torch.save(
+        [pending, pending[1], nn.Parameter(pending + 1)],
+        file,
+        _use_new_zipfile_serialization=zipped,
+    )
     file.seek(0)
     whole, row, weight = torch.load(file, map_location=target)
-    assert (whole.device.type, whole.stride(), weight.requires_grad) == ("lazy" if target else "cpu", (1, 4), True)
+    assert (whole.device.type, whole.stride(), weight.requires_grad) == (
+        "lazy" if target else "cpu",
+        (1, 4),
+        True,
+    )
     torch.testing.assert_close(weight.cpu(), x.t() * 2 + 1)
     row.zero_()
     assert whole[1].tolist() == [0, 0, 0]
@@ -97,7 +109,9 @@ sys.modules["lazuli"] = None
 weights, optimizer = torch.load(sys.argv[1])
 print(weights["3.bias"].tolist(), optimizer["state"][0]["exp_avg"].device)
 """
-    done = subprocess.run([sys.executable, "-c", script, tmp_path / "saved.pt"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "saved.pt"], capture_output=True, text=True
+    )
     assert done.stdout == f"{model[3].bias.tolist()} cpu\n", done.stderr
 
 
@@ -118,7 +132,18 @@ def test_training_resumes_from_state_dicts(fused):
     on_both_devices(program)
 
 
-OPTIMIZERS = ["Adadelta", "Adagrad", "Adam", "Adamax", "ASGD", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"]
+OPTIMIZERS = [
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "Adamax",
+    "ASGD",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "SGD",
+]
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -159,7 +184,9 @@ def test_a_model_infers_in_inference_mode_and_then_trains():
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_activation_checkpointing_replays_dropout(reentrant):
     x = torch.ones(200, device="lazy", requires_grad=True)
-    y = torch.utils.checkpoint.checkpoint(lambda x: nn.functional.dropout(x * x), x, use_reentrant=reentrant)
+    y = torch.utils.checkpoint.checkpoint(
+        lambda x: nn.functional.dropout(x * x), x, use_reentrant=reentrant
+    )
     lazuli.mark_step()
     y.sum().backward()
     assert 0 < y.count_nonzero() < 200

@@ -14,7 +14,9 @@ def next_line():
 
 
 def assert_reported(*columns):
-    assert re.search(r"^ *" + " +".join(map(str, columns)), lazuli.report(), re.MULTILINE), lazuli.report()
+    assert re.search(r"^ *" + " +".join(map(str, columns)), lazuli.report(), re.MULTILINE), (
+        lazuli.report()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Lazuli cannot compile")

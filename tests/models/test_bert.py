@@ -90,7 +90,9 @@ def test_random_lengths_stop_compiling(trains):
         for net in reference, model:
             net.zero_grad()
             with torch.set_grad_enabled(trains):
-                output = net(**{name: x.to(net.device) for name, x in padded_batch(seed, 4, length).items()})
+                output = net(
+                    **{name: x.to(net.device) for name, x in padded_batch(seed, 4, length).items()}
+                )
             if trains:
                 output.loss.backward()
             results.append([output.logits, *(x.grad for x in net.parameters() if trains)])

@@ -8,19 +8,29 @@ from hub import reachable
 
 pytestmark = pytest.mark.hub
 
-PROMPTS = ["The history of the", "In a small town by the sea, there lived an old", "A compiler is a program that turns"]
+PROMPTS = [
+    "The history of the",
+    "In a small town by the sea, there lived an old",
+    "A compiler is a program that turns",
+]
 
 
 @pytest.fixture(scope="module")
 def generate():
     name = reachable("distilbert/distilgpt2")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left", pad_token="<|endoftext|>")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        name, padding_side="left", pad_token="<|endoftext|>"
+    )
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     models = {"cpu": model, "lazy": copy.deepcopy(model).to("lazy")}
 
     def run(device, prompt, length, **options):
         inputs = tokenizer(prompt, return_tensors="pt", padding=True).to(device)
-        return models[device].generate(**inputs, max_new_tokens=length, min_new_tokens=length, **options).tolist()
+        return (
+            models[device]
+            .generate(**inputs, max_new_tokens=length, min_new_tokens=length, **options)
+            .tolist()
+        )
 
     return run
 
@@ -32,14 +42,20 @@ def test_greedy_tokens_and_no_kernel_for_a_third_prompt(generate):
     assert count("KernelCompile") == before
 
 
-@pytest.mark.parametrize("options", [{"num_beams": 3}, {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"num_beams": 3}, {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2}], ids=str
+)
 def test_searches_on_a_padded_batch(generate, options):
-    assert generate("lazy", PROMPTS[:2], 10, **options) == generate("cpu", PROMPTS[:2], 10, **options)
+    assert generate("lazy", PROMPTS[:2], 10, **options) == generate(
+        "cpu", PROMPTS[:2], 10, **options
+    )
 
 
 def test_sampling_obeys_the_seed(generate):
     def sample(seed):
         torch.manual_seed(seed)
-        return generate("lazy", PROMPTS[0], 12, do_sample=True, top_k=40, top_p=0.9, temperature=0.8)
+        return generate(
+            "lazy", PROMPTS[0], 12, do_sample=True, top_k=40, top_p=0.9, temperature=0.8
+        )
 
     assert sample(1) == sample(1) != sample(2)

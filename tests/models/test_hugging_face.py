@@ -10,8 +10,17 @@ from hub import reachable
 
 
 def small_gpt2():
-    config = transformers.GPT2Config(vocab_size=50, n_embd=32, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0,
-                                     resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)
+    config = transformers.GPT2Config(
+        vocab_size=50,
+        n_embd=32,
+        n_layer=2,
+        n_head=2,
+        bos_token_id=0,
+        eos_token_id=0,
+        resid_pdrop=0,
+        embd_pdrop=0,
+        attn_pdrop=0,
+    )
     return transformers.GPT2LMHeadModel(config)
 
 
@@ -23,12 +32,20 @@ def test_save_pretrained_keeps_values_and_ties(tmp_path):
         loaded = transformers.GPT2LMHeadModel.from_pretrained(tmp_path, device_map=device)
         assert loaded.lm_head.weight is loaded.transformer.wte.weight
         assert loaded.device.type == device
-        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), check_device=False, rtol=0, atol=0)
+        torch.testing.assert_close(
+            loaded.state_dict(), model.state_dict(), check_device=False, rtol=0, atol=0
+        )
 
 
 def test_a_llama_gives_eagers_logits():
-    config = transformers.LlamaConfig(vocab_size=50, hidden_size=32, intermediate_size=64, num_hidden_layers=2,
-                                      num_attention_heads=4, num_key_value_heads=2)
+    config = transformers.LlamaConfig(
+        vocab_size=50,
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
     model, tokens = transformers.LlamaForCausalLM(config), torch.randint(50, (2, 9))
     expected = model(tokens).logits
     torch.testing.assert_close(model.to("lazy")(tokens.to("lazy")).logits.cpu(), expected)
@@ -36,13 +53,23 @@ def test_a_llama_gives_eagers_logits():
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 def test_the_trainer_trains_evaluates_and_resumes(tmp_path, monkeypatch):
-    start, data = small_gpt2(), [{"input_ids": row, "labels": row} for row in torch.randint(50, (32, 8))]
+    start, data = (
+        small_gpt2(),
+        [{"input_ids": row, "labels": row} for row in torch.randint(50, (32, 8))],
+    )
 
     def run(device, resume=None):
         monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", device)
         options = transformers.TrainingArguments(
-            tmp_path / device, max_steps=8, per_device_train_batch_size=4, gradient_accumulation_steps=2,
-            learning_rate=1e-2, save_steps=4, gradient_checkpointing=True, disable_tqdm=True)
+            tmp_path / device,
+            max_steps=8,
+            per_device_train_batch_size=4,
+            gradient_accumulation_steps=2,
+            learning_rate=1e-2,
+            save_steps=4,
+            gradient_checkpointing=True,
+            disable_tqdm=True,
+        )
         trainer = transformers.Trainer(copy.deepcopy(start), options, train_dataset=data)
         trainer.train(resume_from_checkpoint=resume)
         assert trainer.model.device.type == device
@@ -58,6 +85,9 @@ def test_the_trainer_trains_evaluates_and_resumes(tmp_path, monkeypatch):
 def test_a_pipeline():
     name = reachable("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
     texts = ["What a lovely day.", "This is dreadful, and it keeps getting worse."]
-    expected, found = (transformers.pipeline("text-classification", name, device=device)(texts) for device in ("cpu", "lazy"))
+    expected, found = (
+        transformers.pipeline("text-classification", name, device=device)(texts)
+        for device in ("cpu", "lazy")
+    )
     assert found == [pytest.approx(answer, rel=1e-4) for answer in expected]
     assert count("lazy::addmm")

@@ -10,7 +10,9 @@ from training import assert_as_good_as_eager
 
 
 def mask_rcnn(**options):
-    model = torchvision.models.detection.maskrcnn_resnet50_fpn(weights=None, weights_backbone=None, **options)
+    model = torchvision.models.detection.maskrcnn_resnet50_fpn(
+        weights=None, weights_backbone=None, **options
+    )
     # Untrained running statistics blow the activations up, so they are fitted to one image.
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -23,7 +25,11 @@ def mask_rcnn(**options):
 def assert_same_detections(found, expected):
     """Detections whose scores tie within the tolerance may swap places."""
     torch.testing.assert_close(found["scores"], expected["scores"], rtol=1e-3, atol=0)
-    order = torch.cdist(expected["boxes"], found["boxes"], p=1).add(expected["labels"][:, None] != found["labels"]).argmin(1)
+    order = (
+        torch.cdist(expected["boxes"], found["boxes"], p=1)
+        .add(expected["labels"][:, None] != found["labels"])
+        .argmin(1)
+    )
     assert torch.equal(found["labels"][order], expected["labels"])
     for name in "boxes", "scores", "masks":
         assert (found[name][order] - expected[name]).norm() <= 1e-3 * expected[name].norm(), name
@@ -31,7 +37,13 @@ def assert_same_detections(found, expected):
 
 @torch.no_grad()
 def test_ten_images_give_eagers_detections_from_few_kernels():
-    reference = mask_rcnn(min_size=480, max_size=640, rpn_post_nms_top_n_test=300, box_score_thresh=0.0, box_detections_per_img=20)
+    reference = mask_rcnn(
+        min_size=480,
+        max_size=640,
+        rpn_post_nms_top_n_test=300,
+        box_score_thresh=0.0,
+        box_detections_per_img=20,
+    )
     model, kernels = copy.deepcopy(reference).to("lazy"), []
     for image in torch.rand(10, 3, 480, 640):
         (found,) = model([image.to("lazy")])
@@ -46,7 +58,9 @@ def test_images_with_no_detections():
     images = [torch.rand(3, 70, 90), torch.rand(3, 100, 60)]
     expected = model(images)
     assert [len(found["boxes"]) for found in expected] == [0, 0]
-    torch.testing.assert_close(model.to("lazy")([image.to("lazy") for image in images]), expected, check_device=False)
+    torch.testing.assert_close(
+        model.to("lazy")([image.to("lazy") for image in images]), expected, check_device=False
+    )
 
 
 @pytest.fixture
@@ -63,19 +77,39 @@ def pinned_samplers(monkeypatch):
 
 def test_a_training_step(pinned_samplers):
     image, boxes = torch.rand(3, 110, 140), torch.tensor([[10.0, 20, 70, 90], [60, 5, 130, 60]])
-    target = {"boxes": boxes, "labels": torch.tensor([1, 2]), "masks": (torch.rand(2, 110, 140) < 0.5).byte()}
+    target = {
+        "boxes": boxes,
+        "labels": torch.tensor([1, 2]),
+        "masks": (torch.rand(2, 110, 140) < 0.5).byte(),
+    }
 
     def run(model, move):
         losses = model.train()([move(image)], [{name: move(x) for name, x in target.items()}])
         sum(losses.values()).backward()
-        return {name: [loss] for name, loss in losses.items()} | {"gradients": [weight.grad for weight in model.parameters()]}
+        return {name: [loss] for name, loss in losses.items()} | {
+            "gradients": [weight.grad for weight in model.parameters()]
+        }
 
-    model = mask_rcnn(num_classes=3, min_size=128, max_size=160, rpn_post_nms_top_n_train=50, box_batch_size_per_image=32)
+    model = mask_rcnn(
+        num_classes=3,
+        min_size=128,
+        max_size=160,
+        rpn_post_nms_top_n_train=50,
+        box_batch_size_per_image=32,
+    )
     assert_as_good_as_eager(model, run)
 
 
 def test_training_with_the_samplers_own_choices():
-    model = mask_rcnn(num_classes=2, min_size=64, max_size=64, box_batch_size_per_image=8).to("lazy")
-    target = {"boxes": torch.tensor([[8.0, 8, 40, 50]]), "labels": torch.tensor([1]), "masks": torch.ones(1, 64, 64).byte()}
-    losses = model.train()([torch.rand(3, 64, 64).to("lazy")], [{name: x.to("lazy") for name, x in target.items()}])
+    model = mask_rcnn(num_classes=2, min_size=64, max_size=64, box_batch_size_per_image=8).to(
+        "lazy"
+    )
+    target = {
+        "boxes": torch.tensor([[8.0, 8, 40, 50]]),
+        "labels": torch.tensor([1]),
+        "masks": torch.ones(1, 64, 64).byte(),
+    }
+    losses = model.train()(
+        [torch.rand(3, 64, 64).to("lazy")], [{name: x.to("lazy") for name, x in target.items()}]
+    )
     assert 0 < sum(losses.values()) < torch.inf

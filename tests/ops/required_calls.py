@@ -22,16 +22,58 @@ def two(dtype):
 
 
 # For an argument that has no entry of its own and no default.
-BY_TYPE = {"Tensor": positive(3, 4), "number": 2, "int": 1, "List[int]": [1], "float": 0.25, "bool": False, "List[bool]": [True] * 3}
-BY_NAME = {"size": [4, 3], "rounding_mode": "floor", "tensors": two, "input_dtype": lambda dtype: dtype}
+BY_TYPE = {
+    "Tensor": positive(3, 4),
+    "number": 2,
+    "int": 1,
+    "List[int]": [1],
+    "float": 0.25,
+    "bool": False,
+    "List[bool]": [True] * 3,
+}
+BY_NAME = {
+    "size": [4, 3],
+    "rounding_mode": "floor",
+    "tensors": two,
+    "input_dtype": lambda dtype: dtype,
+}
 
-CONVOLUTION = {"input": of(2, 4, 5, 6), "weight": of(3, 4, 2, 3), "bias": of(3), "bias_sizes": [3], "grad_output": of(2, 3, 6, 6),
-               "stride": [1, 1], "padding": [1, 1], "dilation": [1, 1], "output_padding": [0, 0]}
-POOL = {"self": of(2, 5, 6), "kernel_size": [2, 2], "stride": [2, 2], "padding": [0, 0], "dilation": [1, 1], "grad_output": of(2, 2, 3),
-        "indices": lambda _: torch.tensor([[0, 3, 10], [13, 20, 23]]).repeat(2, 1, 1)}
-BATCH_NORM = dict.fromkeys(["weight", "bias", "running_mean", "running_var", "save_mean", "save_invstd"], positive(4)) | {"training": True, "train": True}
-LAYER_NORM = {"normalized_shape": [4], "weight": of(4), "bias": of(4), "mean": of(3, 1), "rstd": positive(3, 1)}
-NLL = {"target": longs(3, 0, 1), "weight": positive(4), "grad_output": of(), "total_weight": positive()}
+CONVOLUTION = {
+    "input": of(2, 4, 5, 6),
+    "weight": of(3, 4, 2, 3),
+    "bias": of(3),
+    "bias_sizes": [3],
+    "grad_output": of(2, 3, 6, 6),
+    "stride": [1, 1],
+    "padding": [1, 1],
+    "dilation": [1, 1],
+    "output_padding": [0, 0],
+}
+POOL = {
+    "self": of(2, 5, 6),
+    "kernel_size": [2, 2],
+    "stride": [2, 2],
+    "padding": [0, 0],
+    "dilation": [1, 1],
+    "grad_output": of(2, 2, 3),
+    "indices": lambda _: torch.tensor([[0, 3, 10], [13, 20, 23]]).repeat(2, 1, 1),
+}
+BATCH_NORM = dict.fromkeys(
+    ["weight", "bias", "running_mean", "running_var", "save_mean", "save_invstd"], positive(4)
+) | {"training": True, "train": True}
+LAYER_NORM = {
+    "normalized_shape": [4],
+    "weight": of(4),
+    "bias": of(4),
+    "mean": of(3, 1),
+    "rstd": positive(3, 1),
+}
+NLL = {
+    "target": longs(3, 0, 1),
+    "weight": positive(4),
+    "grad_output": of(),
+    "total_weight": positive(),
+}
 ROIS = [[0, 1, 1, 5, 4], [0, 2, 1, 5, 5], [1, 0, 4, 2, 5]]
 
 ARGUMENTS = {
@@ -65,13 +107,24 @@ ARGUMENTS = {
     "mm": {"mat2": of(4, 5)},
     "bmm": {"self": of(2, 3, 4), "mat2": of(2, 4, 5)},
     "matmul": {"other": of(2, 4, 5)},
-    "upsample_nearest2d": {"self": positive(1, 2, 3, 4), "input": positive(1, 2, 3, 4), "output_size": [5, 7]},
+    "upsample_nearest2d": {
+        "self": positive(1, 2, 3, 4),
+        "input": positive(1, 2, 3, 4),
+        "output_size": [5, 7],
+    },
     "diagonal_backward": {"grad_output": of(3), "input_sizes": [3, 4], "dim1": 0},
     "embedding_dense_backward": {"indices": longs(2, 1, 2), "num_weights": 5},
     "slice_backward": {"input_sizes": [3, 7], "end": 5},
     "_local_scalar_dense": {"self": of(1)},
-    "torchvision::nms": {"dets": lambda dtype: torch.tensor(ROIS)[:, 1:].to(dtype), "scores": of(3)},
-    "torchvision::roi_align": {"input": of(2, 3, 4, 4), "rois": lambda dtype: torch.tensor(ROIS).to(dtype), "pooled_width": 2},
+    "torchvision::nms": {
+        "dets": lambda dtype: torch.tensor(ROIS)[:, 1:].to(dtype),
+        "scores": of(3),
+    },
+    "torchvision::roi_align": {
+        "input": of(2, 3, 4, 4),
+        "rois": lambda dtype: torch.tensor(ROIS).to(dtype),
+        "pooled_width": 2,
+    },
 }
 for names, arguments in [
     ("_convolution convolution convolution_backward", CONVOLUTION),

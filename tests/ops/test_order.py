@@ -11,14 +11,24 @@ from samples import FLOATS, INTEGERS, SPECIAL, leaf, sample, with_gradients
 @pytest.mark.parametrize("dtype", [torch.bool, *INTEGERS, *FLOATS], ids=str)
 def test_a_stable_sort_keeps_ties_in_order(check, dtype):
     def program(x):
-        return [tuple(x.sort(stable=True, dim=dim, descending=down)) for dim in (0, 1) for down in (False, True)]
+        return [
+            tuple(x.sort(stable=True, dim=dim, descending=down))
+            for dim in (0, 1)
+            for down in (False, True)
+        ]
 
     check(program, sample(9, 40).mul(2).round().to(dtype))
 
 
 def test_nan_sorts_last_and_the_zeros_tie(check):
-    check(lambda x: (tuple(x.sort(stable=True)), x.argsort(descending=True, stable=True), x.topk(4).values),
-          torch.tensor(SPECIAL * 2))
+    check(
+        lambda x: (
+            tuple(x.sort(stable=True)),
+            x.argsort(descending=True, stable=True),
+            x.topk(4).values,
+        ),
+        torch.tensor(SPECIAL * 2),
+    )
 
 
 @pytest.mark.parametrize(("k", "dim", "largest"), [(3, 0, True), (50, 1, False), (0, 1, True)])
@@ -29,7 +39,10 @@ def test_topk(check, k, dim, largest):
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.float32, torch.bfloat16], ids=str)
 def test_scans(check, dtype):
-    check(lambda x: (x.cumsum(0), x.cumsum(1), x[:, :4].cumprod(1), x[0, 0].cumsum(0)), sample(5, 300, dtype=dtype))
+    check(
+        lambda x: (x.cumsum(0), x.cumsum(1), x[:, :4].cumprod(1), x[0, 0].cumsum(0)),
+        sample(5, 300, dtype=dtype),
+    )
 
 
 def test_gradients_of_sorts_and_scans(check):
@@ -39,8 +52,12 @@ def test_gradients_of_sorts_and_scans(check):
 def test_searching(check):
     def program(rows, values):
         rows = rows.sort().values
-        return (torch.searchsorted(rows, values), torch.searchsorted(rows, values, right=True),
-                torch.bucketize(values, rows[0]), torch.isin(values, rows[0]))
+        return (
+            torch.searchsorted(rows, values),
+            torch.searchsorted(rows, values, right=True),
+            torch.bucketize(values, rows[0]),
+            torch.isin(values, rows[0]),
+        )
 
     values = sample(3, 20).round()
     values[0, 0] = math.nan
@@ -50,7 +67,9 @@ def test_searching(check):
 @pytest.mark.parametrize("shape", [(), (7,), (3, 0), (4, 5, 6)], ids=str)
 @pytest.mark.parametrize("bound", [-9, 0, 9])
 def test_nonzero_and_masked_select(check, shape, bound):
-    check(lambda x: ((x > bound).nonzero(), x.masked_select(x > bound), x[x > bound]), sample(*shape))
+    check(
+        lambda x: ((x > bound).nonzero(), x.masked_select(x > bound), x[x > bound]), sample(*shape)
+    )
 
 
 MASKED = {
@@ -80,8 +99,15 @@ def test_one_value_under_a_mask_cuts_no_graph():
 
 @pytest.mark.parametrize("shape", [(0,), (1,), (5, 8)], ids=str)
 def test_unique(check, shape):
-    check(lambda x: x.unique(return_inverse=True, return_counts=True), sample(*shape, dtype=torch.int64))
+    check(
+        lambda x: x.unique(return_inverse=True, return_counts=True),
+        sample(*shape, dtype=torch.int64),
+    )
 
 
 def test_repeat_interleave(check):
-    check(lambda x, n: (x.repeat_interleave(n, 0), x.repeat_interleave(2, 1)), sample(4, 3), torch.tensor([2, 0, 3, 1]))
+    check(
+        lambda x, n: (x.repeat_interleave(n, 0), x.repeat_interleave(2, 1)),
+        sample(4, 3),
+        torch.tensor([2, 0, 3, 1]),
+    )

@@ -58,7 +58,9 @@ def call(name, schema, values, device):
 def stand_in(name):
     def run(*positional, **outs):
         results = STAND_INS[name](*positional)
-        for out, result in zip(outs.values(), results if isinstance(results, tuple) else [results], strict=False):
+        for out, result in zip(
+            outs.values(), results if isinstance(results, tuple) else [results], strict=False
+        ):
             out.resize_(result.shape).copy_(result)
         return results
 
@@ -67,9 +69,13 @@ def stand_in(name):
 
 def accepted_call(name, schema, dtype):
     """Arguments that eager takes in this dtype, if there are any, and what it makes of them."""
-    inputs = [value_for(name, argument, dtype) for argument in schema.arguments if not argument.is_out]
+    inputs = [
+        value_for(name, argument, dtype) for argument in schema.arguments if not argument.is_out
+    ]
     count = len(schema.arguments) - len(inputs)
-    for kinds in itertools.product(dict.fromkeys([dtype, torch.int64, torch.float32]), repeat=count):
+    for kinds in itertools.product(
+        dict.fromkeys([dtype, torch.int64, torch.float32]), repeat=count
+    ):
         values = inputs + [torch.empty(0, dtype=kind) for kind in kinds]
         try:
             return values, call(name, schema, values, "cpu")
@@ -97,4 +103,7 @@ def test_every_overload(name):
                 continue
             torch.testing.assert_close(
                 *(tree_map_only(str, len, outcome) for outcome in (actual, expected)),
-                check_device=False, equal_nan=True, msg=lambda text, schema=schema: f"{schema}: {text}")
+                check_device=False,
+                equal_nan=True,
+                msg=lambda text, schema=schema: f"{schema}: {text}",
+            )

@@ -6,8 +6,19 @@ import torch.nn.functional as F
 import torchvision
 from samples import leaf, sample, with_gradients
 
-SIZES = [{"size": (13, 5)}, {"size": (7, 18)}, {"size": (1, 1)}, {"scale_factor": 2}, {"scale_factor": (1.7, 0.6)}]
-MODES = [{"mode": "nearest"}, {"mode": "nearest-exact"}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
+SIZES = [
+    {"size": (13, 5)},
+    {"size": (7, 18)},
+    {"size": (1, 1)},
+    {"scale_factor": 2},
+    {"scale_factor": (1.7, 0.6)},
+]
+MODES = [
+    {"mode": "nearest"},
+    {"mode": "nearest-exact"},
+    {"mode": "bilinear"},
+    {"mode": "bilinear", "align_corners": True},
+]
 
 
 @pytest.mark.parametrize("size", SIZES, ids=str)
@@ -30,7 +41,10 @@ def test_resizing_in_other_ranks_dtypes_and_layouts(check):
 
 
 def test_resizing_a_large_image_rounds_as_eager_does(check):
-    check(lambda x: (F.interpolate(x, (800, 1066), mode="bilinear"), F.interpolate(x, (333, 777))), sample(1, 1, 480, 640))
+    check(
+        lambda x: (F.interpolate(x, (800, 1066), mode="bilinear"), F.interpolate(x, (333, 777))),
+        sample(1, 1, 480, 640),
+    )
 
 
 def boxes(count, reach, dtype=torch.float32):
@@ -43,7 +57,11 @@ def boxes(count, reach, dtype=torch.float32):
 @pytest.mark.parametrize("threshold", [0.0, 0.3, -1.0])
 def test_nms(check, dtype, count, reach, threshold):
     tied_scores = torch.randint(20, (count,)).to(dtype)
-    check(lambda *both: torchvision.ops.nms(*both, threshold) + 0 * both[1].sum().long(), boxes(count, reach, dtype), tied_scores)
+    check(
+        lambda *both: torchvision.ops.nms(*both, threshold) + 0 * both[1].sum().long(),
+        boxes(count, reach, dtype),
+        tied_scores,
+    )
 
 
 @pytest.mark.parametrize("aligned", [False, True])
@@ -51,7 +69,9 @@ def test_nms(check, dtype, count, reach, threshold):
 @pytest.mark.parametrize("count", [0, 40])
 def test_roi_align(check, aligned, samples, count):
     rois = torch.cat([torch.randint(2, (count, 1)), boxes(count, 40) - 8], 1)
-    program = with_gradients(lambda x, rois: torchvision.ops.roi_align(x, rois, (3, 4), 0.5, samples, aligned))
+    program = with_gradients(
+        lambda x, rois: torchvision.ops.roi_align(x, rois, (3, 4), 0.5, samples, aligned)
+    )
     check(program, leaf(2, 70, 12, 15), rois)
 
 
