@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from lazuli import _C
 
 
-def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
     """`wrapper` takes the original function, and then its arguments."""
     original = getattr(owner, name)
 
@@ -22,7 +22,7 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     def patched(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
-    setattr(owner, name, patched)
+    setattr(owner, name, staticmethod(patched) if static else patched)
 
 
 def _is_lazy(device: object) -> bool:
@@ -80,7 +80,7 @@ def _to_device(storage: UntypedStorage, location: object = "lazy") -> UntypedSto
 def _save_as_cpu_data() -> None:
     """A checkpoint then loads without Lazuli, and ``map_location="lazy"`` brings it back."""
     torch.serialization.register_package(
-        25,
+        97,  # a priority that no other device has
         lambda storage: "cpu" if _is_lazy(storage.device) else None,
         lambda storage, location: _to_device(storage, location) if _is_lazy(location) else None,
     )
@@ -88,7 +88,13 @@ def _save_as_cpu_data() -> None:
     def write_file(original: Callable[..., Any], storage: UntypedStorage, *args: Any) -> Any:
         return original(storage.cpu() if _is_lazy(storage.device) else storage, *args)
 
+    def read_file(original: Callable[..., Any], storage: UntypedStorage, *args: Any) -> Any:
+        if _is_lazy(storage.device):
+            return storage.copy_(original(UntypedStorage(storage.nbytes()), *args))
+        return original(storage, *args)
+
     _wrap(UntypedStorage, "_write_file", write_file)
+    _wrap(UntypedStorage, "_set_from_file", read_file)
 
 
 def _send_between_processes() -> None:
@@ -99,7 +105,30 @@ def _send_between_processes() -> None:
             return _to_device, (storage.cpu(),)
         return reduce_storage(storage)
 
+    def new_shared(original: Callable[..., Any], size: int, *, device: object = "cpu") -> Any:
+        if _is_lazy(device):
+            return torch.empty(size, dtype=torch.uint8, device="lazy").untyped_storage()
+        return original(size, device=device)
+
     ForkingPickler.register(UntypedStorage, reduce)
+    _wrap(UntypedStorage, "_new_shared", new_shared, static=True)
+
+
+def _deepcopy_views_together() -> None:
+    """PyTorch would clone each lazy tensor alone, and so part those that share a storage."""
+
+    def deepcopy(original: Callable[..., Tensor], tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
+        is_new = id(tensor) not in memo
+        twin = original(tensor, memo)
+        if is_new and _is_lazy(tensor.device):
+            with torch.no_grad():
+                storage = tensor.untyped_storage()
+                whole = tensor.new_empty(0).set_(storage).clone().untyped_storage()
+                _, shared = memo.setdefault(("lazy", id(storage)), (storage, whole))
+                twin.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())
+        return twin
+
+    _wrap(Tensor, "__deepcopy__", deepcopy)
 
 
 def install() -> None:
@@ -109,3 +138,4 @@ def install() -> None:
     _make_generators()
     _save_as_cpu_data()
     _send_between_processes()
+    _deepcopy_views_together()

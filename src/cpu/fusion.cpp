@@ -80,6 +80,7 @@ std::optional<Size> reductionChunk(const Kernel& kernel) {
     return {};
   // No choice here rests on the example of a size that varies, unless it leaves a guard.
   Size length = kernel.count(true), results = kernel.count(false);
+  if (kernel.combinesPartials && !length.isConstant()) return {};
   int64_t target = 16384, width = results.isConstant() ? results.example() : 256;
   if (kernel.loops.back().inner) {
     if (length <= (width < 8 && length.isConstant() ? 32768 : 131072)) return {};

@@ -67,6 +67,7 @@ struct Kernel {
   std::vector<Loop> loops;
   std::vector<Node> nodes;
   std::vector<Store> stores;
+  bool combinesPartials = false;  ///< Of a reduction that was cut into chunks.
 
   /// The index of `node`, or of an equal node that is already there.
   int add(Node node);

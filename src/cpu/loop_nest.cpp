@@ -24,7 +24,7 @@ Kernel storePartials(const LoopNest& nest, Store& store, const std::function<int
   const Node& total = nest.nodes[store.value];
   size_t outer = nest.firstInnerLoop();
   Kernel combiner{{nest.loops.begin(), nest.loops.begin() + ptrdiff_t(outer)}};
-  combiner.loops[0].inner = true;
+  combiner.loops[0].inner = combiner.combinesPartials = true;
   Shape extents;
   for (const Loop& loop : combiner.loops) extents.push_back(loop.extent);
   Affine partial{0, contiguousStrides(extents)};

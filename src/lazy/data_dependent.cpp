@@ -37,16 +37,6 @@ Tensor maskedSelect(const Tensor& x, const Tensor& mask) {
   return values->reshape(-1).index_select(0, positionsOf(flags->reshape(-1))[0]);
 }
 
-Tensor& into(Tensor& out, const Tensor& result) {
-  TORCH_CHECK(out.dtype() == result.dtype(), "`out` must have the dtype ", result.dtype());
-  return out.resize_(result.sizes()).copy_(result);
-}
-
-Tensor& nonzeroOut(const Tensor& x, Tensor& out) { return into(out, nonzero(x)); }
-Tensor& maskedSelectOut(const Tensor& x, const Tensor& mask, Tensor& out) {
-  return into(out, maskedSelect(x, mask));
-}
-
 std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& x, bool /*sorted*/, bool wantsInverse,
                                           bool wantsCounts) {
   count("lazy::_unique2");
@@ -118,9 +108,9 @@ void replaceMasks(const OperatorHandle& op, Stack& stack) {
 void registerDataDependentOps() {
   library("aten", c10::DispatchKey::Lazy)
       .impl("nonzero", nonzero)
-      .impl("nonzero.out", nonzeroOut)
+      
       .impl("masked_select", maskedSelect)
-      .impl("masked_select.out", maskedSelectOut)
+      
       .impl("_unique2", unique)
       .impl("repeat_interleave.Tensor",
             torch::CppFunction::makeFromBoxedFunction<repeatInterleave>());

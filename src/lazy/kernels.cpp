@@ -120,6 +120,18 @@ void registerOp(const OperatorHandle& op) {
   }
 }
 
+/// The `out` form of an op that has a kernel of its own.
+void runAndCopyOut(const OperatorHandle& op, Stack* stack) {
+  Stack outs = torch::jit::pop(*stack, op.schema().returns().size());
+  c10::Dispatcher::singleton().findSchemaOrThrow(op.schema().name().c_str(), "").callBoxed(stack);
+  for (auto result = stack->end() - std::ssize(outs); const c10::IValue& out : outs) {
+    const at::Tensor& value = result->toTensor();
+    TORCH_CHECK(out.toTensor().dtype() == value.dtype(), op.schema().name(),
+                ": `out` must have the dtype ", value.dtype());
+    *result++ = out.toTensor().resize_(value.sizes()).copy_(value);
+  }
+}
+
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
   const ops::OpDefinition* definition = ops::findOp(c10::toString(op.operator_name()));
@@ -136,6 +148,8 @@ void registerKernels(Site (*findSite)()) {
   registerAttention();
   registerDataDependentOps();
   registerGenerator();
+  for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
+    library("aten", DispatchKey::Lazy).impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
     if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
       registerOp(*op);

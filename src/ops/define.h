@@ -89,6 +89,7 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
 // Each starts the definition of an op in one `Style`.
 #define LAZULI_OP(names, parameters) LAZULI_DEFINE(Style::Plain, names, parameters)
 #define LAZULI_FLOAT_OP(names, parameters) LAZULI_DEFINE(Style::Floating, names, parameters)
+#define LAZULI_NUMERIC_OP(names, parameters) LAZULI_DEFINE(Style::Numeric, names, parameters)
 #define LAZULI_POINTWISE(names, parameters) LAZULI_DEFINE(Style::Pointwise, names, parameters)
 #define LAZULI_POINTWISE_FLOAT(names, parameters) \
   LAZULI_DEFINE(Style::PointwiseFloat, names, parameters)

@@ -33,7 +33,7 @@ void convert(Tensor& tensor, DType dtype) {
 Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
   std::vector<Tensor*> tensors = tensorArguments(op, arguments);
   DType dtype = tensors[0]->dtype;
-  require(isFloat(dtype), "is not defined for {}", dtype);
+  require(op.style == Style::Numeric ? dtype != DType::Bool : isFloat(dtype), "is not defined for {}", dtype);
   for (Tensor* tensor : tensors) {
     if (!isFloat(tensor->dtype)) continue;
     require(tensor->dtype == dtype, "the dtypes {} and {} differ", dtype, tensor->dtype);
@@ -65,7 +65,8 @@ Operand::List OpDefinition::operator()(Operand::List arguments) const {
           arguments.size());
   switch (style) {
     case Style::Plain: return body(arguments);
-    case Style::Floating: return buildFloating(*this, arguments);
+    case Style::Floating:
+    case Style::Numeric: return buildFloating(*this, arguments);
     default: return buildPointwise(*this, arguments);
   }
 }

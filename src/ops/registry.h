@@ -69,6 +69,8 @@ enum class Style : uint8_t {
   /// The floating-point tensors must have one dtype. The body sees half precision as float32, and
   /// its results are rounded back.
   Floating,
+  /// Like `Floating`, but the first tensor may also hold integers.
+  Numeric,
   /// The `Tensor` parameters are promoted to one dtype and, like `Floating`, widened. The result
   /// has the strides that eager gives.
   Pointwise,

@@ -103,7 +103,7 @@ ARGUMENTS = {
     "index_select": {"index": longs(3, 0)},
     "masked_select": {"mask": lambda _: sample(4, dtype=torch.bool)},
     "nonzero": {"self": lambda dtype: sample(3, 4).round().abs().to(dtype)},
-    "addmm": {"self": of(5), "mat2": of(4, 5)},
+    "addmm": {"self": of(3, 5), "mat2": of(4, 5)},
     "mm": {"mat2": of(4, 5)},
     "bmm": {"self": of(2, 3, 4), "mat2": of(2, 4, 5)},
     "matmul": {"other": of(2, 4, 5)},

@@ -102,7 +102,7 @@ def test_convolution_in_other_ranks_and_layouts(check):
         lambda x: F.adaptive_avg_pool2d(x, (5, 17)),
         lambda x: F.adaptive_avg_pool3d(x, (4, 2, 5)),
         lambda x: F.avg_pool3d(x, 2, padding=1),
-        lambda x: F.max_pool3d(x, 3, 2),
+        lambda x: F.max_pool3d(x[None], 3, 2),
         lambda x: F.avg_pool1d(x[0], 3, 2),
     ],
 )

@@ -54,13 +54,13 @@ Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
 
 }  // namespace
 
-LAZULI_FLOAT_OP("aten::convolution aten::convolution_overrideable",
+LAZULI_NUMERIC_OP("aten::convolution aten::convolution_overrideable",
                 (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
                  Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
   return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
                   isTransposed, outputPadding);
 }
-LAZULI_FLOAT_OP("aten::_convolution",
+LAZULI_NUMERIC_OP("aten::_convolution",
                 (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
                  Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
                  Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,

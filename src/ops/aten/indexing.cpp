@@ -128,7 +128,7 @@ LAZULI_OP("aten::embedding", (Tensor weight, Tensor ids, Ignored /*padding*/,
   return gather(weight, slices(weight, 0, ids));
 }
 
-LAZULI_FLOAT_OP("aten::embedding_dense_backward",
+LAZULI_NUMERIC_OP("aten::embedding_dense_backward",
                 (Tensor grad, Tensor ids, Size rows, int64_t padding, bool byFrequency)) {
   Tensor zeros = full({rows, grad.size(-1)}, 0, grad.dtype);
   if (byFrequency) {

@@ -81,6 +81,12 @@ LAZULI_OP("aten::sum.dim_IntList",
   return accumulate(Fn::Add, x, dims, keep, dtype);
 }
 
+LAZULI_OP("aten::count_nonzero.dim_IntList", (Tensor x, Ints dims)) {
+  return accumulate(Fn::Add, x.to(DType::Bool), dims, false, {});
+}
+LAZULI_OP("aten::count_nonzero", (Tensor x, optional<int64_t> dim)) {
+  return accumulate(Fn::Add, x.to(DType::Bool), dim ? Ints{*dim} : Ints(), false, {});
+}
 LAZULI_OP("aten::prod", (Tensor x, optional<DType> dtype)) {
   return accumulate(Fn::Mul, x, {}, false, dtype);
 }
