@@ -9,7 +9,8 @@ namespace {
 
 class PassAssigner {
  public:
-  explicit PassAssigner(const Kernel& kernel) : old_(kernel), new_{kernel.loops, {}, {}, kernel.combinesPartials} {
+  explicit PassAssigner(const Kernel& kernel)
+      : old_(kernel), new_{kernel.loops, {}, {}, kernel.combinesPartials} {
     for (const Node& node : kernel.nodes) {
       int pass = 0;
       for (int input : node.inputs) pass = std::max(pass, ready_[input]);

@@ -108,9 +108,9 @@ void replaceMasks(const OperatorHandle& op, Stack& stack) {
 void registerDataDependentOps() {
   library("aten", c10::DispatchKey::Lazy)
       .impl("nonzero", nonzero)
-      
+
       .impl("masked_select", maskedSelect)
-      
+
       .impl("_unique2", unique)
       .impl("repeat_interleave.Tensor",
             torch::CppFunction::makeFromBoxedFunction<repeatInterleave>());

@@ -149,7 +149,8 @@ void registerKernels(Site (*findSite)()) {
   registerDataDependentOps();
   registerGenerator();
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
-    library("aten", DispatchKey::Lazy).impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
+    library("aten", DispatchKey::Lazy)
+        .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
     if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
       registerOp(*op);

@@ -33,7 +33,7 @@ void convert(Tensor& tensor, DType dtype) {
 Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
   std::vector<Tensor*> tensors = tensorArguments(op, arguments);
   DType dtype = tensors[0]->dtype;
-  require(op.style == Style::Numeric ? dtype != DType::Bool : isFloat(dtype), "is not defined for {}", dtype);
+  require(op.style == Style::Numeric || isFloat(dtype), "is not defined for {}", dtype);
   for (Tensor* tensor : tensors) {
     if (!isFloat(tensor->dtype)) continue;
     require(tensor->dtype == dtype, "the dtypes {} and {} differ", dtype, tensor->dtype);

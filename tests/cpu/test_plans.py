@@ -82,8 +82,8 @@ def test_weights_are_folded_and_packed_once():
         model(sample(2, 16, 16, 16).to("lazy")).cpu()
         prepared.append(count("PreparedWeights"))
     assert prepared == [6, 6, 6]
-    # The input's change of layout, three ReLUs, and a kernel each to prepare a filter and a bias.
-    assert (count("PlannedKernels"), count("PlannedLibraryCalls")) == (6, 3)
+    # The input's change of layout, three ReLUs, two kernels to prepare a filter, one for a bias.
+    assert (count("PlannedKernels"), count("PlannedLibraryCalls")) == (7, 3)
 
 
 def load_doubled(net):

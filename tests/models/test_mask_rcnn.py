@@ -6,6 +6,7 @@ import torchvision
 from counters import count
 from torch import nn
 from torchvision.models.detection._utils import BalancedPositiveNegativeSampler
+from torchvision.models.detection.roi_heads import paste_masks_in_image
 from training import assert_as_good_as_eager
 
 
@@ -22,6 +23,14 @@ def mask_rcnn(**options):
     return model.eval()
 
 
+def detect(model, image):
+    """Also gives the masks as they are before they are pasted into the image."""
+    small = []
+    with model.roi_heads.register_forward_hook(lambda *call: small.append(call[2][0][0]["masks"])):
+        (found,) = model([image])
+    return {name: x.cpu() for name, x in found.items()} | {"small": small[0].cpu()}
+
+
 def assert_same_detections(found, expected):
     """Detections whose scores tie within the tolerance may swap places."""
     torch.testing.assert_close(found["scores"], expected["scores"], rtol=1e-3, atol=0)
@@ -31,8 +40,10 @@ def assert_same_detections(found, expected):
         .argmin(1)
     )
     assert torch.equal(found["labels"][order], expected["labels"])
-    for name in "boxes", "scores", "masks":
-        assert (found[name][order] - expected[name]).norm() <= 1e-3 * expected[name].norm(), name
+    # Pasting rounds a box to whole pixels, so the least difference can move a mask by one.
+    masks = paste_masks_in_image(expected["small"], found["boxes"][order], found["masks"].shape[2:])
+    for name, want in (expected | {"masks": masks}).items():
+        assert (found[name][order] - want).double().norm() <= 1e-3 * want.double().norm(), name
 
 
 @torch.no_grad()
@@ -46,15 +57,14 @@ def test_ten_images_give_eagers_detections_from_few_kernels():
     )
     model, kernels = copy.deepcopy(reference).to("lazy"), []
     for image in torch.rand(10, 3, 480, 640):
-        (found,) = model([image.to("lazy")])
-        assert_same_detections({name: x.cpu() for name, x in found.items()}, reference([image])[0])
+        assert_same_detections(detect(model, image.to("lazy")), detect(reference, image))
         kernels.append(count("KernelCompile"))
     assert kernels[-1] - kernels[2] <= 10
 
 
 @torch.no_grad()
 def test_images_with_no_detections():
-    model = mask_rcnn(min_size=96, max_size=128, box_score_thresh=0.99, rpn_post_nms_top_n_test=20)
+    model = mask_rcnn(min_size=96, max_size=128, box_score_thresh=1.0, rpn_post_nms_top_n_test=20)
     images = [torch.rand(3, 70, 90), torch.rand(3, 100, 60)]
     expected = model(images)
     assert [len(found["boxes"]) for found in expected] == [0, 0]

@@ -102,7 +102,10 @@ def test_every_overload(name):
                 assert types_of(actual) == types_of(expected), schema
                 continue
             torch.testing.assert_close(
-                *(tree_map_only((str, torch.dtype), hash, outcome) for outcome in (actual, expected)),
+                *(
+                    tree_map_only((str, torch.dtype), hash, outcome)
+                    for outcome in (actual, expected)
+                ),
                 check_device=False,
                 equal_nan=True,
                 msg=lambda text, schema=schema: f"{schema}: {text}",

@@ -28,6 +28,7 @@ Shape transposedShape(const Tensor& x, const Tensor& weight, const ConvGeometry&
 
 Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& bias,
                 const ConvGeometry& geometry, bool isTransposed, const Ints& outputPadding) {
+  require(x.dtype != DType::Bool, "is not defined for bool");
   Tensor y =
       isTransposed
           ? convGradInput(x, weight, transposedShape(x, weight, geometry, outputPadding), geometry)
@@ -55,16 +56,16 @@ Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
 }  // namespace
 
 LAZULI_NUMERIC_OP("aten::convolution aten::convolution_overrideable",
-                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
-                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
+                  (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                   Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
   return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
                   isTransposed, outputPadding);
 }
 LAZULI_NUMERIC_OP("aten::_convolution",
-                (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
-                 Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
-                 Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,
-                 Ignored /*tf32*/)) {
+                  (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                   Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
+                   Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,
+                   Ignored /*tf32*/)) {
   return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
                   isTransposed, outputPadding);
 }

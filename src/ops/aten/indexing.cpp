@@ -129,14 +129,14 @@ LAZULI_OP("aten::embedding", (Tensor weight, Tensor ids, Ignored /*padding*/,
 }
 
 LAZULI_NUMERIC_OP("aten::embedding_dense_backward",
-                (Tensor grad, Tensor ids, Size rows, int64_t padding, bool byFrequency)) {
+                  (Tensor grad, Tensor ids, Size rows, int64_t padding, bool byFrequency)) {
   Tensor zeros = full({rows, grad.size(-1)}, 0, grad.dtype);
   if (byFrequency) {
     Tensor counts = full({rows, 1}, 0, grad.dtype);
     Indexing indexing = slices(counts, 0, ids);
     grad = grad / gather(scatter(counts, indexing, 1, Fn::Add), indexing);
   }
-  if (padding >= 0) grad = where(unsqueeze(ids == padding, ids.rank()), 0, grad);
+  if (padding >= 0) grad = where(unsqueeze(ids == padding, ids.rank()), false, grad);
   return scatter(zeros, slices(zeros, 0, ids), grad, Fn::Add);
 }
 
