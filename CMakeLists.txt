@@ -76,20 +76,29 @@ lazuli_tablegen(torch dialect=dialect types=typedef)
 
 lazuli_library(ops PUBLIC lazuli_support PRIVATE lazuli_ir)
 
-lazuli_library(passes PUBLIC lazuli_ir PRIVATE lazuli_ops)
+lazuli_library(passes PUBLIC lazuli_ir lazuli_ops)
 lazuli_library(backend PUBLIC lazuli_ops PRIVATE lazuli_ir)
 lazuli_library(runtime PUBLIC lazuli_support PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
 lazuli_library(cpu PUBLIC lazuli_backend PRIVATE lazuli_passes lazuli_runtime)
 
+lazuli_library(targets PUBLIC lazuli_backend PRIVATE lazuli_passes)
+lazuli_library(upstream PUBLIC lazuli_backend PRIVATE lazuli_ir lazuli_targets)
+
 add_executable(lazuli-opt tools/lazuli-opt.cpp)
-target_link_libraries(lazuli-opt PRIVATE lazuli_backend lazuli_passes)
+target_link_libraries(lazuli-opt PRIVATE lazuli_passes lazuli_targets)
 install(TARGETS lazuli-opt DESTINATION ${SKBUILD_SCRIPTS_DIR})
 
 lazuli_library(lazy PUBLIC lazuli_backend PRIVATE lazuli_torch)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 pybind11_add_module(_C NO_EXTRAS ${binding_sources})
-target_link_libraries(_C PRIVATE lazuli_lazy lazuli_cpu)
+target_link_libraries(_C PRIVATE lazuli_lazy lazuli_cpu lazuli_targets lazuli_upstream lazuli_ir
+                                 lazuli_torch)
+target_include_directories(_C SYSTEM PRIVATE ${TORCH_ROOT}/include)
+foreach(name shm torch_python)
+  find_library(TORCH_LIBRARY_${name} ${name} HINTS ${TORCH_ROOT}/lib REQUIRED)
+  target_link_libraries(_C PRIVATE ${TORCH_LIBRARY_${name}})
+endforeach()
 install(TARGETS _C DESTINATION lazuli)
 
 # Ops register themselves, so nothing refers to their object files.

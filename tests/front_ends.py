@@ -1,31 +1,96 @@
-"""The ways of running a program through Lazuli. An entry here puts every op test through it."""
+"""The ways of running a program through Lazuli. An entry here puts every op test through it.
+
+Each yields one or more outcomes: the results, and the inputs, which the program may have changed.
+"""
 
 import torch
 from counters import count
-from lazuli import _C
-from torch.utils._pytree import tree_leaves, tree_map_only
+from lazuli import _C, _export
+from lazuli._module import TARGETS
+from samples import with_gradients
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+# All that a target may refuse.
+REFUSALS = {
+    "tosa": [
+        "TOSA has no float64",
+        "TOSA has no bfloat16",
+        "TOSA has no integers of 64 bits",
+        "TOSA has no empty tensors",
+        "TOSA has no dynamic sizes",
+    ],
+    "stablehlo": ["StableHLO has no sizes that depend on the data"],
+}
 
 
-def run_eagerly(program, inputs):
-    return program(*inputs), inputs
+def copies(inputs):
+    return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
 
 
-def run_lazily(program, inputs):
+def tensors_in(tree):
+    return [x for x in tree_leaves(tree) if torch.is_tensor(x)]
+
+
+def run_lazily(program, inputs, expected):
     moved = [x.detach().to("lazy").requires_grad_(x.requires_grad) for x in inputs]
     outcome = program(*moved), moved
     # A copy has the same strides, unless the tensor has gaps or overlaps.
-    return tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), outcome)
+    yield "lazy", tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), outcome)
 
 
-def run_lazily_with_the_plain_plan(program, inputs):
+def run_lazily_with_the_plain_plan(program, inputs, expected):
     _C.set_optimizing(False)
     try:
-        return run_lazily(program, inputs)
+        outcomes = list(run_lazily(program, inputs, expected))
     finally:
         _C.set_optimizing(True)
+    yield from outcomes
 
 
-FRONT_ENDS = {"lazy": run_lazily, "lazy-plain": run_lazily_with_the_plain_plan}
+def run_compiled(program, inputs, expected):
+    torch.compiler.reset()
+    # Dynamo does not follow `autograd.grad`, so the gradients come from the compiled backward.
+    forward = getattr(program, "forward", program)
+    compiled = torch.compile(lambda *tensors: forward(*tensors), backend="lazuli")
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        results = (compiled if forward is program else with_gradients(compiled))(*inputs)
+    yield "compile", (results, inputs)
+
+
+def is_beyond_tosa(x):
+    """TOSA's integers have 32 bits, and it may take a denormal number for zero."""
+    if x.dtype == torch.int64:
+        return not torch.equal(x.int().long(), x)
+    return x.dtype == torch.float32 and bool(((x != 0) & (x.abs() < torch.finfo().tiny)).any())
+
+
+def run_exported(program, inputs, expected):
+    traced, names = _export.trace(program, tuple(copies(inputs)), {}, None)
+    traced = _export.functionalized(traced)
+    for target in TARGETS:
+        try:
+            module = _export.lower(traced, names, target, embed=True)
+        except NotImplementedError as refusal:
+            for line in str(refusal).splitlines()[1:]:
+                assert any(rule in line for rule in REFUSALS.get(target, [])), refusal
+            continue
+        given = copies(inputs)
+        found = iter(tensors_in(module(*given)))
+
+        def next_like(model, found=found):
+            return model if model is None else next(found) if torch.is_tensor(model) else next(found).item()
+
+        outcome = tree_map(next_like, expected[0]), given
+        if target != "tosa" or not any(map(is_beyond_tosa, tensors_in((inputs, expected)))):
+            yield target, outcome
+
+
+FRONT_ENDS = {
+    "lazy": run_lazily,
+    "lazy-plain": run_lazily_with_the_plain_plan,
+    "compile": run_compiled,
+    "export": run_exported,
+}
 
 
 def layout(tensor):
@@ -34,16 +99,14 @@ def layout(tensor):
 
 
 def check_against_eager(run, program, inputs, **tolerances):
-    """Compares the results, their strides, and the inputs, which the program may have changed."""
-
-    def copies():
-        return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
-
-    expected = run_eagerly(program, copies())
-    actual = run(program, copies())
-    torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
-    for got, want in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
-        if isinstance(want, torch.Tensor) and want.numel():
-            assert layout(got) == layout(want)
+    """Compares the results, the inputs and, where a front end has them, the strides."""
+    given = copies(inputs)
+    expected = program(*given), given
+    for way, actual in run(program, copies(inputs), expected):
+        torch.testing.assert_close(
+            actual, expected, equal_nan=True, msg=lambda text, way=way: f"{way}: {text}", **tolerances
+        )
+        for got, want in zip(tensors_in(actual), tensors_in(expected), strict=True):
+            assert way in TARGETS or not want.numel() or layout(got) == layout(want)
     ran = count("UncachedCompile") + count("CachedCompile")
-    assert ran or any(torch.is_tensor(x) and not x.numel() for x in tree_leaves(expected))
+    assert ran or any(not x.numel() for x in tensors_in(expected))

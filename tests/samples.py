@@ -26,8 +26,10 @@ def with_gradients(program):
 
     def differentiated(*inputs):
         result = program(*inputs)
-        seed = torch.linspace(-1, 2, result.numel()).reshape(result.shape).to(result)
+        steps = torch.arange(result.numel(), device=result.device) % 7 * 0.5 - 1
+        seed = steps.reshape(result.shape).to(result)
         leaves = [x for x in inputs if x.requires_grad]
         return result, torch.autograd.grad(result, leaves, seed)
 
+    differentiated.forward = program
     return differentiated

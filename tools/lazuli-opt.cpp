@@ -2,20 +2,36 @@
 
 #include <mlir/IR/DialectRegistry.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassRegistry.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 #include <mlir/Transforms/Passes.h>
+
+#include <vector>
 
 #include "backend/module.h"
 #include "ops/lower.h"
 #include "passes/passes.h"
+#include "targets/target.h"
 
 int main(int argc, char** argv) {
+  using namespace lazuli;
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
-  mlir::registerPass(lazuli::ops::createLowerTorchToPrim);
-  mlir::registerPass(lazuli::passes::createExpandContractions);
-  mlir::registerPass(lazuli::passes::createFoldChannelAffine);
+  mlir::registerPass([] { return ops::createLowerTorchToPrim(); });
+  mlir::registerPass(ops::createReturnMutations);
+  mlir::registerPass(passes::createFoldChannelAffine);
+  mlir::registerPass(targets::createReadStableHlo);
+  for (const passes::Expansion* expansion : passes::allExpansions())
+    mlir::registerPass([=] { return passes::create(*expansion); });
+  for (const targets::Target* target : targets::kTargets)
+    if (target->translate) mlir::registerPass([=] { return targets::createExport(*target); });
+
   mlir::DialectRegistry registry;
-  lazuli::registerDialects(registry);
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Lazuli's pass driver\n", registry));
+  registerDialects(registry);
+  targets::registerDialects(registry);
+  // StableHLO is not registered.
+  std::string allow = "--allow-unregistered-dialect";
+  std::vector<char*> arguments(argv, argv + argc);
+  if (!llvm::is_contained(arguments, allow)) arguments.insert(arguments.begin() + 1, allow.data());
+  return mlir::asMainReturnCode(mlir::MlirOptMain(int(arguments.size()), arguments.data(), "Lazuli's pass driver\n", registry));
 }

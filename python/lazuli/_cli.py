@@ -2,6 +2,9 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
+
+from lazuli._module import TARGETS
 
 
 def _count(text: str) -> int:
@@ -10,14 +13,62 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def _demo(options: argparse.Namespace) -> None:
+    from lazuli import _demo
+
+    _demo.run(options.steps)
+
+
+def _export(options: argparse.Namespace) -> None:
+    from lazuli import _sources
+
+    module = _sources.export(options.source, options.target, options.weights, options.batch, options.length, options.dynamic)
+    if options.output:
+        module.save(options.output)
+    else:
+        print(module)
+
+
+def _run(options: argparse.Namespace) -> None:
+    from lazuli import _files
+
+    _files.run(options.module, options.inputs, options.output)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lazuli", description="A PyTorch compiler built on MLIR.")
     commands = parser.add_subparsers(dest="command", required=True)
+
     demo = commands.add_parser("demo", help="train two models, eagerly and on the lazy device")
     demo.add_argument("--steps", type=_count, default=30, help="for each model (default: 30)")
+    demo.set_defaults(action=_demo)
+
+    export = commands.add_parser("export", help="turn a .pt2 file or a Hugging Face model into MLIR")
+    export.add_argument("source", help="a .pt2 file, or a Hugging Face model's name or folder")
+    export.add_argument("-o", "--output", type=Path, help="bytecode if .mlirbc (default: print the text)")
+    export.add_argument("-t", "--target", choices=TARGETS, default="torch")
+    export.add_argument("--weights", choices=["embedded", "arguments"], default="embedded")
+    export.add_argument("--batch", type=_count, help="for a Hugging Face model (default: 1)")
+    export.add_argument("--length", type=_count, help="its number of tokens (default: 128)")
+    export.add_argument("--dynamic", action="store_true", help="leave those two open")
+    export.set_defaults(action=_export)
+
+    run = commands.add_parser("run", help="run a saved module")
+    run.add_argument("module", type=Path)
+    run.add_argument("inputs", type=Path, nargs="*", help=".npy files in order, or .safetensors by name")
+    run.add_argument("-o", "--output", type=Path, help=".npy or .safetensors (default: print the results)")
+    run.set_defaults(action=_run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser()
     options = parser.parse_args(arguments)
+    if options.command == "export" and options.weights == "arguments" and not options.output:
+        parser.error("--weights arguments needs --output, beside which they are saved")
     try:
-        from lazuli import _demo
+        options.action(options)
     except ModuleNotFoundError as error:
-        parser.exit(1, f"The demo needs the package {error.name}; install torch-lazuli[demo].\n")
-    _demo.run(options.steps)
+        parser.exit(1, f"lazuli {options.command} needs the package {error.name}; install torch-lazuli[demo].\n")
+    except (OSError, RuntimeError, ValueError, TypeError, IndexError) as error:
+        parser.exit(1, f"lazuli {options.command}: {error}\n")

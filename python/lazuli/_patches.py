@@ -11,7 +11,7 @@ from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import reduce_storage
 from torch.utils._pytree import tree_map_only
 
-from lazuli import _C
+from lazuli import _C, _report
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
@@ -49,7 +49,12 @@ def _adapt_ltc_functions() -> None:
     for name in ("tensor_id", "tensors_text", "tensors_dot", "tensors_backend", "graph_hash"):
         setattr(ltc, f"_get_{name}", _on_storages(getattr(ltc, f"_get_{name}")))
     ltc._sync_multi = lambda *args, **kwargs: ltc._mark_step("", [], wait=True)
-    _wrap(ltc, "_reset_metrics", lambda old: old() or _C.clear_events())
+    
+    def reset(original: Callable[[], None]) -> None:
+        original()
+        _report.reset()
+
+    _wrap(ltc, "_reset_metrics", reset)
 
 
 def _answer_autocast_queries() -> None:
@@ -68,7 +73,7 @@ def _make_generators() -> None:
     _C.intercept_new(torch.Generator, make)
 
 
-def _to_device(storage: UntypedStorage, location: object = "lazy") -> UntypedStorage:
+def _to_device(storage: Any, location: object = "lazy") -> UntypedStorage:
     return (
         torch.empty(0, dtype=torch.uint8, device="cpu")
         .set_(storage)

@@ -1,13 +1,19 @@
 """What Lazuli has done, and which lines of a program make it slow."""
 
 import os
+import sys
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import torch._lazy.metrics
 
 from lazuli import _C
 
-_HEADINGS = {"cut": "Graph cuts", "compile": "Compiles", "fallback": "Fallbacks"}
+_HEADINGS = {"break": "Graph breaks in torch.compile", "cut": "Graph cuts", "compile": "Compiles", "fallback": "Fallbacks"}
+
+# Dynamo's graph breaks from before the last reset.
+_forgotten: list[Any] = []
 
 
 class Report(str):
@@ -46,13 +52,33 @@ def _place(script: str, caller: str) -> str:
     return " via ".join(filter(None, (own, library)))
 
 
+def _graph_breaks() -> list[Any]:
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return dynamo.graph_break_reasons if dynamo else []
+
+
+def _break_events() -> list[tuple[str, str, str, str, int]]:
+    def describe(found: Any) -> tuple[str, str]:
+        lines = [f"{frame.filename}:{frame.lineno}" for frame in found.user_stack] or [""]
+        return found.reason.strip().partition("\n")[0], lines[-1]
+
+    old = set(map(id, _forgotten))
+    counts = Counter(describe(found) for found in _graph_breaks() if id(found) not in old)
+    return [("break", cause, line, line, count) for (cause, line), count in counts.items()]
+
+
+def reset() -> None:
+    _C.clear_events()
+    _forgotten[:] = _graph_breaks()
+
+
 def report() -> Report:
-    """Totals, then each cut, compile and fallback with its count, its cause and its line.
+    """Totals, then each graph break, cut, compile and fallback with its count, cause and line.
 
     It covers the time since ``torch._lazy.metrics.reset()``.
     """
     lines = _summary()
-    events = sorted(_C.events(), key=lambda event: -event[-1])
+    events = sorted(_C.events() + _break_events(), key=lambda event: -event[-1])
     for wanted, heading in _HEADINGS.items():
         rows = [
             f"{count:6}  {cause:28}  {_place(script, caller)}".rstrip()

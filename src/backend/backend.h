@@ -18,6 +18,8 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
   virtual void read(size_t offset, std::span<std::byte> destination) const = 0;
+  /// Null unless the host can use the bytes where they are.
+  virtual std::byte* hostAddress() const { return nullptr; }
 };
 using BufferPtr = std::shared_ptr<Buffer>;
 
@@ -53,8 +55,11 @@ class Backend {
   virtual bool acceptsSymbolicSizes() const { return false; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
+  /// Like `upload`, but the buffer may be the memory itself, which stays valid while it is used.
+  virtual BufferPtr borrow(int device, std::span<std::byte> memory) { return upload(device, memory); }
+
   /// `module` holds one function in the prim dialect, and may be rewritten. `roles` describes its
-  /// first arguments, which are the tensors.
+  /// first arguments.
   virtual std::unique_ptr<Executable> compile(Module& module,
                                               std::span<const ArgumentRole> roles) = 0;
 };

@@ -11,7 +11,7 @@ constexpr size_t kExamplesKept = 6;
 /// Sizes below this stay constants, since 0, 1 and negative numbers each change what ops do.
 constexpr int64_t kSmallestSymbol = 2;
 
-int64_t integerOf(const Call::Variable& variable) {
+int64_t integerOf(const Variable& variable) {
   return std::get<Size>(variable.value).example();
 }
 
@@ -93,9 +93,9 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
     const auto& [kind, value] = variables[i];
     if (!identical(value, examples_.back()[i].value)) changed_[i] = true;
     bool isArgument =
-        kind == Call::Variable::RunTime || (kind == Call::Variable::Scalar && changed_[i]);
+        kind == Variable::RunTime || (kind == Variable::Scalar && changed_[i]);
     result.bindings.push_back(isArgument ? std::nullopt : std::optional(value));
-    if (kind != Call::Variable::Size || !changed_[i] || !allowSymbols ||
+    if (kind != Variable::Size || !changed_[i] || !allowSymbols ||
         integerOf(variables[i]) < kSmallestSymbol)
       continue;
     Series series;

@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "backend/trace.h"
+#include "backend/graph.h"
 
 namespace lazuli {
 
-using Variables = std::vector<Call::Variable>;
+
 
 /// The values of a graph's variables for which one compiled form of it is right.
 struct Specialization {

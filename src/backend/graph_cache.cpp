@@ -1,48 +1,60 @@
 #include "backend/graph_cache.h"
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 
 #include "backend/counters.h"
 #include "backend/module.h"
-#include "ops/lower.h"
+#include "ir/attributes.h"
+#include "ops/builder/emission.h"
 
 namespace lazuli {
-
 namespace {
 
 /// Why the latest compiled form of a graph does not serve.
-Event explainMiss(const Specialization& latest, const Trace& trace, const Variables& variables,
+Event explainMiss(const Specialization& latest, const Graph& graph, const Variables& variables,
                   const Site& site) {
   std::optional<size_t> place = latest.firstMisfit(variables);
   if (!place) return {"compile", "a size left the range that was compiled for", site};
-  const Call& call = trace.callWith(*place);
-  bool isSize = variables[*place].kind == Call::Variable::Size;
-  return {"compile", std::format("a new {} in {}", isSize ? "size" : "scalar", call.op->name),
-          call.source};
+  auto [owner, source] = graph.ownerOf(*place);
+  bool isSize = variables[*place].kind == Variable::Size;
+  return {"compile", std::format("a new {} in {}", isSize ? "size" : "scalar", owner), source};
+}
+
+GraphCache::Description describe(mlir::func::FuncOp lowered, std::string text) {
+  unsigned count = lowered.getNumArguments();
+  GraphCache::Description description{std::move(text), {},
+                                      count && lowered.getArgAttr(count - 1, attribute::kKey),
+                                      lowered->hasAttr(attribute::kProbe)};
+  for (mlir::Value value : lowered.front().back().getOperands()) {
+    ops::Tensor result = ops::fromValue(value);
+    description.results.emplace_back(result.shape, result.dtype);
+  }
+  return description;
 }
 
 }  // namespace
 
-std::vector<BufferPtr> GraphCache::run(int device, const Trace& trace,
-                                       std::span<const BufferPtr> inputs, const Site& site) {
-  Variables variables = trace.variables();
-  Variant& variant = findOrCompile(trace, variables, site);
-  lastGraph_ = variant.text;
-  std::vector<Argument> arguments(inputs.begin(), inputs.end());
+std::vector<BufferPtr> GraphCache::run(int device, const Graph& graph,
+                                       std::vector<Argument> arguments, const Site& site) {
+  Variables variables = graph.variables();
+  Variant& variant = findOrCompile(graph, variables, site);
+  lastRun_ = {variant.description, variant.specialization.symbolValues(variables)};
   for (size_t i = 0; i < variables.size(); ++i) {
     if (variant.specialization.bindings[i]) continue;
     const auto* real = std::get_if<double>(&variables[i].value);
-    arguments.push_back(real ? Argument(*real)
-                             : Argument(std::get<Size>(variables[i].value).example()));
+    arguments.push_back(real ? Argument(*real) : Argument(std::get<Size>(variables[i].value).example()));
   }
+  if (variant.description->takesKey) arguments.emplace_back(graph.key());
   Stopwatch stopwatch("RunMicroseconds");
-  return variant.executable->run(device, arguments, variant.specialization.symbolValues(variables));
+  return variant.executable->run(device, arguments, lastRun_.symbols);
 }
 
-GraphCache::Variant& GraphCache::findOrCompile(const Trace& trace, const Variables& variables,
+GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variables& variables,
                                                const Site& site) {
-  Hash structure = trace.structure();
+  Hash structure = graph.structure();
   Family* family = families_.find(structure);
   if (!family) family = &families_.insert(structure, {});
   for (Variant& variant : family->variants) {
@@ -55,18 +67,22 @@ GraphCache::Variant& GraphCache::findOrCompile(const Trace& trace, const Variabl
   count("UncachedCompile");
   logEvent(family->variants.empty()
                ? Event{"compile", "a new graph", site}
-               : explainMiss(family->variants.back().specialization, trace, variables, site));
-  Variant variant{family->generalizer.learn(variables, backend_.acceptsSymbolicSizes())};
+               : explainMiss(family->variants.back().specialization, graph, variables, site));
+  Variant variant{family->generalizer.learn(variables, backend_->acceptsSymbolicSizes())};
   SizeScope scope(variant.specialization.symbolValues(variables));
   Module module;
-  importTrace(trace, variant.specialization.bindings, module);
-  variant.text = std::make_shared<std::string>(module.text(/*withLocations=*/true));
+  graph.import(variant.specialization.bindings, module);
+  std::string text = module.text(/*withLocations=*/true);
+  graph.lower(module);
   module.transform([](mlir::OpPassManager& passes) {
-    passes.addPass(ops::createLowerTorchToPrim());
     passes.addPass(mlir::createCSEPass());
     passes.addPass(mlir::createCanonicalizerPass());
   });
-  variant.executable = backend_.compile(module, trace.roles);
+  variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
+  std::vector<ArgumentRole> roles = graph.roles;
+  for (ArgumentRole& role : roles)
+    if (variant.description->isProbe) role.donatedTo = -1;
+  variant.executable = backend_->compile(module, roles);
   variant.specialization.guards = scope.guards();
   if (family->variants.size() == kVariants) family->variants.erase(family->variants.begin());
   return family->variants.emplace_back(std::move(variant));

@@ -5,35 +5,54 @@
 
 namespace lazuli {
 
-/// Runs traces on a backend, compiling only those that no earlier compilation covers.
+/// Runs graphs on a backend, compiling only those that no earlier compilation covers.
 class GraphCache {
  public:
-  explicit GraphCache(Backend& backend) : backend_(backend) {}
+  explicit GraphCache(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  Backend& backend() const { return *backend_; }
+
+  /// What a compiled graph is. Its sizes may be symbols.
+  struct Description {
+    std::string text;  ///< Before it was lowered.
+    ops::Tensors results;
+    bool takesKey;
+    /// Its one result is a size that depends on the data, and that it must know to go on.
+    bool isProbe;
+  };
+
+  struct Run {
+    std::shared_ptr<const Description> graph;
+    Ints symbols;
+  };
 
   /// `site` is where the graph was cut.
-  std::vector<BufferPtr> run(int device, const Trace& trace, std::span<const BufferPtr> inputs,
+  std::vector<BufferPtr> run(int device, const Graph& graph, std::vector<Argument> arguments,
                              const Site& site);
-  /// The torch-dialect text of the graph that ran last, or null.
-  std::shared_ptr<const std::string> lastGraph() const { return lastGraph_; }
+
+  /// Its graph is null if there has been none.
+  const Run& lastRun() const { return lastRun_; }
 
  private:
   struct Variant {
     Specialization specialization;
     std::unique_ptr<Executable> executable;
-    std::shared_ptr<const std::string> text;
+    std::shared_ptr<const Description> description;
   };
+
   /// The compiled forms of one structure, from the most specialised.
   struct Family {
     Generalizer generalizer;
     std::vector<Variant> variants;
   };
+
   static constexpr size_t kFamilies = 512, kVariants = 32;
 
-  Variant& findOrCompile(const Trace& trace, const Variables& variables, const Site& site);
+  Variant& findOrCompile(const Graph& graph, const Variables& variables, const Site& site);
 
-  Backend& backend_;
+  std::unique_ptr<Backend> backend_;
   LruCache<Hash, Family> families_{kFamilies};
-  std::shared_ptr<const std::string> lastGraph_;
+  Run lastRun_;
 };
 
 }  // namespace lazuli

@@ -1,10 +1,14 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Pass/Pass.h>
 
 #include "backend/module.h"
 #include "backend/trace.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
+#include "ir/attributes.h"
+#include "ops/lower.h"
 
 using namespace mlir;
 
@@ -40,7 +44,7 @@ class Importer {
         builder_.getFunctionType(block->getArgumentTypes(), ValueRange(results).getTypes()));
     for (size_t i = 0; i < trace_.inputs.size(); ++i)
       if (const Shape& shape = values_[i].first.shape; !isConstant(shape))
-        function.setArgAttr(i, torch_ir::kSizesAttribute, prim::SizesAttr::of(context(), shape));
+        function.setArgAttr(i, attribute::kBoundSizes, prim::SizesAttr::of(context(), shape));
   }
 
  private:
@@ -126,8 +130,12 @@ class Importer {
 
 }  // namespace
 
-void importTrace(const Trace& trace, const Bindings& bindings, Module& module) {
-  Importer(trace, bindings, module.op()).run();
+void Trace::import(const Bindings& bindings, Module& module) const {
+  Importer(*this, bindings, module.op()).run();
+}
+
+void Trace::lower(Module& module) const {
+  module.transform([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim()); });
 }
 
 }  // namespace lazuli

@@ -1,9 +1,12 @@
 #include "backend/module.h"
 
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/Bytecode/BytecodeWriter.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassManager.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include "ir/prim.h"
 #include "ir/torch.h"
@@ -16,41 +19,78 @@ void registerDialects(DialectRegistry& registry) {
   registry.insert<func::FuncDialect, torch_ir::TorchDialect, prim::PrimDialect>();
 }
 
-struct Module::State {
-  State() {
+struct Module::Context {
+  explicit Context(void (*moreDialects)(DialectRegistry&)) {
     DialectRegistry registry;
     registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadAllAvailableDialects();
-    context.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) {
-      if (auto at = dyn_cast<FileLineColLoc>(diagnostic.getLocation()))
-        diagnostics += std::format("{}:{}: ", at.getFilename().str(), at.getLine());
-      diagnostics += diagnostic.str() + "\n";
-    });
+    mlir.appendDialectRegistry(registry);
+    mlir.loadAllAvailableDialects();
+    if (moreDialects) moreDialects(registry);
+    mlir.appendDialectRegistry(registry);
+    mlir.allowUnregisteredDialects();  // StableHLO is one
+    mlir.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) { note(diagnostic); });
+  }
+
+  void note(Diagnostic& diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
+    std::string line;
+    if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>(); at && !at.getFilename().empty())
+      line = std::format("{}:{}: ", at.getFilename().str(), at.getLine());
+    // A primitive is named after the op that it came from, and that op after its FX node.
+    if (auto named = dyn_cast<NameLoc>(diagnostic.getLocation())) {
+      std::string name = named.getName().str();
+      if (name.find("::") != name.npos) line += name + ": ";
+      culprits.push_back(name);
+    }
+    line += diagnostic.str();
+    if (!llvm::is_contained(lines, line)) lines.push_back(line);
   }
 
   void throwUnless(bool succeeded) {
-    std::string text = std::exchange(diagnostics, {});
-    if (!succeeded) throw Error(text);
+    Refusal refusal(llvm::join(std::exchange(lines, {}), "\n"), std::exchange(culprits, {}));
+    if (!succeeded) throw Refusal(refusal);
   }
 
-  MLIRContext context{MLIRContext::Threading::DISABLED};
-  OwningOpRef<ModuleOp> module;
-  std::string diagnostics;
+  MLIRContext mlir{MLIRContext::Threading::DISABLED};
+  std::vector<std::string> lines, culprits;
 };
 
-Module::Module() : state_(std::make_unique<State>()) {
-  state_->module = ModuleOp::create(UnknownLoc::get(&state_->context));
-}
+struct Module::Contents : OwningOpRef<ModuleOp> {};
 
-Module::Module(const std::string& text) : state_(std::make_unique<State>()) {
-  state_->module = parseSourceString<ModuleOp>(text, &state_->context);
-  state_->throwUnless(bool(state_->module));
+Module::Module(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+
+Module::Module(void (*moreDialects)(DialectRegistry&))
+    : Module(std::make_shared<Context>(moreDialects)) {
+  contents_.reset(new Contents{ModuleOp::create(UnknownLoc::get(&context_->mlir))});
 }
 
 Module::~Module() = default;
 
-ModuleOp Module::op() const { return *state_->module; }
+void Module::parse(std::string_view source, const std::string& name) {
+  // A copy ends in a null, as the lexer needs, and is aligned, as bytecode's weights need.
+  auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, llvm::Align(64));
+  require(bool(buffer), "out of memory: cannot read {} bytes", source.size());
+  llvm::copy(source, buffer->getBufferStart());
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(buffer), {});
+  auto parsed = parseSourceFile<ModuleOp>(sources, ParserConfig(&context_->mlir));
+  context_->throwUnless(bool(parsed));
+  auto only = dyn_cast_or_null<func::FuncOp>(
+      llvm::hasSingleElement(parsed->getOps()) ? &parsed->getBody()->front() : nullptr);
+  require(only && only.getBody().hasOneBlock() && isa<func::ReturnOp>(only.front().back()),
+          "{}: expected one function, with a body of one block", name);
+  contents_.reset(new Contents{std::move(parsed)});
+}
+
+std::unique_ptr<Module> Module::clone() const {
+  std::unique_ptr<Module> copy(new Module(context_));
+  copy->contents_.reset(new Contents{op().clone()});
+  return copy;
+}
+
+ModuleOp Module::op() const { return contents_->get(); }
+
+func::FuncOp Module::function() const { return *op().getOps<func::FuncOp>().begin(); }
 
 std::string Module::text(bool withLocations) const {
   std::string text;
@@ -59,11 +99,24 @@ std::string Module::text(bool withLocations) const {
   return text;
 }
 
+std::string Module::bytecode() const {
+  // Locations name the files of the machine that exported it.
+  std::unique_ptr<Module> copy = clone();
+  Location nowhere = UnknownLoc::get(&context_->mlir);
+  copy->op().walk([&](Operation* op) { op->setLoc(nowhere); });
+  copy->op().walk([&](Block* block) {
+    for (BlockArgument argument : block->getArguments()) argument.setLoc(nowhere);
+  });
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  context_->throwUnless(succeeded(writeBytecodeToFile(copy->op(), stream)));
+  return bytes;
+}
+
 void Module::transform(const std::function<void(OpPassManager&)>& populate) {
-  PassManager manager(&state_->context, ModuleOp::getOperationName(),
-                      OpPassManager::Nesting::Implicit);
+  PassManager manager(&context_->mlir, ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit);
   populate(manager);
-  state_->throwUnless(succeeded(manager.run(op())));
+  context_->throwUnless(succeeded(manager.run(op())));
 }
 
 }  // namespace lazuli

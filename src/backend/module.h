@@ -8,6 +8,9 @@ namespace mlir {
 class DialectRegistry;
 class ModuleOp;
 class OpPassManager;
+namespace func {
+class FuncOp;
+}
 }  // namespace mlir
 
 namespace lazuli {
@@ -18,18 +21,30 @@ void registerDialects(mlir::DialectRegistry& registry);
 /// An MLIR module with a context of its own, so that nothing of it outlives it.
 class Module {
  public:
-  Module();
-  explicit Module(const std::string& text);
+  /// `moreDialects` adds to those of `registerDialects`.
+  explicit Module(void (*moreDialects)(mlir::DialectRegistry&) = nullptr);
   ~Module();
 
+  /// Replaces the contents by text or bytecode that holds one function. Errors mention `name`.
+  void parse(std::string_view source, const std::string& name = "");
+  /// A copy that shares the context, and so the weights.
+  std::unique_ptr<Module> clone() const;
+
   mlir::ModuleOp op() const;
+  mlir::func::FuncOp function() const;
   std::string text(bool withLocations) const;
-  /// Runs the passes that `populate` adds. Throws `Error` with their diagnostics if one fails.
+  std::string bytecode() const;
+
+  /// Runs the passes that `populate` adds. Throws `Refusal` with their diagnostics if one fails.
   void transform(const std::function<void(mlir::OpPassManager&)>& populate);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Context;
+  struct Contents;
+  explicit Module(std::shared_ptr<Context> context);
+
+  std::shared_ptr<Context> context_;
+  std::unique_ptr<Contents> contents_;
 };
 
 }  // namespace lazuli

@@ -21,8 +21,8 @@ void absorb(Call& call, const Parameter& parameter, const Operand& operand, bool
   const Number& number = *tensor->number;
   call.structure.add(number.index() + 1);
   if (auto kind = Call::kindOf(parameter, number)) {
-    if (scalarsVary && kind == Call::Variable::Scalar && isFloat(tensor->dtype))
-      kind = Call::Variable::RunTime;
+    if (scalarsVary && kind == Variable::Scalar && isFloat(tensor->dtype))
+      kind = Variable::RunTime;
     call.structure.add(*kind);
     call.variables.push_back({*kind, number});
   } else if (const auto* size = std::get_if<Size>(&number)) {
@@ -41,7 +41,7 @@ Call::Call(const ops::OpDefinition& op, Operand::List arguments, Site source, bo
     absorb(*this, op.parameters[i], this->arguments[i], scalarsVary);
 }
 
-std::optional<Call::Variable::Kind> Call::kindOf(const Parameter& parameter, const Number& number) {
+std::optional<Variable::Kind> Call::kindOf(const Parameter& parameter, const Number& number) {
   if (std::holds_alternative<bool>(number)) return {};
   if (parameter.kind == Parameter::Key) return Variable::RunTime;
   if (parameter.takesRunTimeNumber()) return Variable::Scalar;
@@ -61,13 +61,17 @@ Hash Trace::structure() const {
   return hash;
 }
 
-std::vector<Call::Variable> Trace::variables() const {
-  std::vector<Call::Variable> all;
+Variables Trace::variables() const {
+  Variables all;
   for (const ops::Tensor& input : inputs)
-    for (Size extent : input.shape) all.push_back({Call::Variable::Size, extent});
+    for (Size extent : input.shape) all.push_back({Variable::Size, extent});
   for (const Call* call : calls)
     all.insert(all.end(), call->variables.begin(), call->variables.end());
   return all;
+}
+
+std::pair<std::string, Site> Trace::ownerOf(size_t place) const {
+  return {callWith(place).op->name, callWith(place).source};
 }
 
 const Call& Trace::callWith(size_t place) const {

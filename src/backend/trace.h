@@ -2,10 +2,8 @@
 
 #pragma once
 
-#include "backend/backend.h"
-#include "backend/events.h"
+#include "backend/graph.h"
 #include "ops/registry.h"
-#include "support/hash.h"
 
 namespace lazuli {
 
@@ -13,16 +11,6 @@ namespace lazuli {
 struct Call {
   Call(const ops::OpDefinition& op, ops::Operand::List arguments, Site source, bool scalarsVary);
 
-  /// A number among the arguments that may change without changing the structure.
-  struct Variable {
-    enum Kind : uint8_t {
-      Size,
-      Scalar,
-      /// A scalar that is sure to change, such as a random key.
-      RunTime,
-    } kind;
-    ops::Number value;
-  };
   /// What `number`, given for `parameter`, is. Empty if it is part of the structure.
   static std::optional<Variable::Kind> kindOf(const ops::Parameter& parameter,
                                               const ops::Number& number);
@@ -35,25 +23,22 @@ struct Call {
 };
 
 /// Values are numbered from 0: first the inputs, then each tensor result of each call.
-struct Trace {
+struct Trace : Graph {
   ops::Tensors inputs;
-  std::vector<ArgumentRole> roles;
   std::vector<const Call*> calls;
   std::vector<int> wiring;  ///< The value for each tensor argument of each call.
   std::vector<int> outputs;
 
-  /// Covers everything but the variables.
-  Hash structure() const;
+  Hash structure() const override;
   /// The inputs' extents, then the calls' variables.
-  std::vector<Call::Variable> variables() const;
+  Variables variables() const override;
+  std::pair<std::string, Site> ownerOf(size_t place) const override;
+  void import(const Bindings& bindings, Module& module) const override;
+  void lower(Module& module) const override;
+
+ private:
   /// The call that has variable number `place`, or that first reads the input that has it.
   const Call& callWith(size_t place) const;
 };
-
-/// How a compiled graph has each variable: as a number, perhaps symbolic, or as an argument.
-using Bindings = std::vector<std::optional<ops::Number>>;
-
-/// Adds the trace to `module` as a function in the torch dialect.
-void importTrace(const Trace& trace, const Bindings& bindings, Module& module);
 
 }  // namespace lazuli

@@ -1,6 +1,7 @@
 // The extension `lazuli._C`.
 
-#include "backend/module.h"
+#include "backend/counters.h"
+#include "bindings/bind.h"
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -50,9 +51,33 @@ void interceptNew(const py::type& type, py::function factory) {
   };
 }
 
-std::optional<std::string> lastGraph() {
-  std::shared_ptr<const std::string> text = lazy::lastGraph();
-  return text ? std::optional(*text) : std::nullopt;
+/// For `torch.compile`, whose fallbacks are Python's to run.
+void countFallback(const std::string& name, const std::string& file, int line) {
+  static auto& files = *new std::set<std::string>;
+  SourceLine at{file.empty() ? nullptr : files.insert(file).first->c_str(), line};
+  logEvent({"fallback", name, {at, at}});
+  py::gil_scoped_release released;
+  count(name);
+}
+
+py::handle refusalType;
+
+void raiseInPython(std::exception_ptr thrown) {
+  // A message may quote a file that is not text.
+  auto textOf = [](const Error& error) { return py::bytes(error.what()).attr("decode")("utf-8", "replace"); };
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const Refusal& refusal) {
+    py::object error = refusalType(textOf(refusal));
+    py::list culprits;
+    for (const std::string& culprit : refusal.culprits) culprits.append(py::bytes(culprit));
+    error.attr("culprits") = culprits;
+    py::set_error(refusalType, error);
+  } catch (const CheckError& error) {
+    py::set_error(error.aboutIndex ? PyExc_IndexError : PyExc_RuntimeError, textOf(error));
+  } catch (const Error& error) {
+    py::set_error(PyExc_RuntimeError, textOf(error));
+  }
 }
 
 }  // namespace
@@ -69,8 +94,10 @@ PYBIND11_MODULE(_C, module) {
   module.def(
       "set_optimizing", [](bool optimize) { lazy::setBackend(cpu::createBackend(optimize)); },
       WithoutGil());
-  module.def("last_graph", lastGraph, WithoutGil());
-  module.def("without_locations",
-             [](const std::string& text) { return Module(text).text(/*withLocations=*/false); });
+  module.def("count_fallback", countFallback);
+  refusalType = py::exception<Refusal>(module, "Refusal", PyExc_RuntimeError).release();
+  py::register_local_exception_translator(raiseInPython);
+  bindings::bindRunners(module);
+  bindings::bindModules(module);
   module.def("signatures", signatures);
 }

@@ -22,6 +22,8 @@ struct CpuBuffer : Buffer {
     std::ranges::copy(std::span(memory->data() + offset, destination.size()), destination.begin());
   }
 
+  std::byte* hostAddress() const override { return memory->data(); }
+
   std::shared_ptr<runtime::Buffer> memory;
 };
 
@@ -66,9 +68,13 @@ class CpuBackend : public Backend {
     return std::make_shared<CpuBuffer>(std::move(memory));
   }
 
+  BufferPtr borrow(int /*device*/, std::span<std::byte> memory) override {
+    return std::make_shared<CpuBuffer>(std::make_shared<runtime::Buffer>(memory));
+  }
+
   std::unique_ptr<Executable> compile(Module& module,
                                       std::span<const ArgumentRole> roles) override {
-    auto function = *module.op().getOps<mlir::func::FuncOp>().begin();
+    auto function = module.function();
     mlir::Builder builder(function);
     llvm::SmallVector<mlir::DictionaryAttr> attributes(function.getNumArguments(),
                                                        builder.getDictionaryAttr({}));
@@ -78,7 +84,7 @@ class CpuBackend : public Backend {
             builder.getNamedAttr(passes::kStableAttribute, builder.getUnitAttr()));
     function.setAllArgAttrs(attributes);
     module.transform([&](mlir::OpPassManager& pipeline) {
-      pipeline.addPass(passes::createExpandContractions());
+      pipeline.addPass(passes::create(passes::kExpandContractions));
       if (optimize_) pipeline.addPass(passes::createFoldChannelAffine());
     });
     return std::make_unique<CpuExecutable>(plan(function, roles, optimize_));

@@ -11,21 +11,12 @@
 #include "cpu/codegen.h"
 #include "cpu/to_llvm.h"
 #include "support/lru_cache.h"
+#include "ir/llvm_error.h"
 
 namespace lazuli::cpu {
 namespace {
 
 using Code = std::shared_ptr<runtime::KernelFunction>;
-
-void check(llvm::Error error) {
-  if (error) fail("cannot compile a kernel: {}", llvm::toString(std::move(error)));
-}
-
-template <typename T>
-T check(llvm::Expected<T> expected) {
-  check(expected.takeError());
-  return std::move(*expected);
-}
 
 class Jit {
  public:

@@ -6,6 +6,7 @@
 //   concat, update, scatter     kernels that each write part of one slot
 //   a matmul or a convolution   a call to oneDNN, with the bias that follows
 //   scan, argsort, detection    a hand-written step
+//   if, while                   a program for each region
 //
 // `Schedule` fuses the kernels as they come.
 
@@ -32,9 +33,16 @@ using runtime::Slot;
 Ints rowMajor(Value value) { return range(0, rankOf(value)); }
 Size bytesOf(Value value) { return numel(shapeOf(value)) * byteWidth(prim::dtypeOf(value)); }
 
-void eraseDeadOps(func::FuncOp function) {
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op)) op.erase();
+OwningOpRef<func::FuncOp> functionOf(Region& region) {
+  Operation* owner = region.getParentOp();
+  OpBuilder builder(owner->getContext());
+  auto function = func::FuncOp::create(
+      owner->getLoc(), "body", builder.getFunctionType(owner->getOperandTypes(), owner->getResultTypes()));
+  function.getBody().takeBody(region);
+  Operation* yield = function.front().getTerminator();
+  OpBuilder(yield).create<func::ReturnOp>(yield->getLoc(), yield->getOperands());
+  yield->erase();
+  return function;
 }
 
 class Planner {
@@ -45,9 +53,9 @@ class Planner {
   runtime::Program run(std::span<const ArgumentRole> roles) && {
     std::vector<HoistedWork> hoisted;
     size_t inputs = function_.getNumArguments();
-    eraseDeadOps(function_);
+    prim::eraseDeadOps(function_.front());
     if (optimize_) hoisted = hoistStableWork(function_);
-    eraseDeadOps(function_);
+    prim::eraseDeadOps(function_.front());
     for (BlockArgument argument : function_.getArguments()) {
       size_t number = argument.getArgNumber();
       int slot = number < inputs ? schedule_.addSlot({Slot::Input, bytesOf(argument), int(number)})
@@ -81,6 +89,7 @@ class Planner {
     llvm::TypeSwitch<Operation*>(op)
         .Case<prim::ReduceOp, prim::ConcatOp, prim::UpdateOp, prim::ScatterOp, prim::MatmulOp,
               prim::CheckOp, func::ReturnOp>([&](auto typed) { planTyped(typed); })
+        .Case<prim::IfOp, prim::WhileOp>([&](Operation*) { planControl(op); })
         .Case([&](prim::ConvOp conv) { planConvolution(conv, runtime::Convolution::Forward); })
         .Case([&](prim::ConvGradInputOp conv) {
           planConvolution(conv, runtime::Convolution::GradInput);
@@ -127,8 +136,21 @@ class Planner {
     schedule_.addCall(make(operands, result), reads, result.slot);
   }
 
+  void planControl(Operation* op) {
+    std::vector<View> operands, results;
+    std::vector<int> reads, writes;
+    for (OpOperand& use : op->getOpOperands())
+      reads.push_back(operands.emplace_back(operand(use, rowMajor(use.get()))).slot);
+    for (Value result : op->getResults())
+      writes.push_back(results.emplace_back(views_[result] = allocate(result, rowMajor(result))).slot);
+    std::vector<std::shared_ptr<runtime::Program>> bodies;
+    for (Region& region : op->getRegions())
+      bodies.push_back(std::make_shared<runtime::Program>(plan(*functionOf(region), {}, optimize_)));
+    schedule_.addCheck(runtime::controlStep(operands, bodies, results), reads, writes);
+  }
+
   void planElementwise(Operation* op) {
-    require(isa<prim::PrimDialect>(op->getDialect()), "the CPU cannot run {}",
+    require(isa_and_nonnull<prim::PrimDialect>(op->getDialect()) && op->getNumResults() == 1, "the CPU cannot run {}",
             op->getName().getStringRef().str());
     Value value = op->getResult(0);
     if (views_.contains(value) || prim::splatOf(value)) return;
@@ -236,8 +258,7 @@ class Planner {
   void planTyped(prim::CheckOp op) {
     View culprit = inMemory(op.getCulprit());
     schedule_.addCheck(runtime::checkStep(culprit, op.getMessage().str(), int64_t(op.getOrigin()),
-                                          op.getAboutIndex()),
-                       culprit.slot);
+                                          op.getAboutIndex()), {culprit.slot});
   }
 
   void planTyped(func::ReturnOp op) {

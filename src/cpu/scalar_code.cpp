@@ -1,4 +1,5 @@
 #include "cpu/scalar_code.h"
+#include "support/approximations.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -226,12 +227,7 @@ Value ScalarCode::callLibm(StringRef name, ValueRange inputs) {
 }
 
 Value ScalarCode::erf(Value x) {
-  // A minimax fit of x * P(x^2) / Q(x^2) up to 3.92, beyond which erf rounds to 1. MLIR's own
-  // piecewise polynomial takes twice as long.
-  constexpr std::array kAbove{2.05010599e-06, 0.000284882269, 0.00376556441,
-                              0.0527485597,   0.190405138,    1.12837915};
-  constexpr std::array kBelow{3.80918877e-05, 0.00116252422, 0.0149691094,
-                              0.114108574,    0.502074901,   1.0};
+  // MLIR's own piecewise polynomial takes twice as long.
   Type type = x.getType();
   Value squared = make<arith::MulFOp>(x, x);
   auto horner = [&](const auto& coefficients) {
@@ -240,8 +236,8 @@ Value ScalarCode::erf(Value x) {
       sum = make<math::FmaOp>(sum, squared, real(type, coefficient));
     return sum;
   };
-  Value ratio = make<arith::DivFOp>(make<arith::MulFOp>(x, horner(kAbove)), horner(kBelow));
-  Value saturated = make<arith::CmpFOp>(Real::OGT, squared, real(type, 3.92 * 3.92));
+  Value ratio = make<arith::DivFOp>(make<arith::MulFOp>(x, horner(kErfAbove)), horner(kErfBelow));
+  Value saturated = make<arith::CmpFOp>(Real::OGT, squared, real(type, kErfLimit * kErfLimit));
   return make<arith::SelectOp>(saturated, make<math::CopySignOp>(real(type, 1), x), ratio);
 }
 
@@ -256,24 +252,15 @@ Value ScalarCode::log(Value x) {
 }
 
 Value ScalarCode::threefry(ValueRange inputs) {
-  // Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel random numbers: as easy as 1, 2,
-  // 3".
-  constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
-  Type type = inputs[0].getType();
-  std::array<Value, 3> key{
-      inputs[0], inputs[1],
-      make<arith::XOrIOp>(make<arith::XOrIOp>(inputs[0], inputs[1]), integer(type, 0x1BD11BDA))};
-  Value x = make<arith::AddIOp>(inputs[2], key[0]), y = make<arith::AddIOp>(inputs[3], key[1]);
-  for (int round = 0; round < 20; ++round) {
-    x = make<arith::AddIOp>(x, y);
-    y = make<arith::XOrIOp>(make<LLVM::FshlOp>(y, y, integer(type, kRotations[round % 8])), x);
-    if (round % 4 != 3) continue;
-    int injection = round / 4 + 1;
-    x = make<arith::AddIOp>(x, key[injection % 3]);
-    y = make<arith::AddIOp>(
-        y, make<arith::AddIOp>(key[(injection + 1) % 3], integer(type, injection)));
-  }
-  return x;
+  struct Math {
+    Value constant(int value) const { return code.integer(type, value); }
+    Value add(Value a, Value b) const { return code.make<arith::AddIOp>(a, b); }
+    Value exclusiveOr(Value a, Value b) const { return code.make<arith::XOrIOp>(a, b); }
+    Value rotateLeft(Value a, int count) const { return code.make<LLVM::FshlOp>(a, a, constant(count)); }
+    ScalarCode& code;
+    Type type;
+  };
+  return lazuli::threefry(Math{*this, inputs[0].getType()}, inputs[0], inputs[1], inputs[2], inputs[3]);
 }
 
 }  // namespace lazuli::cpu

@@ -86,8 +86,8 @@ void Schedule::addCall(runtime::Step step, std::vector<int> reads, int written) 
   append({.step = std::move(step), .reads = std::move(reads), .writes = {written}});
 }
 
-void Schedule::addCheck(runtime::Step step, int read) {
-  append({.step = std::move(step), .reads = {read}});
+void Schedule::addCheck(runtime::Step step, std::vector<int> reads, std::vector<int> writes) {
+  append({.step = std::move(step), .reads = std::move(reads), .writes = std::move(writes), .canFail = true});
 }
 
 void Schedule::append(Entry entry) {
@@ -139,7 +139,7 @@ runtime::Program Schedule::finish(const std::vector<int>& donors) && {
   for (Slot& slot : slots) slot.first = -1;
   for (int i = 0; i < std::ssize(entries); ++i) {
     const Entry& entry = entries[i].first;
-    if (entry.writes.empty()) lastCheck = i;
+    if (entry.canFail) lastCheck = i;
     for (int number : entry.writes) ++writers[number];
     for (const auto& numbers : {entry.reads, entry.writes}) {
       for (int number : numbers) {

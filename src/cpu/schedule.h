@@ -20,7 +20,8 @@ class Schedule {
   /// A kernel that writes only part of a slot, or updates it, must not be `fusable`.
   void addKernel(Kernel kernel, bool fusable);
   void addCall(runtime::Step step, std::vector<int> reads, int written);
-  void addCheck(runtime::Step step, int read);
+  /// A step that can fail.
+  void addCheck(runtime::Step step, std::vector<int> reads, std::vector<int> writes = {});
 
   /// `donors` gives, for each output, the slot of the input that it may overwrite, or -1.
   runtime::Program finish(const std::vector<int>& donors) &&;
@@ -30,7 +31,7 @@ class Schedule {
     std::optional<Kernel> kernel;
     runtime::Step step;
     std::vector<int> reads, writes;
-    bool fusable = false;
+    bool fusable = false, canFail = false;
     bool consumed = false;  ///< A later entry reads what it writes.
     int64_t position = 0;   ///< Increases along the list.
   };

@@ -118,6 +118,12 @@ DType dtypeOf(Value value) {
   return dtypeOfElement(cast<ShapedType>(value.getType()).getElementType()).value();
 }
 
+Number identityOf(Fn fn, DType dtype) {
+  if (fn == Fn::Add || fn == Fn::Mul) return int64_t(fn == Fn::Mul);
+  if (isFloat(dtype)) return fn == Fn::Max ? -HUGE_VAL : HUGE_VAL;
+  return fn == Fn::Max ? lowestInteger(dtype) : highestInteger(dtype);
+}
+
 TypedAttr numberAttr(MLIRContext* context, Number number, DType dtype) {
   Type type = elementType(context, dtype, IntegerType::Signless);
   double real = std::visit([](auto value) { return double(value); }, number);
@@ -139,6 +145,14 @@ std::optional<Number> splatOf(Value value) {
 bool isSplatOf(Value value, int64_t number) {
   std::optional<Number> splat = splatOf(value);
   return splat && std::visit([&](auto found) { return found == decltype(found)(number); }, *splat);
+}
+
+void eraseDeadOps(Block& block) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (Region& region : op.getRegions())
+      for (Block& inner : region) eraseDeadOps(inner);
+    if (isOpTriviallyDead(&op)) op.erase();
+  }
 }
 
 }  // namespace lazuli::prim

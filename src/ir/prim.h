@@ -46,11 +46,17 @@ inline int64_t rankOf(mlir::Value value) {
 
 /// A double for a floating-point dtype, and an int64 for the others.
 using Number = std::variant<int64_t, double>;
+/// What a reduction by `fn` starts from.
+Number identityOf(Fn fn, DType dtype);
+
 /// The attribute of a `prim.constant`. `number` is converted as a cast would convert it.
 mlir::TypedAttr numberAttr(mlir::MLIRContext* context, Number number, DType dtype);
 /// The number that every element of `value` is, if that is known.
 std::optional<Number> splatOf(mlir::Value value);
 bool isSplatOf(mlir::Value value, int64_t number);
+
+/// Erases the ops in `block` that have no effect and whose results nothing uses.
+void eraseDeadOps(mlir::Block& block);
 
 inline bool isView(mlir::Operation* op) {
   return mlir::isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowsOp>(op);

@@ -213,6 +213,29 @@ def Prim_ScatterOp : Prim_Op<"scatter"> {
   }];
 }
 
+// ---- The narrower forms of slice, gather and scatter that the export targets have
+
+def Prim_ReverseOp : Prim_UniformOp<"reverse", "$dims"> {
+  let summary = "Reverses whole dimensions";
+  let arguments = (ins Prim_Tensor:$input, DenseI64ArrayAttr:$dims);
+}
+
+def Prim_TakeOp : Prim_Op<"take"> {
+  let summary = "result[i, j] = table[rows[i], j], where `rows` is int64 and in range";
+  let arguments = (ins Prim_Tensor:$table, Prim_Tensor:$rows);
+  let assemblyFormat = "$table `[` $rows `]` attr-dict `:` type(operands) `->` type($result)";
+}
+
+def Prim_PutOp : Prim_Op<"put"> {
+  let summary = "A scatter to where `take` would have read";
+  let arguments = (ins Prim_Tensor:$table, Prim_Tensor:$rows, Prim_Tensor:$source,
+                       OptionalAttr<Prim_FunctionAttr>:$function);
+  let assemblyFormat = [{
+    $table `[` $rows `]` (`with` custom<Function>($function)^)? `from` $source
+    attr-dict `:` type(operands) `->` type($result)
+  }];
+}
+
 // ---- Detection. A box is [left, top, right, bottom].
 
 def Prim_NmsOp : Prim_Op<"nms"> {
@@ -237,7 +260,39 @@ def Prim_RoiAlignGradOp : Prim_RegionOp<"roi_align_grad", (ins Prim_Tensor:$grad
   let summary = "The gradient of `roi_align` for its images";
 }
 
+// ---- Control flow. Each region has an argument for each operand, and sees nothing else.
+
+class Prim_ControlOp<string mnemonic> : Op<Prim_Dialect, mnemonic,
+                                           [IsolatedFromAbove, RecursiveMemoryEffects]> {
+  let arguments = (ins Variadic<Prim_Tensor>:$inputs);
+  let results = (outs Variadic<Prim_Tensor>:$outputs);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $outputs) regions";
+  let hasRegionVerifier = 1;
+}
+
+def Prim_IfOp : Prim_ControlOp<"if"> {
+  let summary = "What the first region yields if the first operand is true, and else the second";
+  let regions = (region SizedRegion<1>:$then, SizedRegion<1>:$otherwise);
+}
+
+def Prim_WhileOp : Prim_ControlOp<"while"> {
+  let summary = "Replaces its first operands by what the body yields, while the very first is true";
+  let regions = (region SizedRegion<1>:$body);
+}
+
+def Prim_YieldOp : Op<Prim_Dialect, "yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
+  let arguments = (ins Variadic<Prim_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 // ---- Effects
+
+def Prim_BindOp : Op<Prim_Dialect, "bind"> {
+  let summary = "Gives a new symbol the value of an int64 of rank 0";
+  let arguments = (ins Prim_Tensor:$count, Prim_SizesAttr:$symbol);
+  let assemblyFormat = "$count `as` $symbol attr-dict `:` type($count)";
+  let hasVerifier = 1;
+}
 
 def Prim_CheckOp : Op<Prim_Dialect, "check"> {
   let summary = "Fails the run unless `culprit`, an int64 of rank 0, is the lowest int64";

@@ -22,6 +22,24 @@ OpFoldResult foldChain(Op op) {
   return op.getResult();
 }
 
+/// Arithmetic on two floats. Rounding to double first changes no float32 result of these.
+OpFoldResult foldNumbers(MapOp op) {
+  if (rankOf(op) != 0 || op.getNumOperands() != 2 || !isFloat(dtypeOf(op.getOperand(0)))) return {};
+  std::optional<Number> left = splatOf(op.getOperand(0)), right = splatOf(op.getOperand(1));
+  if (!left || !right) return {};
+  double a = std::get<double>(*left), b = std::get<double>(*right);
+  auto give = [&](double result) { return numberAttr(op.getContext(), result, dtypeOf(op)); };
+  switch (op.getFunction()) {
+    case Fn::Add: return give(a + b);
+    case Fn::Sub: return give(a - b);
+    case Fn::Mul: return give(a * b);
+    case Fn::Div: return give(a / b);
+    case Fn::Lt: return give(a < b);
+    case Fn::Max: return a == b || std::isunordered(a, b) ? OpFoldResult() : give(std::max(a, b));
+    default: return {};
+  }
+}
+
 bool allAre(const Shape& sizes, Size expected) {
   return llvm::all_of(sizes, [&](Size size) { return size.same(expected); });
 }
@@ -31,6 +49,7 @@ bool allAre(const Shape& sizes, Size expected) {
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
 OpFoldResult MapOp::fold(FoldAdaptor) {
+  if (OpFoldResult number = foldNumbers(*this)) return number;
   OperandRange in = getInputs();
   bool isInteger = !isFloat(dtypeOf(getResult()));
   switch (getFunction()) {

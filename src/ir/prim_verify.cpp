@@ -46,6 +46,26 @@ LogicalResult verifyIndexing(Operation* op, Value table, Value items, ValueRange
   return success();
 }
 
+LogicalResult verifyRows(Operation* op, Value table, Value rows, Value items) {
+  return expect(op,
+                rankOf(table) == 2 && rankOf(rows) == 1 && dtypeOf(rows) == DType::Int64 &&
+                    dtypeOf(table) == dtypeOf(items) &&
+                    mayEqual(shapeOf(items), {shapeOf(rows)[0], shapeOf(table)[1]}),
+                "moves whole rows of a matrix, by an int64 vector");
+}
+
+LogicalResult verifyControl(Operation* op) {
+  if (!op->getNumOperands() ||
+      op->getOperand(0).getType() != tensorType(op->getContext(), {}, DType::Bool))
+    return op->emitOpError("needs one bool first");
+  for (Region& region : op->getRegions())
+    if (!llvm::equal(region.getArgumentTypes(), op->getOperandTypes()) ||
+        !isa<YieldOp>(region.front().back()) ||
+        !llvm::equal(region.front().back().getOperandTypes(), op->getResultTypes()))
+      return op->emitOpError("needs regions that take its operands and yield its results");
+  return success();
+}
+
 bool isWideFloat(Value value) { return isFloat(dtypeOf(value)) && !isHalf(dtypeOf(value)); }
 
 template <typename Op>
@@ -258,6 +278,38 @@ LogicalResult ScatterOp::verify() {
 LogicalResult CheckOp::verify() {
   return expect(*this, getCulprit().getType() == tensorType(getContext(), {}, DType::Int64),
                 "takes one int64");
+}
+
+LogicalResult BindOp::verify() {
+  return expect(*this,
+                getSymbol().size() == 1 && getSymbol()[0].lastSymbol() >= 0 &&
+                    getCount().getType() == tensorType(getContext(), {}, DType::Int64),
+                "binds one symbol to one int64");
+}
+
+LogicalResult IfOp::verifyRegions() { return verifyControl(*this); }
+
+LogicalResult WhileOp::verifyRegions() {
+  if (failed(verifyControl(*this))) return failure();
+  return expect(*this,
+                getNumResults() > 0 &&
+                    llvm::equal(getInputs().take_front(getNumResults()).getTypes(), getResultTypes()),
+                "gives its first operands' types");
+}
+
+LogicalResult TakeOp::verify() { return verifyRows(*this, getTable(), getRows(), getResult()); }
+
+LogicalResult PutOp::verify() {
+  if (getTable().getType() != getType() || !isCombiner(getFunction().value_or(Fn::Add)))
+    return emitOpError("keeps its table's type, and combines by add, mul, max or min");
+  return verifyRows(*this, getTable(), getRows(), getSource());
+}
+
+LogicalResult ReverseOp::verify() {
+  return expect(*this,
+                getInput().getType() == getType() &&
+                    llvm::all_of(getDims(), [&](int64_t dim) { return dim >= 0 && dim < getType().getRank(); }),
+                "reverses dimensions that it has");
 }
 
 }  // namespace lazuli::prim

@@ -19,8 +19,28 @@ inline constexpr llvm::StringLiteral kListUnpack = "torch.prim.ListUnpack";
 /// Holds an op from outside ATen, whose name is in the attribute `name`.
 inline constexpr llvm::StringLiteral kOperator = "torch.operator";
 
-/// On a tensor argument, spells out the symbols that its `?` dimensions stand for.
-inline constexpr llvm::StringLiteral kSizesAttribute = "torch.sizes";
+
+// These have a syntax of their own, in `torch_forms.cpp`.
+inline constexpr llvm::StringLiteral kLiteral = "torch.vtensor.literal";
+inline constexpr llvm::StringLiteral kSymbol = "torch.symbolic_int";
+inline constexpr llvm::StringLiteral kBindShape = "torch.bind_symbolic_shape";
+inline constexpr llvm::StringLiteral kRead = "torch.copy.to_vtensor";
+inline constexpr llvm::StringLiteral kOverwrite = "torch.overwrite.tensor.contents";
+inline constexpr llvm::StringLiteral kStaticCast = "torch.tensor_static_info_cast";
+inline constexpr llvm::StringLiteral kIf = "torch.prim.If";
+
+struct Form {
+  llvm::StringLiteral name;
+  mlir::ParseResult (*parse)(mlir::OpAsmParser&, mlir::OperationState&);
+  void (*print)(mlir::Operation*, mlir::OpAsmPrinter&);
+  /// MLIR's generic syntax can give an op any parts at all.
+  bool (*isWellFormed)(mlir::Operation*);
+};
+
+/// Null for an op that has the common syntax.
+const Form* findForm(llvm::StringRef name);
+/// Whether `op` is the one of this name, with all the parts that it needs.
+bool is(mlir::Operation* op, llvm::StringRef name);
 
 ValueTensorType tensorType(mlir::MLIRContext* context, const Shape& shape, DType dtype);
 

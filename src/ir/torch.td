@@ -27,6 +27,12 @@ def Torch_ValueTensor : Torch_Type<"ValueTensor", "vtensor"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+// Only an argument that the function overwrites has this type.
+def Torch_MutableTensor : Torch_Type<"MutableTensor", "tensor"> {
+  let parameters = (ins "mlir::Type":$contents);
+  let hasCustomAssemblyFormat = 1;
+}
+
 def Torch_List : Torch_Type<"List", "list"> {
   let summary = "A list. Its element type is kept as text, since the elements have their own";
   let parameters = (ins StringRefParameter<>:$element);
@@ -35,6 +41,7 @@ def Torch_List : Torch_Type<"List", "list"> {
 
 def Torch_Int : Torch_Type<"Int", "int">;
 def Torch_Float : Torch_Type<"Real", "float">;
+def Torch_Number : Torch_Type<"Number", "number">;
 def Torch_Bool : Torch_Type<"Bool", "bool">;
 def Torch_String : Torch_Type<"String", "str">;
 def Torch_Device : Torch_Type<"Device", "Device">;

@@ -1,4 +1,4 @@
-// The text of torch ops, in three forms:
+// The text of most torch ops, in three forms:
 //
 //   %0 = torch.constant.int 1
 //   %1 = torch.aten.add.Tensor %a, %b, %0 : type, type, type -> type
@@ -61,18 +61,20 @@ ParseResult parseCall(OpAsmParser& parser, OperationState& state) {
       parser.parseAttribute(name, parser.getBuilder().getNoneType(), "name", state.attributes))
     return failure();
   SmallVector<OpAsmParser::UnresolvedOperand> operands;
-  SmallVector<Type> types;
+  SmallVector<Type, 4> types;
   auto delimiter = isOperator ? AsmParser::Delimiter::Paren : AsmParser::Delimiter::None;
   if (parser.parseOperandList(operands, delimiter) ||
-      parser.parseOptionalAttrDict(state.attributes) || parser.parseColon())
+      parser.parseOptionalAttrDict(state.attributes))
     return failure();
+  if (failed(parser.parseOptionalColon()))
+    return operands.empty() ? success() : parser.emitError(parser.getNameLoc(), "expected types");
   if (isOperator || state.name.getStringRef() == kListConstruct) {
     FunctionType signature;
     if (parser.parseType(signature)) return failure();
     types.assign(signature.getInputs().begin(), signature.getInputs().end());
     state.addTypes(signature.getResults());
-  } else if ((!operands.empty() && (parser.parseTypeList(types) || parser.parseArrow())) ||
-             parser.parseTypeList(state.types)) {
+  } else if (parser.parseTypeList(operands.empty() ? state.types : types) ||
+             (succeeded(parser.parseOptionalArrow()) && parser.parseTypeList(state.types))) {
     return failure();
   }
   return parser.resolveOperands(operands, types, parser.getNameLoc(), state.operands);
@@ -89,20 +91,23 @@ void printOp(Operation* op, OpAsmPrinter& printer) {
   else
     printer << ' ' << op->getOperands();
   printer.printOptionalAttrDict(op->getAttrs(), {"name"});
-  printer << " : ";
-  if (name == kOperator || name == kListConstruct) return printer.printFunctionalType(op);
-  if (op->getNumOperands()) printer << op->getOperandTypes() << " -> ";
-  printer << op->getResultTypes();
+  if (name == kOperator || name == kListConstruct) return (printer << " : ").printFunctionalType(op);
+  if (op->getNumOperands()) printer << " : " << op->getOperandTypes();
+  if (op->getNumResults()) printer << (op->getNumOperands() ? " -> " : " : ") << op->getResultTypes();
 }
 
 }  // namespace
 
 std::optional<Dialect::ParseOpHook> TorchDialect::getParseOperationHook(StringRef name) const {
+  if (const Form* form = findForm(name)) return ParseOpHook(form->parse);
   return ParseOpHook(name.starts_with(kConstantPrefix) ? parseConstant : parseCall);
 }
 
 llvm::unique_function<void(Operation*, OpAsmPrinter&)> TorchDialect::getOperationPrinter(
-    Operation*) const {
+    Operation* op) const {
+  if (const Form* form = findForm(op->getName().getStringRef()))
+    return form->isWellFormed(op) ? form->print : decltype(getOperationPrinter(op))();
+  if (op->getNumRegions() || (is(op, kOperator) && !op->hasAttr("name"))) return nullptr;
   return printOp;
 }
 

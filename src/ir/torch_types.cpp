@@ -23,7 +23,8 @@ Type TorchDialect::parseType(DialectAsmParser& parser) const {
   StringRef mnemonic;
   Type type;
   if (!generatedTypeParser(parser, &mnemonic, type).has_value())
-    parser.emitError(parser.getNameLoc(), "unsupported type !torch.") << mnemonic;
+    parser.emitError(parser.getNameLoc(), "unsupported type !torch.")
+        << mnemonic << "; Lazuli reads FX graphs, not TorchScript's objects";
   return type;
 }
 
@@ -61,6 +62,15 @@ void ValueTensorType::print(AsmPrinter& printer) const {
   printer << "<[";
   llvm::interleave(getExtents(), printer, printExtent, ",");
   printer << "]," << getElement() << ">";
+}
+
+Type MutableTensorType::parse(AsmParser& parser) {
+  Type contents = ValueTensorType::parse(parser);
+  return contents ? get(parser.getContext(), contents) : Type();
+}
+
+void MutableTensorType::print(AsmPrinter& printer) const {
+  cast<ValueTensorType>(getContents()).print(printer);
 }
 
 Type ListType::parse(AsmParser& parser) {

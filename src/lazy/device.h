@@ -14,7 +14,4 @@ void install(std::unique_ptr<Backend> backend, Site (*findSite)());
 /// The new backend must be able to read the buffers of the old one.
 void setBackend(std::unique_ptr<Backend> replacement);
 
-/// The torch-dialect text of the graph that ran last, or null.
-std::shared_ptr<const std::string> lastGraph();
-
 }  // namespace lazuli::lazy

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "backend/counters.h"
-#include "backend/graph_cache.h"
 #include "lazy/device.h"
 #include "lazy/functionalize.h"
 
@@ -22,20 +21,12 @@ constexpr CutKind kCuts[] = {{"CutAtStep", "the end of a step"},
                              {"CutAtReinterpretation", "a storage changes its dtype or size"},
                              {"CutAtLength", "the graph grew too long; call mark_step"}};
 
-struct Engine {
-  explicit Engine(std::unique_ptr<Backend> owned) : backend(std::move(owned)), cache(*backend) {}
-
-  std::unique_ptr<Backend> backend;
-  GraphCache cache;
-};
-
-Engine* engine = nullptr;
 size_t uploadedBytes = 0;
 
 /// The part of the pending graph that some storage needs.
-class Graph {
+class PendingGraph {
  public:
-  explicit Graph(std::vector<Storage*> storages) : storages_(std::move(storages)) {
+  explicit PendingGraph(std::vector<Storage*> storages) : storages_(std::move(storages)) {
     for (Storage* storage : storages_) roots_.push_back(inMemoryOrder(storage->contents()));
     collect();
     for (const Value& root : roots_) trace_.outputs.push_back(numberOf(root));
@@ -45,9 +36,9 @@ class Graph {
   }
 
   void run() {
-    std::vector<BufferPtr> buffers;
-    for (const DataNode* input : inputs_) buffers.push_back(input->data->buffer);
-    std::vector<BufferPtr> results = engine->cache.run(0, trace_, buffers, currentOrigin().site);
+    std::vector<Argument> buffers;
+    for (const DataNode* input : inputs_) buffers.emplace_back(input->data->buffer);
+    std::vector<BufferPtr> results = engine()->run(0, trace_, std::move(buffers), currentOrigin().site);
     for (const DataNode* input : inputs_) input->data->fresh = false;
     std::vector<Value> values(results.size());
     for (size_t i = 0; i < roots_.size(); ++i) {
@@ -158,7 +149,7 @@ void runPending(Cut cause) {
   for (auto storages = Storage::pending(); !storages.empty(); storages = Storage::pending()) {
     count(kCuts[int(cause)].counter);
     logEvent({"cut", kCuts[int(cause)].cause, currentOrigin().site});
-    Graph graph(std::move(storages));
+    PendingGraph graph(std::move(storages));
     try {
       graph.run();
     } catch (const std::exception& error) {
@@ -182,7 +173,7 @@ void cutIfLong() {
     runPending(Cut::Length);
 }
 
-Backend& backend() { return *engine->backend; }
+Backend& backend() { return engine()->backend(); }
 
 BufferPtr upload(std::span<const std::byte> bytes) {
   // Data that comes before any op, as a model's weights do, is not held up by a graph.
@@ -192,13 +183,8 @@ BufferPtr upload(std::span<const std::byte> bytes) {
 
 void setBackend(std::unique_ptr<Backend> replacement) {
   auto lock = graphLock();
-  if (engine) runPending(Cut::Step);
-  delete std::exchange(engine, new Engine(std::move(replacement)));
-}
-
-std::shared_ptr<const std::string> lastGraph() {
-  auto lock = graphLock();
-  return engine->cache.lastGraph();
+  if (engine()) runPending(Cut::Step);
+  delete std::exchange(engine(), new GraphCache(std::move(replacement)));
 }
 
 }  // namespace lazuli::lazy

@@ -17,12 +17,12 @@ Window windowOf(const at::Tensor& tensor) {
 }
 
 Value view(const Value& value, const Shape& shape) {
-  return shapeOf(value) == shape ? value : apply("aten::view", value, {listOf(shape)});
+  return shapeOf(value) == shape ? value : apply("aten::view", value, {ops::sizes(shape)});
 }
 
 Value permute(const Value& value, const Ints& dims) {
   return std::ranges::is_sorted(dims) ? value
-                                      : apply("aten::permute", value, {listOf(toShape(dims))});
+                                      : apply("aten::permute", value, {ops::sizes(toShape(dims))});
 }
 
 /// The arguments of `slice` for one dimension of the grid, or none if it takes all.
@@ -42,7 +42,7 @@ Value putSlices(const Value& whole, const Value& part, const WindowSteps& steps,
 }
 
 ops::Operand::List windowArguments(const Window& window) {
-  return {listOf(window.shape), listOf(window.strides), Tensor(window.offset)};
+  return {ops::sizes(window.shape), ops::sizes(window.strides), Tensor(window.offset)};
 }
 
 /// The whole storage in the tensor's dtype, as a contiguous tensor.
@@ -91,7 +91,7 @@ Value read(const at::Tensor& tensor) {
   value = permute(view(value, steps->sorted), steps->permutation);
   return shapeOf(value) == window.shape
              ? value
-             : apply("aten::expand", value, {listOf(window.shape), Tensor(false)});
+             : apply("aten::expand", value, {ops::sizes(window.shape), Tensor(false)});
 }
 
 void write(const at::Tensor& tensor, Value value) {

@@ -1,5 +1,4 @@
 #include "lazy/ir.h"
-#include <pthread.h>
 
 namespace lazuli::lazy {
 namespace {
@@ -12,16 +11,6 @@ ltc::OpKind kindOf(const ops::OpDefinition& op) {
 }
 
 }  // namespace
-
-std::unique_lock<std::recursive_mutex> graphLock() {
-  static std::recursive_mutex* mutex = [] {
-    // A child process, such as a DataLoader's worker, must not inherit a graph in mid-change.
-    pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); },
-                   [] { mutex = new std::recursive_mutex; });
-    return new std::recursive_mutex;
-  }();
-  return std::unique_lock(*mutex);
-}
 
 static ltc::OpKind dataKind() {
   static const ltc::OpKind kind = ltc::OpKind::Get("lazy_tensors::device_data");
@@ -91,15 +80,9 @@ Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& 
   return record(*ops::findOp(op), std::move(arguments), tensors)[0].value;
 }
 
-ops::Operand listOf(const Shape& sizes) {
-  ops::Operand::List list;
-  for (Size size : sizes) list.emplace_back(ops::Tensor(size));
-  return ops::Operand(std::move(list));
-}
-
 Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype) {
   return apply("aten::full", {},
-               {listOf(shape), ops::Tensor(number), ops::Tensor(int(dtype)), {}, {}, {}});
+               {ops::sizes(shape), ops::Tensor(number), ops::Tensor(int(dtype)), {}, {}, {}});
 }
 
 }  // namespace lazuli::lazy

@@ -8,15 +8,13 @@
 #include <mutex>
 
 #include "backend/trace.h"
+#include "ops/define.h"
+#include "backend/engine.h"
 
 namespace lazuli::lazy {
 
 namespace ltc = torch::lazy;
 using ltc::Value;
-
-/// Guards the pending graph, every storage and the backend. Whoever holds it must not wait for
-/// Python's lock, since Python frees tensors while holding that one.
-[[nodiscard]] std::unique_lock<std::recursive_mutex> graphLock();
 
 /// A buffer on the device. Its contents never change while a storage holds it.
 struct DeviceData : ltc::BackendData {
@@ -81,7 +79,7 @@ std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List argum
 
 /// Records an op with one result, whose parameters are some tensors and then `rest`.
 Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& rest);
-ops::Operand listOf(const Shape& sizes);
+
 Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype);
 
 }  // namespace lazuli::lazy

@@ -54,7 +54,7 @@ std::optional<DispatchKey> borrowedKernel(const OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd))
     return DispatchKey::CompositeExplicitAutograd;
   if ((movesData || ((name.ends_with("_copy") || name.ends_with("_scatter")) &&
-                     !ops::findOp(c10::toString(op.operator_name())))) &&
+                     !ops::findRecordedOp(c10::toString(op.operator_name())))) &&
       op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional))
     return DispatchKey::CompositeExplicitAutogradNonFunctional;
   return {};
@@ -62,7 +62,7 @@ std::optional<DispatchKey> borrowedKernel(const OperatorHandle& op) {
 
 /// The definition for `schema`, or for the functional op with the same inputs.
 const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
-  if (!schema.is_mutable()) return ops::findOp(c10::toString(schema.operator_name()));
+  if (!schema.is_mutable()) return ops::findRecordedOp(c10::toString(schema.operator_name()));
   std::string base = schema.name();
   if (base.ends_with('_') && !base.ends_with("__")) base.pop_back();
   auto inputs = schema.arguments();
@@ -77,7 +77,7 @@ const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
     auto sameType = [](const c10::Argument& a, const c10::Argument& b) {
       return *a.type() == *b.type();
     };
-    if (!functional || onlyMovesData(functional->schema())) continue;
+    if (!functional || onlyMovesData(functional->schema()) || !ops::findRecordedOp(entry->first)) continue;
     // The `out` of a factory stands for its dtype, layout, device and pinning.
     auto wanted = functional->schema().arguments();
     if (wanted.size() == inputs.size() + 4 && wanted.back().name() == "pin_memory")
@@ -134,7 +134,7 @@ void runAndCopyOut(const OperatorHandle& op, Stack* stack) {
 
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
-  const ops::OpDefinition* definition = ops::findOp(c10::toString(op.operator_name()));
+  const ops::OpDefinition* definition = ops::findRecordedOp(c10::toString(op.operator_name()));
   if (definition) return RecordedOp(op, *definition, false)(op, stack);
   fallBack(op, stack, "it has no definition");
 }

@@ -10,6 +10,20 @@ Results masked(const std::vector<bool>& wanted, Results gradients) {
   return gradients;
 }
 
+Results call(std::string_view name, Operand::List arguments) {
+  Results results{};
+  results.operands = (*findOp(name))(std::move(arguments));
+  return results;
+}
+
+Results listOf(const Tensors& tensors) { return {Operand(Operand::List(tensors.begin(), tensors.end()))}; }
+
+Operand sizes(const Shape& shape) {
+  Operand::List list;
+  for (Size size : shape) list.emplace_back(Tensor(size));
+  return Operand(std::move(list));
+}
+
 Tensor Reader<Tensor>::read(const Operand& operand) {
   require(operand.tensor(), "expected a tensor or a number");
   return *operand.tensor();
@@ -26,6 +40,9 @@ Key Reader<Key>::read(const Operand& operand) {
 }
 
 Number Reader<Number>::read(const Operand& operand) {
+  if (const Tensor* count = operand.tensor(); count && !count->number && count->weak &&
+                                                count->dtype == DType::Int64)
+    return dataSize(*count);
   require(operand.tensor() && operand.tensor()->number,
           "expected a number that is known when compiling");
   return *operand.tensor()->number;
@@ -61,5 +78,7 @@ DType Reader<DType>::read(const Operand& operand) {
 }
 
 Ignored Reader<Ignored>::read(const Operand&) { return {}; }
+
+Any Reader<Any>::read(const Operand& operand) { return operand; }
 
 }  // namespace lazuli::ops

@@ -7,6 +7,7 @@
 #include "ops/builder/dims.h"
 #include "ops/builder/layout.h"
 #include "ops/registry.h"
+#include "ops/builder/control.h"
 
 namespace lazuli::ops {
 
@@ -15,12 +16,22 @@ using std::optional;
 /// A parameter that has no bearing on the result's values, such as a device.
 struct Ignored {};
 
+/// A parameter that is only passed on to another op.
+using Any = Operand;
+
 /// What a body returns: a tensor, a number, or several of them in braces.
 struct Results {
   Results(Tensor tensor) { operands.emplace_back(std::move(tensor)); }
   Results(std::initializer_list<Operand> several) : operands(several) {}
+  const Tensor& operator[](size_t i) const { return *operands[i].tensor(); }
   Operand::List operands;
 };
+
+/// Builds another op.
+Results call(std::string_view name, Operand::List arguments);
+/// One result that is a list.
+Results listOf(const Tensors& tensors);
+Operand sizes(const Shape& shape);
 
 /// The gradients that a backward op's mask asks for, with none in place of the others.
 Results masked(const std::vector<bool>& wanted, Results gradients);
@@ -46,6 +57,7 @@ LAZULI_READER(bool, Bool);
 LAZULI_READER(std::string, String);
 LAZULI_READER(DType, DType);
 LAZULI_READER(Ignored, Ignored);
+LAZULI_READER(Any, Ignored);
 #undef LAZULI_READER
 
 template <typename T>
@@ -88,6 +100,7 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
 
 // Each starts the definition of an op in one `Style`.
 #define LAZULI_OP(names, parameters) LAZULI_DEFINE(Style::Plain, names, parameters)
+#define LAZULI_COMPOSITE(names, parameters) LAZULI_DEFINE(Style::Composite, names, parameters)
 #define LAZULI_FLOAT_OP(names, parameters) LAZULI_DEFINE(Style::Floating, names, parameters)
 #define LAZULI_NUMERIC_OP(names, parameters) LAZULI_DEFINE(Style::Numeric, names, parameters)
 #define LAZULI_POINTWISE(names, parameters) LAZULI_DEFINE(Style::Pointwise, names, parameters)

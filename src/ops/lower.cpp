@@ -7,24 +7,27 @@
 #include "ir/prim.h"
 #include "ir/torch.h"
 #include "ops/builder/emission.h"
-#include "ops/registry.h"
+#include "ir/attributes.h"
+#include "ops/define.h"
 
 using namespace mlir;
 
 namespace lazuli::ops {
 namespace {
 
-bool isStructural(Operation* op) {
-  StringRef name = op->getName().getStringRef();
-  return isa<func::ReturnOp>(op) || name.starts_with(torch_ir::kConstantPrefix) ||
-         name == torch_ir::kListConstruct || name == torch_ir::kListUnpack;
-}
+/// Stands for each size that depends on the data while a module is exported.
+constexpr int64_t kDataSizeExample = 7;
+
+/// Ends the lowering of a function, which is to return this size instead of its results.
+struct Probe {
+  Tensor count;
+};
 
 Operand constantOf(Operation* op) {
   Attribute value = op->getAttr("value");
   if (auto flag = dyn_cast_or_null<BoolAttr>(value)) return Tensor(flag.getValue());
   if (auto integer = dyn_cast_or_null<IntegerAttr>(value))
-    return Tensor(integer.getValue().getSExtValue());
+    return Tensor(integer.getValue().sextOrTrunc(64).getSExtValue());
   if (auto real = dyn_cast_or_null<FloatAttr>(value)) return Tensor(real.getValueAsDouble());
   auto text = dyn_cast_or_null<StringAttr>(value);
   if (!text) return {};
@@ -48,104 +51,221 @@ void checkDeclaredType(const Operand& result, Type declared) {
           "gives {} of shape {}, which is not the declared type", tensor->dtype, tensor->shape);
 }
 
+std::string lineOf(Location location) {
+  auto at = location->findInstanceOf<FileLineColLoc>();
+  return at ? std::format("{}:{}: ", at.getFilename().str(), at.getLine()) : "";
+}
+
 class FunctionLowering {
  public:
-  explicit FunctionLowering(func::FuncOp function)
-      : function_(function), builder_(function.getContext()), emission_(builder_) {
+  FunctionLowering(func::FuncOp function, bool locateChecks)
+      : function_(function),
+        locateChecks_(locateChecks),
+        builder_(function.getContext()),
+        emission_(builder_) {
     builder_.setInsertionPointToEnd(block_.get());
+    emission_.sizeOfData = [this](const Tensor& count) { return sizeOfData(count); };
   }
 
   LogicalResult run() {
-    Operation* at = function_;
+    SmallVector<Value> results;
     try {
       require(function_.getBody().hasOneBlock(), "needs a body of one block");
       for (BlockArgument argument : function_.getArguments())
         values_[argument] = addArgument(argument);
-      for (Operation& op : function_.front()) lower(at = &op);
+      for (const Tensor& result : lowerBlock(function_.front()))
+        results.push_back(toValue(inResultOrder(result, results.size())));
+    } catch (const Probe& probe) {
+      results = {toValue(probe.count)};
+      function_->setAttr(attribute::kProbe, builder_.getUnitAttr());
+      function_.removeResAttrsAttr();
     } catch (const Error& error) {
-      return at->emitOpError(error.what());
+      return failed_ ? failure() : emitError(function_.getLoc(), error.what());
     }
-    function_.setType(
-        builder_.getFunctionType(block_->getArgumentTypes(), block_->back().getOperandTypes()));
-    function_.removeArgAttrsAttr();
-    function_.front().erase();
-    function_.getBody().push_back(block_.release());
+    if (failed_) return failure();
+    builder_.create<func::ReturnOp>(function_.getLoc(), results);
+    prim::eraseDeadOps(*block_);
+    if (key_ && key_.use_empty()) block_->eraseArgument(std::exchange(key_, {}).getArgNumber());
+    SmallVector<DictionaryAttr> attributes;
+    function_.getAllArgAttrs(attributes);
+    if (key_)
+      attributes.push_back(
+          builder_.getDictionaryAttr(builder_.getNamedAttr(attribute::kKey, builder_.getUnitAttr())));
+    replaceBody(function_, std::move(block_));
+    function_.setAllArgAttrs(attributes);
     return success();
   }
 
  private:
-  /// A tensor's `?` is a new symbol, unless `torch.sizes` spells it. A number becomes a tensor.
+  Tensor takeArgument(const Shape& shape, DType dtype) {
+    return fromValue(block_->addArgument(prim::tensorType(builder_.getContext(), shape, dtype),
+                                         function_.getLoc()));
+  }
+
+  /// A tensor's `?` is a new symbol, unless its sizes are bound. A number becomes a tensor.
   Tensor addArgument(BlockArgument argument) {
     Type type = argument.getType();
-    Tensor tensor({}, isa<torch_ir::RealType>(type)   ? DType::Float64
-                      : isa<torch_ir::BoolType>(type) ? DType::Bool
-                                                      : DType::Int64);
-    if (auto declared = dyn_cast<torch_ir::ValueTensorType>(type)) {
-      tensor.dtype = dtypeOfElement(declared.getElement()).value();
-      if (auto sizes = function_.getArgAttrOfType<prim::SizesAttr>(argument.getArgNumber(),
-                                                                   torch_ir::kSizesAttribute))
-        tensor.shape = sizes.shape();
-      else
-        for (int64_t extent : declared.getExtents())
-          tensor.shape.push_back(ShapedType::isDynamic(extent) ? Size::symbol(symbols_++) : extent);
-      checkDeclaredType(tensor, type);
-    } else {
+    unsigned number = argument.getArgNumber();
+    auto bound = function_.getArgAttrOfType<prim::SizesAttr>(number, attribute::kBoundSizes);
+    auto declared = dyn_cast<torch_ir::ValueTensorType>(type);
+    if (!declared) {
       require(isa<torch_ir::RealType, torch_ir::IntType, torch_ir::BoolType>(type),
-              "takes only tensors and numbers");
-      tensor.weak = true;
+              "the function takes only tensors and numbers");
+      Tensor scalar = takeArgument({}, isa<torch_ir::RealType>(type)   ? DType::Float64
+                                       : isa<torch_ir::BoolType>(type) ? DType::Bool
+                                                                       : DType::Int64);
+      scalar.weak = true;
+      return bound && bound.getSizes().size() == 1 ? Tensor(bound.shape()[0]) : scalar;
     }
-    Type lowered = prim::tensorType(builder_.getContext(), tensor.shape, tensor.dtype);
-    tensor.value = Value(block_->addArgument(lowered, argument.getLoc())).getAsOpaquePointer();
-    return tensor;
+    Shape shape = bound ? bound.shape() : Shape();
+    DType dtype = dtypeOfElement(declared.getElement()).value();
+    for (int64_t extent : bound ? ArrayRef<int64_t>() : declared.getExtents())
+      shape.push_back(ShapedType::isDynamic(extent) ? Size::symbol(symbols_++) : extent);
+    requireValid(shape);
+    checkDeclaredType(Tensor(shape, dtype), type);
+    if (auto given = function_.getArgAttrOfType<prim::SizesAttr>(number, attribute::kWindow)) {
+      Shape window = given.shape();
+      require(window.size() == shape.size() + 2, "a window needs a stride for each dimension");
+      return call("aten::as_strided",
+                  {takeArgument({window[0]}, dtype), sizes(shape),
+                   sizes({window.begin() + 2, window.end()}), Tensor(window[1])})[0];
+    }
+    Ints order = orderIn(function_.getArgAttr(number, attribute::kOrder), shape.size());
+    return inOrder(transpose(takeArgument(permuted(shape, order), dtype), inversePermutation(order)),
+                   order);
+  }
+
+  static Ints orderIn(Attribute attribute, size_t rank) {
+    auto given = dyn_cast_or_null<DenseI64ArrayAttr>(attribute);
+    Ints order = given ? given.asArrayRef().vec() : range(0, int64_t(rank));
+    require(isPermutation(order, rank), "an order needs each dimension once");
+    return order;
+  }
+
+  Tensor inResultOrder(const Tensor& result, size_t number) {
+    return transpose(result, orderIn(function_.getResultAttr(number, attribute::kOrder), result.rank()));
+  }
+
+  /// What the block's last op gives. An op that fails is reported, and the rest are still tried.
+  Tensors lowerBlock(Block& block) {
+    for (Operation& op : llvm::drop_end(block)) {
+      try {
+        lower(&op);
+      } catch (const Error& error) {
+        emitError(op.getLoc(), error.what());
+        failed_ = true;
+      }
+      for (Value result : op.getResults())
+        if (failed_ && !values_.contains(result)) standIn(result);
+    }
+    Tensors results;
+    for (Value value : block.back().getOperands()) {
+      Operand operand = values_.lookup(value);
+      require(operand.tensor(), "only tensors and numbers can be returned");
+      results.push_back(*operand.tensor());
+    }
+    return results;
+  }
+
+  void standIn(Value value) {
+    auto type = dyn_cast<torch_ir::ValueTensorType>(value.getType());
+    if (type && !ShapedType::isDynamicShape(type.getExtents()))
+      values_[value] = full(toShape(type.getExtents().vec()), 0, *dtypeOfElement(type.getElement()));
   }
 
   void lower(Operation* op) {
-    emission_.location = op->getLoc();
-    Operand::List operands;
-    for (Value operand : op->getOperands()) operands.push_back(values_.lookup(operand));
-    Operand::List results = build(op, std::move(operands));
-    require(results.size() == op->getNumResults(), "has {} results", results.size());
-    for (auto [value, result] : llvm::zip(op->getResults(), results)) {
-      checkDeclaredType(result, value.getType());
-      values_[value] = std::move(result);
+    std::string name = torch_ir::schemaName(op);
+    const OpDefinition* definition = findOp(name);
+    require(definition || isStructural(op), "unsupported op {}", name);
+    Operand::List operands, results;
+    for (Value operand : op->getOperands()) {
+      require(failed_ || values_.contains(operand), "{} uses a value before it is made", name);
+      if (!values_.contains(operand)) return;
+      operands.push_back(values_.lookup(operand));
     }
+    emission_.location = NameLoc::get(builder_.getStringAttr(name), op->getLoc());
+    emission_.opName = locateChecks_ ? lineOf(op->getLoc()) + name : name;
+    try {
+      results = definition ? (*definition)(withKeys(*definition, std::move(operands)))
+                           : buildStructural(op, std::move(operands));
+      require(results.size() == op->getNumResults(), "has {} results", results.size());
+      for (auto [value, result] : llvm::zip(op->getResults(), results))
+        if (!value.use_empty()) checkDeclaredType(result, value.getType());
+    } catch (const Error& error) {
+      if (failed_ && op->getNumRegions()) return;
+      fail("{}: {}", name, error.what());
+    }
+    for (auto [value, result] : llvm::zip(op->getResults(), results))
+      values_[value] = std::move(result);
     if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<torch_ir::ValueTensorType>))
       ++emission_.origin;
   }
 
-  Operand::List build(Operation* op, Operand::List operands) {
-    StringRef name = op->getName().getStringRef();
-    if (name.starts_with(torch_ir::kConstantPrefix)) return {constantOf(op)};
-    if (name == torch_ir::kListConstruct) return {Operand(std::move(operands))};
-    if (name == torch_ir::kListUnpack) {
+  static bool isStructural(Operation* op) {
+    using namespace torch_ir;
+    return op->getName().getStringRef().starts_with(kConstantPrefix) ||
+           llvm::any_of(ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf},
+                        [&](StringRef name) { return is(op, name); });
+  }
+
+  Operand::List buildStructural(Operation* op, Operand::List operands) {
+    using namespace torch_ir;
+    if (is(op, kListConstruct)) return {Operand(std::move(operands))};
+    if (is(op, kStaticCast)) return operands;
+    if (is(op, kSymbol) || is(op, kBindShape)) return Operand::List(op->getNumResults());
+    if (is(op, kListUnpack)) {
       require(operands.size() == 1 && operands[0].list(), "takes one list");
       return *operands[0].list();
     }
-    if (isa<func::ReturnOp>(op)) {
-      SmallVector<Value> values;
-      for (const Operand& operand : operands) {
-        require(operand.tensor(), "returns only tensors and numbers");
-        values.push_back(toValue(*operand.tensor()));
-      }
-      builder_.create<func::ReturnOp>(op->getLoc(), values);
-      return {};
+    if (!is(op, kIf)) return {constantOf(op)};
+    auto body = [&](int region) {
+      return [this, op, region] { return lowerBlock(op->getRegion(region).front()); };
+    };
+    Tensors results = branch(Reader<Scalar>::read(operands[0]), body(0), body(1));
+    return {results.begin(), results.end()};
+  }
+
+  /// Each random op that has no key of its own gets a different one, derived from the function's.
+  Operand::List withKeys(const OpDefinition& definition, Operand::List operands) {
+    for (auto [i, parameter] : llvm::enumerate(definition.parameters)) {
+      if (parameter.kind != Parameter::Key) continue;
+      if (i == operands.size()) operands.emplace_back();
+      if (i > operands.size() || !operands[i].isNone()) continue;
+      if (!key_) key_ = cast<BlockArgument>(toValue(takeArgument({}, DType::Int64)));
+      operands[i] = fromValue(key_) ^ int32_t(uint32_t(++keys_) * 0x9e3779b9U);
     }
-    const OpDefinition& definition = *findOp(torch_ir::schemaName(op));
-    emission_.opName = definition.name;
-    return definition(std::move(operands));
+    return operands;
+  }
+
+  Size sizeOfData(const Tensor& count) {
+    require(builder_.getBlock() == block_.get(), "a size in a branch cannot depend on the data");
+    if (auto known = dataSizes_.find(count.value); known != dataSizes_.end()) return known->second;
+    size_t number = dataSizes_.size();
+    if (auto given = function_->getAttrOfType<prim::SizesAttr>(attribute::kDataSizes)) {
+      if (number >= given.getSizes().size()) throw Probe{count};
+      return dataSizes_[count.value] = given.shape()[number];
+    }
+    checkAll(count >= 0, count, "a size cannot be {}", false);
+    Size symbol = SizeScope::newSymbol(kDataSizeExample + 4 * int64_t(number))
+                      .value_or(Size::symbol(symbols_++));
+    builder_.create<prim::BindOp>(emission_.location, toValue(count), Shape{symbol});
+    return dataSizes_[count.value] = symbol;
   }
 
   func::FuncOp function_;
+  bool locateChecks_, failed_ = false;
   OpBuilder builder_;
   Emission emission_;
   std::unique_ptr<Block> block_ = std::make_unique<Block>();
   DenseMap<Value, Operand> values_;
-  int symbols_ = 0;
+  std::map<const void*, Size> dataSizes_;
+  BlockArgument key_;
+  int symbols_ = 0, keys_ = 0;
 };
 
 struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerTorchToPrim)
-
+  explicit LowerTorchToPrim(bool locateChecks) : locateChecks(locateChecks) {}
   StringRef getArgument() const override { return "lower-torch-to-prim"; }
   StringRef getDescription() const override { return "Restate ATen ops as primitives"; }
   void getDependentDialects(DialectRegistry& registry) const override {
@@ -153,20 +273,17 @@ struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>>
   }
 
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      bool complete = true;
-      for (Operation& op : function.getOps()) {
-        if (isStructural(&op) || findOp(torch_ir::schemaName(&op))) continue;
-        emitError(op.getLoc(), "unsupported op ") << torch_ir::schemaName(&op);
-        complete = false;
-      }
-      if (!complete || failed(FunctionLowering(function).run())) signalPassFailure();
-    }
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(FunctionLowering(function, locateChecks).run())) signalPassFailure();
   }
+
+  bool locateChecks;
 };
 
 }  // namespace
 
-std::unique_ptr<Pass> createLowerTorchToPrim() { return std::make_unique<LowerTorchToPrim>(); }
+std::unique_ptr<Pass> createLowerTorchToPrim(bool locateChecks) {
+  return std::make_unique<LowerTorchToPrim>(locateChecks);
+}
 
 }  // namespace lazuli::ops

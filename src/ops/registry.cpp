@@ -64,7 +64,8 @@ Operand::List OpDefinition::operator()(Operand::List arguments) const {
   require(arguments.size() == parameters.size(), "takes {} operands, not {}", parameters.size(),
           arguments.size());
   switch (style) {
-    case Style::Plain: return body(arguments);
+    case Style::Plain:
+    case Style::Composite: return body(arguments);
     case Style::Floating:
     case Style::Numeric: return buildFloating(*this, arguments);
     default: return buildPointwise(*this, arguments);
@@ -76,6 +77,11 @@ const std::map<std::string, OpDefinition, std::less<>>& opTable() { return table
 const OpDefinition* findOp(std::string_view name) {
   auto found = table().find(name);
   return found == table().end() ? nullptr : &found->second;
+}
+
+const OpDefinition* findRecordedOp(std::string_view name) {
+  const OpDefinition* op = findOp(name);
+  return op && op->style != Style::Composite ? op : nullptr;
 }
 
 bool registerOp(std::string_view names, const OpDefinition& definition) {

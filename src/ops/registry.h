@@ -66,6 +66,8 @@ struct Parameter {
 enum class Style : uint8_t {
   /// Nothing.
   Plain,
+  /// Nothing, and the lazy device has no use for the op, since PyTorch takes it apart on the way.
+  Composite,
   /// The floating-point tensors must have one dtype. The body sees half precision as float32, and
   /// its results are rounded back.
   Floating,
@@ -90,6 +92,8 @@ struct OpDefinition {
 
 const std::map<std::string, OpDefinition, std::less<>>& opTable();
 const OpDefinition* findOp(std::string_view name);
+/// The same, but null for a composite.
+const OpDefinition* findRecordedOp(std::string_view name);
 /// `names` holds one or more overloads, separated by spaces.
 bool registerOp(std::string_view names, const OpDefinition& definition);
 

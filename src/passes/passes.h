@@ -1,18 +1,32 @@
 // Passes from prim to prim. Each has a file and a test of its own name.
-
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <span>
+
+#include "ops/builder/tensor.h"
 
 namespace mlir {
+class Operation;
 class Pass;
-}
+}  // namespace mlir
 
 namespace lazuli::passes {
 
-/// `expand-contractions`: restates the matmuls and convolutions that are not float32, or are
-/// empty, as a product and a sum.
-std::unique_ptr<mlir::Pass> createExpandContractions();
+/// A way to restate some primitives by others, for whatever lacks them.
+struct Expansion {
+  const char *name, *description;
+  /// Empty to leave the op as it is.
+  std::optional<ops::Tensor> (*expand)(mlir::Operation* op);
+};
+
+extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
+    kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals, kExpandScan,
+    kExpandSteps, kExpandThreefry, kExpandUpdate, kExpandWindows, kGuardIntegers, kRemoveEmpty;
+
+std::span<const Expansion* const> allExpansions();
+std::unique_ptr<mlir::Pass> create(const Expansion& expansion);
 
 /// `fold-channel-affine`: moves a scale for each channel from a convolution's result into its
 /// filter, and merges the shifts that follow, where all of these depend only on stable arguments.

@@ -16,19 +16,22 @@ struct RewritePass : mlir::PassWrapper<Derived, mlir::OperationPass<mlir::func::
   void runOnOperation() override {
     mlir::OpBuilder builder(&this->getContext());
     ops::Emission emission(builder);
-    auto rewrite = Derived::rewriter();
-    for (mlir::Operation& op : llvm::make_early_inc_range(this->getOperation().getOps())) {
-      builder.setInsertionPoint(&op);
-      emission.location = op.getLoc();
+    auto rewrite = static_cast<Derived*>(this)->rewriter();
+    std::vector<mlir::Operation*> all;
+    this->getOperation().walk([&](mlir::Operation* op) { all.push_back(op); });
+    for (mlir::Operation* op : all) {
+      if (op->getNumResults() != 1 || op->getNumRegions()) continue;
+      builder.setInsertionPoint(op);
+      emission.location = op->getLoc();
       try {
-        if (std::optional<ops::Tensor> replacement = rewrite(&op)) {
-          op.getResult(0).replaceAllUsesWith(
-              toValue(reshape(*replacement, prim::shapeOf(op.getResult(0)))));
-          op.erase();
+        if (std::optional<ops::Tensor> replacement = rewrite(op)) {
+          op->getResult(0).replaceAllUsesWith(
+              toValue(reshape(*replacement, prim::shapeOf(op->getResult(0)))));
+          op->erase();
         }
       } catch (const Error& error) {
-        op.emitOpError(error.what());
-        return this->signalPassFailure();
+        mlir::emitError(op->getLoc(), error.what());
+        this->signalPassFailure();
       }
     }
   }

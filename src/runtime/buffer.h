@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <utility>
+#include <span>
 
 #include "runtime/memory.h"
 #include "support/hash.h"
@@ -21,8 +22,13 @@ class Buffer {
 
   explicit Buffer(size_t bytes) : bytes_(bytes), block_(std::make_shared<Block>(bytes)) {}
 
+  /// Memory that belongs to someone else, who keeps it alive while it is used.
+  explicit Buffer(std::span<std::byte> borrowed)
+      : bytes_(borrowed.size()), borrowed_(borrowed.data()), isBorrowed_(true) {}
+
   /// Valid until `shed` is called. Brings the bytes back if they have been shed.
   std::byte* data() {
+    if (isBorrowed_) return borrowed_;
     if (!block_) {
       auto block = std::make_shared<Block>(bytes_);
       restore_(block->data());
@@ -39,7 +45,7 @@ class Buffer {
   /// Frees the bytes, which `restore` can write again from a packed copy. A weight then takes its
   /// memory once, not twice. Bytes that have had to be restored stay.
   void shed(std::function<void(std::byte*)> restore) {
-    if (restore_) return;
+    if (restore_ || isBorrowed_) return;
     restore_ = std::move(restore);
     block_ = nullptr;
   }
@@ -64,6 +70,8 @@ class Buffer {
   }
 
   size_t bytes_;
+  std::byte* borrowed_ = nullptr;
+  bool isBorrowed_ = false;
   std::shared_ptr<Block> block_;
   std::function<void(std::byte*)> restore_;
   uint64_t version_ = nextVersion();

@@ -50,6 +50,12 @@ Step nmsStep(View boxes, double threshold, View result);
 Step roiAlignStep(View images, View regions, int64_t samples, View bins);
 Step roiAlignGradStep(View bins, View regions, int64_t samples, View images);
 
+class Program;
+
+/// `prim.if` with two bodies, and `prim.while` with one. All views must be contiguous.
+Step controlStep(std::vector<View> operands, std::vector<std::shared_ptr<Program>> bodies,
+                 std::vector<View> results);
+
 /// 16 with AVX-512 and otherwise 8. oneDNN decides, so `ONEDNN_MAX_CPU_ISA` limits all code alike.
 int floatLanes();
 

@@ -3,6 +3,7 @@
 #include <format>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace lazuli {
 
@@ -10,6 +11,15 @@ namespace lazuli {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// A graph that a pass does not accept.
+class Refusal : public Error {
+ public:
+  Refusal(const std::string& message, std::vector<std::string> culprits)
+      : Error(message), culprits(std::move(culprits)) {}
+  /// The names in the locations of the ops at fault.
+  std::vector<std::string> culprits;
 };
 
 /// A `prim.check` that failed while a graph ran. No input has been changed.

@@ -136,6 +136,37 @@ Size operator/(Size a, Size b) {
   return Polynomial::intern({{{Factor{-1, a, b}}, 1}});
 }
 
+Size::Parts Size::split() const {
+  if (!terms_) return {};
+  auto [product, coefficient] = std::pair<Product, int64_t>(*terms_->coefficients.begin());
+  if (Size term = Polynomial::intern({{product, coefficient}}); !same(term))
+    return {'+', {term, *this - term}};
+  Factor last = product.back();
+  product.pop_back();
+  if (coefficient != 1 || !product.empty())
+    return {'*', {Polynomial::intern({{{last}, 1}}), Polynomial::intern({{product, coefficient}})}};
+  return last.symbol >= 0 ? Parts() : Parts{'/', {last.dividend, last.divisor}};
+}
+
+int Size::lastSymbol() const {
+  int last = -1;
+  for (const auto& [product, coefficient] : Polynomial::expand(*this))
+    for (const Factor& factor : product)
+      last = std::max(
+          {last, factor.symbol, factor.dividend.lastSymbol(), factor.divisor.lastSymbol()});
+  return last;
+}
+
+bool Size::isIncreasing() const {
+  auto grows = [](const Factor& factor) {
+    return factor.symbol >= 0 || (factor.dividend.isIncreasing() && factor.divisor.isConstant() &&
+                                  factor.divisor.constant_ > 0);
+  };
+  return !terms_ || std::ranges::all_of(terms_->coefficients, [&](const auto& term) {
+    return term.second > 0 && std::ranges::all_of(term.first, grows);
+  });
+}
+
 int64_t Size::evaluateTerms(std::span<const int64_t> symbols) const {
   return Polynomial::evaluate(*this, [&](int symbol) { return symbols[symbol]; }) - constant_;
 }
@@ -250,6 +281,29 @@ bool Guard::holds(std::span<const int64_t> symbols) const {
 bool Guard::operator<(const Guard& other) const {
   return std::tuple(left.identity(), right.identity(), isLess) <
          std::tuple(other.left.identity(), other.right.identity(), other.isLess);
+}
+
+static constexpr std::string_view kRelations[] = {" != ", " == ", " >= ", " < "};
+
+std::string toString(const Guard& guard) {
+  return std::format("{}{}{}", guard.left, kRelations[2 * guard.isLess + guard.answer], guard.right);
+}
+
+std::optional<Guard> Guard::parse(std::string_view text) {
+  for (int i = 0; i < 4; ++i) {
+    size_t at = text.find(kRelations[i]);
+    if (at == text.npos) continue;
+    auto left = Size::parse(text.substr(0, at)),
+         right = Size::parse(text.substr(at + kRelations[i].size()));
+    if (left && right) return Guard{*left, *right, i >= 2, i % 2 == 1};
+  }
+  return {};
+}
+
+std::optional<Size> SizeScope::newSymbol(int64_t example) {
+  if (!currentScope) return {};
+  currentScope->examples_.push_back(example);
+  return Size::symbol(int(currentScope->examples_.size()) - 1);
 }
 
 SizeScope::SizeScope(std::vector<int64_t> examples)

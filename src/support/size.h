@@ -42,6 +42,18 @@ class Size {
   int64_t example() const { return terms_ ? evaluateExample() : constant_; }
   /// The example's value, with a guard that pins it.
   int64_t pinned() const;
+  /// The highest number of a symbol in it, or -1.
+  int lastSymbol() const;
+  /// Whether it is sure not to shrink when a symbol grows.
+  bool isIncreasing() const;
+  /// Works it out in any kind of number. `combine` gets '+', '*' or '/' and two of those.
+  template <typename T>
+  T fold(const auto& constant, const auto& symbol, const auto& combine) const {
+    Parts parts = split();
+    if (!parts.operation) return terms_ ? symbol(lastSymbol()) : constant(constant_);
+    T left = parts.operands[0].fold<T>(constant, symbol, combine);
+    return combine(parts.operation, left, parts.operands[1].fold<T>(constant, symbol, combine));
+  }
   /// The quotient, if `divisor` divides this for all values of the symbols.
   std::optional<Size> dividedExactly(Size divisor) const;
   /// A total order that leaves no guard, for use as a key.
@@ -75,6 +87,11 @@ class Size {
 
  private:
   friend struct Polynomial;
+  struct Parts {
+    char operation = 0;  // none for a number or a lone symbol
+    std::vector<Size> operands;
+  };
+  Parts split() const;
   static Size add(Size a, Size b);
   static Size multiply(Size a, Size b);
   static bool decideEqual(Size a, Size b);
@@ -96,6 +113,9 @@ struct Guard {
 
   bool holds(std::span<const int64_t> symbols) const;
   bool operator<(const Guard& other) const;
+  /// Reads what `toString` writes, such as `2*s0 >= 5`.
+  static std::optional<Guard> parse(std::string_view text);
+  friend std::string toString(const Guard& guard);
 };
 
 /// The example values of the symbols on this thread, and the guards that were drawn from them.
@@ -107,6 +127,8 @@ class SizeScope {
   SizeScope(const SizeScope&) = delete;
   SizeScope& operator=(const SizeScope&) = delete;
 
+  /// A symbol that the current scope did not have. Empty if there is no scope.
+  static std::optional<Size> newSymbol(int64_t example);
   const std::set<Guard>& guards() const { return guards_; }
 
  private:

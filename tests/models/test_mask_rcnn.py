@@ -31,19 +31,20 @@ def detect(model, image):
     return {name: x.cpu() for name, x in found.items()} | {"small": small[0].cpu()}
 
 
-def assert_same_detections(found, expected):
-    """Detections whose scores tie within the tolerance may swap places."""
-    torch.testing.assert_close(found["scores"], expected["scores"], rtol=1e-3, atol=0)
+def errors(found, truth):
+    """In relative L2 norm. Detections whose scores tie within the tolerance may swap places."""
+    found = {name: x.to(truth[name].dtype) for name, x in found.items()}
+    torch.testing.assert_close(found["scores"], truth["scores"], rtol=1e-3, atol=0)
     order = (
-        torch.cdist(expected["boxes"], found["boxes"], p=1)
-        .add(expected["labels"][:, None] != found["labels"])
+        torch.cdist(truth["boxes"], found["boxes"], p=1)
+        .add(truth["labels"][:, None] != found["labels"])
         .argmin(1)
     )
-    assert torch.equal(found["labels"][order], expected["labels"])
+    assert torch.equal(found["labels"][order], truth["labels"])
     # Pasting rounds a box to whole pixels, so the least difference can move a mask by one.
-    masks = paste_masks_in_image(expected["small"], found["boxes"][order], found["masks"].shape[2:])
-    for name, want in (expected | {"masks": masks}).items():
-        assert (found[name][order] - want).double().norm() <= 1e-3 * want.double().norm(), name
+    masks = paste_masks_in_image(truth["small"], found["boxes"][order], found["masks"].shape[2:])
+    wanted = {"boxes": truth["boxes"], "scores": truth["scores"], "masks": masks}
+    return {name: (found[name][order] - x).norm() / x.norm() for name, x in wanted.items()}
 
 
 @torch.no_grad()
@@ -56,8 +57,12 @@ def test_ten_images_give_eagers_detections_from_few_kernels():
         box_detections_per_img=20,
     )
     model, kernels = copy.deepcopy(reference).to("lazy"), []
+    precise = copy.deepcopy(reference).double()
     for image in torch.rand(10, 3, 480, 640):
-        assert_same_detections(detect(model, image.to("lazy")), detect(reference, image))
+        truth = detect(precise, image.double())
+        eager = errors(detect(reference, image), truth)
+        for name, error in errors(detect(model, image.to("lazy")), truth).items():
+            assert error <= max(1e-4, 10 * eager[name]), name
         kernels.append(count("KernelCompile"))
     assert kernels[-1] - kernels[2] <= 10
 

@@ -1,15 +1,15 @@
 import pytest
 import torch
 import torchvision  # noqa: F401 (has schemas)
-from lazuli import _C
+from lazuli import _C, _attention  # noqa: F401 (has schemas)
 
 # The kinds of parameter that can receive each type in a schema.
 KINDS = {
-    "Tensor": {"Tensor"},
+    "Tensor": {"Tensor", "Key"},
     "number": {"Scalar", "Tensor", "Number", "Float"},
-    "float": {"Scalar", "Float"},
-    "int": {"Size", "Int", "DType", "Key"},
-    "bool": {"Bool"},
+    "float": {"Scalar", "Float", "Tensor"},
+    "int": {"Size", "Int", "DType", "Key", "Scalar", "Tensor"},
+    "bool": {"Bool", "Scalar", "Tensor"},
     "str": {"String"},
 }
 

@@ -62,6 +62,10 @@ Tensor poolBackward(const Tensor& grad, const Tensor& x, int64_t count) {
 }  // namespace
 
 LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d", (Tensor x, Shape size)) { return pool(x, size, 2); }
+LAZULI_COMPOSITE("aten::adaptive_avg_pool2d", (Any x, Any size)) {
+  return call("aten::_adaptive_avg_pool2d", {x, size});
+}
+
 LAZULI_FLOAT_OP("aten::_adaptive_avg_pool3d", (Tensor x, Shape size)) { return pool(x, size, 3); }
 LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d_backward", (Tensor grad, Tensor x)) {
   return poolBackward(grad, x, 2);

@@ -39,14 +39,35 @@ struct Weights {
 
 }  // namespace
 
-LAZULI_FLOAT_OP("lazuli::attention", (Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
+/// A key or a value with the query's leading dimensions, of which it may share heads.
+Tensor forEachHead(const Tensor& x, const Tensor& query) {
+  require(x.rank() >= 2 && query.rank() >= 2, "needs matrices, not the shape {}", x.shape);
+  Shape shape = query.shape;
+  std::copy(x.shape.end() - 2, x.shape.end(), shape.end() - 2);
+  if (x.rank() < 3 || x.rank() != query.rank() || x.size(-3) == query.size(-3)) return broadcast(x, shape);
+  Shape grouped = shape;
+  grouped.end()[-3] = query.size(-3) / x.size(-3);
+  grouped.insert(grouped.end() - 3, x.size(-3));
+  return reshape(broadcast(unsqueeze(x, x.rank() - 2), grouped), shape);
+}
+
+/// The gradient of `forEachHead`, for the four dimensions that flash attention has.
+Tensor sumOverHeads(const Tensor& grad, const Tensor& x) {
+  require(x.rank() == 4 && grad.rank() == 4, "needs four dimensions, not the shape {}", x.shape);
+  if (grad.shape == x.shape) return grad;
+  Shape grouped = x.shape;
+  grouped.insert(grouped.begin() + 2, grad.shape[1] / x.shape[1]);
+  return reshape(sum(reshape(grad, grouped), {2}), x.shape);
+}
+
+LAZULI_FLOAT_OP("lazuli::attention lazuli::keyed_attention", (Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
                                       double p, bool causal, optional<double> scale, Key seed)) {
   Weights weights(query, key, mask, p, causal, scale, seed);
   Tensor result = matmul(weights.dropped(weights.probabilities), value);
   return p == 0 && result.shape == query.shape ? likeOperands(result, {query}) : result;
 }
 
-LAZULI_FLOAT_OP("lazuli::attention_backward",
+LAZULI_FLOAT_OP("lazuli::attention_backward lazuli::keyed_attention_backward",
                 (Tensor grad, Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
                  double p, bool causal, optional<double> scale, Key seed)) {
   Weights weights(query, key, mask, p, causal, scale, seed);
@@ -57,6 +78,35 @@ LAZULI_FLOAT_OP("lazuli::attention_backward",
   return {likeOperands(matmul(forScores, key), {query}),
           likeOperands(matmul(transposed(forScores), query), {key}),
           likeOperands(forValue, {value})};
+}
+
+LAZULI_COMPOSITE("aten::scaled_dot_product_attention",
+                 (Tensor query, Tensor key, Tensor value, Any mask, Any p, Any causal, Any scale,
+                  Ignored /*groupedQuery*/, Key seed)) {
+  return call("lazuli::attention", {query, forEachHead(key, query), forEachHead(value, query), mask,
+                                    p, causal, scale, seed});
+}
+
+LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu",
+                 (Tensor query, Tensor key, Tensor value, double p, bool causal,
+                  optional<Tensor> mask, optional<double> scale)) {
+  require(p == 0, "has no dropout");
+  DType wide = widened(query.dtype);
+  Tensor rows = query.to(wide), keys = forEachHead(key, query).to(wide);
+  Tensor scores = Weights(rows, keys, mask, 0, causal, scale, {0}).scores(rows, keys, mask, causal);
+  return {call("aten::scaled_dot_product_attention",
+               {query, key, value, mask, Tensor(0.0), Tensor(causal), optional<Tensor>(scale), {}, Tensor(0)})[0],
+          call("aten::logsumexp", {scores, sizes({-1}), Tensor(false)})[0]};
+}
+
+LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+                 (Any grad, Tensor query, Tensor key, Tensor value, Ignored /*result*/,
+                  Ignored /*logSums*/, double p, Any causal, Any mask, Any scale)) {
+  require(p == 0, "has no dropout");
+  Results grads = call("lazuli::attention_backward",
+                       {grad, query, forEachHead(key, query), forEachHead(value, query), mask,
+                        Tensor(0.0), causal, scale, Tensor(0)});
+  return {grads[0], sumOverHeads(grads[1], key), sumOverHeads(grads[2], value)};
 }
 
 }  // namespace lazuli::ops

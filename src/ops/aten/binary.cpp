@@ -72,7 +72,7 @@ LAZULI_POINTWISE("aten::floor_divide aten::floor_divide.Scalar", (Tensor a, Tens
 
 LAZULI_OP("aten::div.Tensor_mode aten::div.Scalar_mode",
           (Tensor a, Tensor b, optional<std::string> mode)) {
-  if (!mode) return {(*findOp("aten::div.Tensor"))({a, b})[0]};
+  if (!mode) return call("aten::div.Tensor", {a, b});
   require(mode == "floor" || mode == "trunc", "the rounding mode is floor or trunc, not {}", *mode);
   DType dtype = resultType({a, b});
   Tensor x = a.to(widened(dtype)), y = b.to(widened(dtype));
@@ -116,11 +116,11 @@ LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
   return likeOperands(raise().to(dtype), {self});
 }
 
-LAZULI_POINTWISE("aten::maximum aten::clamp_min aten::clamp_min.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::maximum aten::max.other aten::clamp_min aten::clamp_min.Tensor", (Tensor a, Tensor b)) {
   return maximum(a, b);
 }
 
-LAZULI_POINTWISE("aten::minimum aten::clamp_max aten::clamp_max.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::minimum aten::min.other aten::clamp_max aten::clamp_max.Tensor", (Tensor a, Tensor b)) {
   return minimum(a, b);
 }
 
@@ -134,6 +134,8 @@ LAZULI_POINTWISE("aten::clamp aten::clamp.Tensor",
 LAZULI_POINTWISE("aten::addcmul", (Tensor self, Tensor a, Tensor b, Scalar value)) {
   return self + scaled(a, value) * b;
 }
+
+LAZULI_POINTWISE("prims::fma", (Tensor a, Tensor b, Tensor c)) { return a * b + c; }
 
 LAZULI_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
   require(isFloat(a.dtype) || isFloat(b.dtype), "does not divide integers");

@@ -5,6 +5,11 @@
 namespace lazuli::ops {
 namespace {
 
+Tensor converted(const Tensor& x, optional<DType> dtype, bool copy, optional<int64_t> format) {
+  if (dtype.value_or(x.dtype) == x.dtype && !copy && !format) return x;
+  return inFormat(x.to(dtype.value_or(x.dtype)), x, format);
+}
+
 Tensor join(Tensors parts, int64_t dim) {
   DType dtype = parts[0].dtype;
   bool channelsLast = true;
@@ -29,6 +34,46 @@ LAZULI_OP("aten::_to_copy",
           (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
            Ignored /*pinned*/, Ignored /*nonBlocking*/, optional<int64_t> format)) {
   return inFormat(x.to(dtype.value_or(x.dtype)), x, format);
+}
+
+LAZULI_COMPOSITE("aten::contiguous", (Tensor x, int64_t format)) {
+  Tensor copy = inFormat(x, x, format);
+  return equivalentStrides(x.shape, x.strides(), copy.strides()) ? x : copy;
+}
+
+LAZULI_COMPOSITE("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) { return likeOperands(x, {x}); }
+
+LAZULI_COMPOSITE("aten::copy", (Tensor x, Tensor source, Ignored /*nonBlocking*/)) {
+  return likeOperands(broadcast(source.to(x.dtype), x.shape), {x});
+}
+
+LAZULI_COMPOSITE("aten::to.dtype", (Tensor x, DType dtype, Ignored /*nonBlocking*/, bool copy,
+                                    optional<int64_t> format)) {
+  return converted(x, dtype, copy, format);
+}
+
+LAZULI_COMPOSITE("aten::to.dtype_layout",
+                 (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
+                  Ignored /*pinned*/, Ignored /*nonBlocking*/, bool copy, optional<int64_t> format)) {
+  return converted(x, dtype, copy, format);
+}
+
+LAZULI_COMPOSITE("aten::to.device", (Tensor x, Ignored /*device*/, DType dtype,
+                                     Ignored /*nonBlocking*/, bool copy, optional<int64_t> format)) {
+  return converted(x, dtype, copy, format);
+}
+
+LAZULI_COMPOSITE("aten::to.other", (Tensor x, Tensor other, Ignored /*nonBlocking*/, bool copy,
+                                    optional<int64_t> format)) {
+  return converted(x, other.dtype, copy, format);
+}
+
+LAZULI_COMPOSITE("aten::type_as", (Tensor x, Tensor other)) {
+  return converted(x, other.dtype, false, {});
+}
+
+LAZULI_COMPOSITE("prims::convert_element_type", (Tensor x, DType dtype)) {
+  return converted(x, dtype, true, {});
 }
 
 LAZULI_OP("aten::cat", (Tensors parts, int64_t dim)) {

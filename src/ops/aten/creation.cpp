@@ -1,4 +1,4 @@
-// Tensors made from numbers, and numbers taken from a tensor's shape.
+// Tensors made from numbers.
 
 #include <cmath>
 
@@ -51,7 +51,5 @@ LAZULI_OP("aten::arange.start_step", (Number start, Number end, Number step, opt
                                       Ignored /*layout*/, Ignored /*device*/, Ignored /*pinned*/)) {
   return arange(start, end, step, dtype);
 }
-
-LAZULI_OP("aten::size.int", (Tensor x, int64_t dim)) { return Tensor(x.size(dim)); }
 
 }  // namespace lazuli::ops

@@ -23,6 +23,14 @@ LAZULI_FLOAT_OP("lazuli::nms_mask", (Tensor boxes, double threshold)) {
   return nms(boxes, threshold);
 }
 
+LAZULI_COMPOSITE("torchvision::nms", (Tensor boxes, Tensor scores, double threshold)) {
+  require(boxes.rank() == 2 && scores.shape == Shape{boxes.shape[0]},
+          "boxes of shape {} need a score each, not {}", boxes.shape, scores.shape);
+  Tensor order = argsort(scores, 0, true, scores.shape[0]);
+  Tensor sorted = gather(boxes, {boxes.shape, {-1, 1}, {unsqueeze(order, 1)}});
+  return call("aten::masked_select", {order, call("lazuli::nms_mask", {sorted, Tensor(threshold)})[0]});
+}
+
 LAZULI_FLOAT_OP("torchvision::roi_align", (Tensor images, Tensor rois, double scale, Size rows,
                                            Size columns, int64_t samples, bool aligned)) {
   requireValid({rows, columns});

@@ -19,6 +19,23 @@ Tensor checkedIndex(const Tensor& index, Size extent, Negative negative) {
   return place;
 }
 
+/// A mask stands for the positions of its true elements, along each of its dimensions.
+std::vector<optional<Tensor>> withoutMasks(const Tensor& x, const std::vector<optional<Tensor>>& given) {
+  std::vector<optional<Tensor>> indices;
+  for (const optional<Tensor>& index : given) {
+    if (!index || index->dtype != DType::Bool) {
+      indices.push_back(index);
+      continue;
+    }
+    require(index->rank() > 0 && std::ssize(indices) + index->rank() <= x.rank() &&
+                std::equal(index->shape.begin(), index->shape.end(), x.shape.begin() + std::ssize(indices)),
+            "a mask of shape {} does not fit the shape {}", index->shape, x.shape);
+    Tensor places = call("aten::nonzero", {*index})[0];
+    for (int64_t dim = 0; dim < index->rank(); ++dim) indices.emplace_back(flat(narrow(places, 1, dim, 1)));
+  }
+  return indices;
+}
+
 /// `x[indices]`, where a missing index stands for `:`.
 Indexing advanced(const Tensor& x, std::vector<optional<Tensor>> indices, Negative negative) {
   require(std::ssize(indices) <= x.rank(), "too many indices for the shape {}", x.shape);
@@ -115,7 +132,7 @@ optional<Tensor> putUnderMask(const Tensor& x, const std::vector<optional<Tensor
 Tensor indexPut(const Tensor& x, const std::vector<optional<Tensor>>& indices, Tensor values,
                 bool accumulate) {
   if (optional<Tensor> result = putUnderMask(x, indices, values, accumulate)) return *result;
-  Indexing indexing = advanced(x, indices, Negative::Wraps);
+  Indexing indexing = advanced(x, withoutMasks(x, indices), Negative::Wraps);
   while (values.rank() > std::ssize(indexing.shape)) values = squeeze(values, {0});
   return put(x, indexing, values, accumulate ? optional(Fn::Add) : std::nullopt);
 }
@@ -170,8 +187,8 @@ LAZULI_OP("aten::scatter_add", (Tensor x, int64_t dim, Tensor index, Tensor sour
   return putElements(x, dim, index, source, Fn::Add);
 }
 
-LAZULI_OP("aten::index.Tensor", (Tensor x, std::vector<optional<Tensor>> indices)) {
-  Indexing indexing = advanced(x, indices, Negative::Wraps);
+LAZULI_OP("aten::index.Tensor aten::_unsafe_index.Tensor", (Tensor x, std::vector<optional<Tensor>> indices)) {
+  Indexing indexing = advanced(x, withoutMasks(x, indices), Negative::Wraps);
   // Eager lays the result out as if the dimensions that `x` keeps were an element-wise operand.
   Tensor kept(indexing.shape, x.dtype);
   kept.layout.strides.resize(kept.rank());
@@ -180,7 +197,7 @@ LAZULI_OP("aten::index.Tensor", (Tensor x, std::vector<optional<Tensor>> indices
   return likeOperands(gather(x, indexing), {kept});
 }
 
-LAZULI_OP("aten::index_put",
+LAZULI_OP("aten::index_put aten::_unsafe_index_put",
           (Tensor x, std::vector<optional<Tensor>> indices, Tensor values, bool accumulate)) {
   return indexPut(x, indices, values, accumulate);
 }

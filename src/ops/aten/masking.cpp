@@ -1,5 +1,4 @@
-// Elements under a mask. Where the result's size depends on the data, the front end counts first
-// and then asks for that many.
+// Elements under a mask. A result whose size depends on the data is counted first.
 
 #include "ops/define.h"
 
@@ -13,6 +12,8 @@ Tensor ranks(const Tensor& mask) {
 }
 
 }  // namespace
+
+Tensor placesOf(const Tensor& vector) { return flat(call("aten::nonzero", {vector})[0]); }
 
 LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
   require(count >= 0, "cannot find {} elements", count);
@@ -29,6 +30,28 @@ LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
     columns.push_back(where(found < 0, fill, dim == 0 ? passed : passed % x.shape[dim]));
   }
   return concat(columns, 1);
+}
+
+LAZULI_COMPOSITE("aten::nonzero", (Tensor x)) {
+  Size count = dataSize(sumAll(x.to(DType::Bool).to(DType::Int64)));
+  return inOrder(call("aten::nonzero_static", {x, Tensor(count), Tensor(-1)})[0], {1, 0});
+}
+
+LAZULI_COMPOSITE("aten::masked_select", (Tensor x, Tensor mask)) {
+  require(mask.dtype == DType::Bool, "the mask must be bool, not {}", mask.dtype);
+  Shape shape = broadcastShapes(x.shape, mask.shape);
+  return gather(flat(broadcast(x, shape)), elementsAt(placesOf(flat(broadcast(mask, shape))), 0));
+}
+
+LAZULI_COMPOSITE("aten::_unique2", (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
+  Tensor none = full({0}, 0, DType::Int64), index = iota(x.numel());
+  if (x.numel() == 0) return {flat(x), wantsInverse ? reshape(none, x.shape) : none, none};
+  Results sorted = call("aten::sort", {flat(x), Tensor(0), Tensor(false)});
+  Tensor begins = (index == 0) | (sorted[0] != gather(sorted[0], elementsAt(index - 1, 0)));
+  Tensor starts = placesOf(begins), groups = scan(Fn::Add, begins.to(DType::Int64), 0) - 1;
+  return {gather(sorted[0], elementsAt(starts, 0)),
+          wantsInverse ? reshape(scatter(index, elementsAt(sorted[1], 0), groups, {}), x.shape) : none,
+          wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
 }
 
 LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {

@@ -45,4 +45,29 @@ LAZULI_OP("aten::baddbmm", (Tensor bias, Tensor a, Tensor b, double beta, Scalar
   return addProduct(bias, a, b, beta, alpha, 3);
 }
 
+LAZULI_COMPOSITE("aten::matmul", (Tensor a, Tensor b)) {
+  require(a.rank() > 0 && b.rank() > 0, "cannot multiply tensors of rank 0");
+  Tensor left = a.rank() == 1 ? unsqueeze(a, 0) : a, right = b.rank() == 1 ? unsqueeze(b, 1) : b;
+  Shape shape = broadcastShapes({left.shape.begin(), left.shape.end() - 2},
+                                {right.shape.begin(), right.shape.end() - 2});
+  auto batched = [&](const Tensor& x) {
+    Shape whole = shape;
+    whole.insert(whole.end(), x.shape.end() - 2, x.shape.end());
+    return broadcast(x, whole);
+  };
+  Tensor result = right.rank() == 2
+                      ? product(reshape(left, {numel(shape) * left.size(-2), left.size(-1)}), right, 2)
+                      : product(batched(left), batched(right), std::ssize(shape) + 2);
+  if (a.rank() > 1) shape.push_back(a.size(-2));
+  if (b.rank() > 1) shape.push_back(b.size(-1));
+  return reshape(result, shape).to(a.dtype);
+}
+
+LAZULI_COMPOSITE("aten::linear", (Tensor x, Tensor weight, optional<Tensor> bias)) {
+  require(weight.dtype == x.dtype, "the dtypes {} and {} differ", x.dtype, weight.dtype);
+  DType wide = widened(x.dtype);
+  Tensor result = call("aten::matmul", {x.to(wide), call("aten::t", {weight.to(wide)})[0]})[0];
+  return (bias ? result + *bias : result).to(x.dtype);
+}
+
 }  // namespace lazuli::ops

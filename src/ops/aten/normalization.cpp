@@ -130,4 +130,24 @@ LAZULI_FLOAT_OP("aten::native_batch_norm_backward",
                          flat(sum(grad * unit, dims)), flat(sum(grad, dims))});
 }
 
+LAZULI_COMPOSITE("aten::layer_norm",
+                 (Any x, Any layer, Any weight, Any bias, Any eps, Ignored /*cudnn*/)) {
+  return call("aten::native_layer_norm", {x, layer, weight, bias, eps})[0];
+}
+
+LAZULI_COMPOSITE("aten::batch_norm", (Any x, Any weight, Any bias, Any center, Any variance,
+                                      Any training, Any momentum, Any eps, Ignored /*cudnn*/)) {
+  return call("aten::native_batch_norm", {x, weight, bias, center, variance, training, momentum, eps})[0];
+}
+
+LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
+                 (Any x, Any weight, Any bias, Any center, Any variance, Any momentum, Any eps)) {
+  return call("aten::native_batch_norm", {x, weight, bias, center, variance, Tensor(false), momentum, eps});
+}
+
+LAZULI_COMPOSITE("aten::_native_batch_norm_legit.no_stats",
+                 (Any x, Any weight, Any bias, Any training, Any momentum, Any eps)) {
+  return call("aten::native_batch_norm", {x, weight, bias, {}, {}, training, momentum, eps});
+}
+
 }  // namespace lazuli::ops

@@ -68,9 +68,10 @@ LAZULI_OP("aten::bucketize.Tensor", (Tensor values, Tensor sorted, bool narrowly
 }
 
 LAZULI_OP("aten::repeat_interleave.Tensor", (Tensor given, optional<Size> total)) {
-  require(total && *total >= 0 && given.rank() == 1 &&
+  if (!total) total = dataSize(sumAll(given.to(DType::Int64)));
+  require(*total >= 0 && given.rank() == 1 &&
               (given.dtype == DType::Int64 || given.dtype == DType::Int32),
-          "needs a vector of counts and their sum");
+          "needs a vector of counts");
   Tensor counts = given.to(DType::Int64);
   checkAll(counts >= 0, counts, "cannot repeat {} times", false);
   checkAll(sumAll(counts) == *total, sumAll(counts), "the output size should be {}", false);

@@ -1,6 +1,7 @@
 // Nearest and linear resizing in one to three dimensions, and their gradients.
 
 #include "ops/define.h"
+#include <cmath>
 
 namespace lazuli::ops {
 namespace {
@@ -107,6 +108,32 @@ class Resize {
   bool blends_;
   std::vector<Sources> sources_;
 };
+
+/// The overloads that take either a size or scales.
+Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
+                const optional<std::vector<double>>& factors) {
+  require(given.has_value() != factors.has_value() && (given || std::ssize(*factors) == x.rank() - 2),
+          "needs either a size or a scale for each dimension");
+  Shape size = given.value_or(Shape());
+  Scales scales(size.size());
+  for (double factor : factors.value_or(std::vector<double>())) {
+    Size extent = x.shape[size.size() + 2];
+    size.push_back(factor == std::floor(factor) ? extent * int64_t(factor)
+                                                : int64_t(double(extent.pinned()) * factor));
+    scales.push_back(Scalar{factor});
+  }
+  return Resize(mode, x.shape, size, scales, x.dtype).forward(x);
+}
+
+LAZULI_COMPOSITE("aten::upsample_nearest2d.vec",
+                 (Tensor x, optional<Shape> size, optional<std::vector<double>> factors)) {
+  return resizeTo(Mode::Nearest, x, size, factors);
+}
+
+LAZULI_COMPOSITE("aten::upsample_bilinear2d.vec",
+                 (Tensor x, optional<Shape> size, bool corners, optional<std::vector<double>> factors)) {
+  return resizeTo(linear(corners), x, size, factors);
+}
 
 template <typename... Scale>
 bool defineResize(const std::string& nearest, const std::string& exact,

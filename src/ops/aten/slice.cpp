@@ -48,6 +48,54 @@ Span selection(const Tensor& x, int64_t dim, Size index) {
   return {x, dim, start, start + 1, 1};
 }
 
+Results split(const Tensor& x, const Shape& lengths, int64_t dim) {
+  Tensors parts;
+  Size start;
+  for (Size length : lengths) {
+    parts.push_back(Span(x, dim, start, start + length, 1).read(x));
+    start += length;
+  }
+  requireValid(lengths);
+  require(start == x.size(dim), "{} do not add up to {}", lengths, x.size(dim));
+  return listOf(parts);
+}
+
+/// A diagonal is a strided slice of its two dimensions, once they are last and joined.
+struct Diagonal {
+  Diagonal(const Tensor& x, Size offset, int64_t down, int64_t across) : order(range(0, x.rank())) {
+    down = wrapDim(down, x.rank()), across = wrapDim(across, x.rank());
+    require(down != across, "needs two dimensions");
+    std::erase_if(order, [&](int64_t dim) { return dim == down || dim == across; });
+    joined = permuted(x.shape, order);
+    strides = permuted(x.strides(), order);
+    order.insert(order.end(), {down, across});
+    Size rows = x.shape[down], columns = x.shape[across], row = std::max(-offset, Size(0)),
+         column = row + offset;
+    joined.push_back(rows * columns);
+    strides.push_back(x.strides()[down] + x.strides()[across]);
+    count = std::max(std::min(rows - row, columns - column), Size(0));
+    start = count == 0 ? 0 : row * columns + column;
+    step = columns + 1;
+    shift = row * x.strides()[down] + column * x.strides()[across];
+  }
+
+  Tensor read(const Tensor& x) const {
+    return viewOf(x, narrow(reshape(transpose(x, order), joined), x.rank() - 2, start, count, step),
+                  strides, shift);
+  }
+
+  Tensor write(const Tensor& x, const Tensor& source) const {
+    require(source.shape == read(x).shape, "the shape {} does not fit the diagonal", source.shape);
+    Tensor turned = transpose(x, order),
+           written = embed(reshape(turned, joined), source, x.rank() - 2, start, step);
+    return likeOperands(transpose(reshape(written, turned.shape), inversePermutation(order)), {x});
+  }
+
+  Ints order;
+  Shape joined, strides;
+  Size start, count, step, shift;
+};
+
 Window windowOf(const Tensor& x, const Tensor& storage, Shape shape, Shape strides,
                 optional<Size> offset) {
   Window window{std::move(shape), std::move(strides), offset.value_or(x.layout.offset)};
@@ -120,6 +168,50 @@ LAZULI_OP("aten::select_backward", (Tensor grad, Shape shape, int64_t dim, Size 
   requireValid(shape);
   Tensor zeros = full(shape, 0, grad.dtype);
   return selection(zeros, dim, index).write(zeros, unsqueeze(grad, wrapDim(dim, grad.rank() + 1)));
+}
+
+LAZULI_COMPOSITE("aten::split_with_sizes aten::split.sizes aten::unsafe_split_with_sizes",
+                 (Tensor x, Shape lengths, int64_t dim)) {
+  return split(x, lengths, dim);
+}
+
+LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor", (Tensor x, Size length, int64_t dim)) {
+  Size extent = x.size(dim);
+  require(length > 0 || extent == 0, "cannot split into parts of {}", length);
+  Shape lengths(extent == 0 ? 0 : ceilDiv(extent, length).pinned() - 1, length);
+  lengths.push_back(extent - length * std::ssize(lengths));
+  return split(x, lengths, dim);
+}
+
+LAZULI_COMPOSITE("aten::unbind.int", (Tensor x, int64_t dim)) {
+  Tensors parts;
+  for (int64_t index : range(0, x.size(dim).pinned()))
+    parts.push_back(call("aten::select.int", {x, Tensor(dim), Tensor(index)})[0]);
+  return listOf(parts);
+}
+
+LAZULI_COMPOSITE("aten::diagonal", (Tensor x, Size offset, int64_t down, int64_t across)) {
+  return Diagonal(x, offset, down, across).read(x);
+}
+
+LAZULI_COMPOSITE("aten::diagonal_scatter",
+                 (Tensor x, Tensor source, Size offset, int64_t down, int64_t across)) {
+  return Diagonal(x, offset, down, across).write(x, source);
+}
+
+LAZULI_COMPOSITE("aten::diagonal_backward",
+                 (Tensor grad, Shape shape, Size offset, int64_t down, int64_t across)) {
+  requireValid(shape);
+  Tensor zeros = full(shape, 0, grad.dtype);
+  return Diagonal(zeros, offset, down, across).write(zeros, grad);
+}
+
+LAZULI_COMPOSITE("aten::unfold", (Tensor x, int64_t over, Size length, int64_t step)) {
+  int64_t dim = wrapDim(over, x.rank()), last = x.rank() - 1;
+  require(x.rank() > 0 && length > 0 && step > 0, "needs a dimension, a length and a step");
+  Shape strides = x.strides();
+  strides.push_back(std::exchange(strides[dim], strides[dim] * step));
+  return viewOf(x, swapDims(windows(swapDims(x, dim, last), {length}, {step}, {1}), dim, last), strides);
 }
 
 LAZULI_OP("aten::unfold_backward",

@@ -13,9 +13,9 @@ Tensor belowPeak(const Tensor& x, const Ints& dims, bool halfToFloat) {
 }  // namespace
 
 Tensor safeSoftmax(const Tensor& x, const Ints& dims) {
-  Tensor peak = reduce(Fn::Max, x, dims), isEmpty = peak == -kInfinity;
-  Tensor weights = exp(x - where(isEmpty, 0, peak));
-  return weights * where(isEmpty, 0, 1 / sum(weights, dims));
+  Tensor peak = reduce(Fn::Max, x, dims);
+  Tensor weights = exp(x - where(peak == -kInfinity, 0, peak)), total = sum(weights, dims);
+  return weights * where(total == 0, 0, 1 / total);
 }
 
 Tensor softmaxBackward(const Tensor& grad, const Tensor& y, const Ints& dims) {
@@ -29,7 +29,7 @@ LAZULI_FLOAT_OP("aten::_softmax", (Tensor x, int64_t dim, bool halfToFloat)) {
 }
 
 LAZULI_FLOAT_OP("aten::_safe_softmax", (Tensor x, int64_t dim, optional<DType> dtype)) {
-  require(!dtype, "does not convert");
+  require(dtype.value_or(x.dtype) == x.dtype, "does not convert");
   return safeSoftmax(x, wrapDims({dim}, x.rank()));
 }
 
@@ -37,6 +37,14 @@ LAZULI_FLOAT_OP("aten::_log_softmax", (Tensor x, int64_t dim, bool halfToFloat))
   Ints dims = wrapDims({dim}, x.rank());
   Tensor shifted = belowPeak(x, dims, halfToFloat);
   return shifted - log(sum(exp(shifted), dims));
+}
+
+LAZULI_COMPOSITE("aten::softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
+  return call("aten::_softmax", {x.to(dtype.value_or(x.dtype)), dim, Tensor(false)});
+}
+
+LAZULI_COMPOSITE("aten::log_softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
+  return call("aten::_log_softmax", {x.to(dtype.value_or(x.dtype)), dim, Tensor(false)});
 }
 
 LAZULI_FLOAT_OP("aten::_softmax_backward_data",

@@ -82,4 +82,29 @@ LAZULI_OP("aten::expand", (Tensor x, Shape shape, Ignored /*implicit*/)) {
   return viewOf(x, broadcast(x, shape), strides);
 }
 
+LAZULI_COMPOSITE("aten::_reshape_alias", (Tensor x, Shape shape, Ignored /*strides*/)) {
+  return reshaped(x, shape);
+}
+
+LAZULI_COMPOSITE("aten::flatten.using_ints", (Tensor x, int64_t from, int64_t to)) {
+  Shape shape = atLeastVector(x).shape;
+  auto first = shape.begin() + wrapDim(from, x.rank()), last = shape.begin() + wrapDim(to, x.rank());
+  require(first <= last, "cannot flatten from dimension {} to {}", from, to);
+  *last = numel({first, last + 1});
+  shape.erase(first, last);
+  return reshaped(x, shape);
+}
+
+LAZULI_COMPOSITE("aten::unflatten.int", (Tensor x, int64_t dim, Shape parts)) {
+  Shape shape = atLeastVector(x).shape;
+  shape.insert(shape.erase(shape.begin() + wrapDim(dim, x.rank())), parts.begin(), parts.end());
+  return reshaped(x, shape);
+}
+
+LAZULI_COMPOSITE("aten::view.dtype", (Tensor x, DType dtype)) {
+  require(byteWidth(dtype) == byteWidth(x.dtype) && category(dtype) && category(x.dtype),
+          "cannot see {} as {}", x.dtype, dtype);
+  return likeOperands(map(Fn::Bitcast, {x}, dtype), {x});
+}
+
 }  // namespace lazuli::ops

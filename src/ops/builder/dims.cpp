@@ -38,6 +38,13 @@ Tensor swapDims(const Tensor& x, int64_t a, int64_t b) {
   return transpose(x, dims);
 }
 
+Tensor splitDim(const Tensor& x, int64_t dim, Size outer) {
+  Shape shape = x.shape;
+  shape[dim] = shape[dim] / outer;
+  shape.insert(shape.begin() + dim, outer);
+  return reshape(x, shape);
+}
+
 Tensor flip(const Tensor& x, const Ints& dims) {
   Shape starts(x.rank()), steps(x.rank(), 1);
   for (int64_t dim : dims) {

@@ -14,6 +14,8 @@ Ints perDim(const Ints& values, size_t count);
 Tensor unsqueeze(const Tensor& x, int64_t dim);
 Tensor squeeze(const Tensor& x, const Ints& dims);
 Tensor swapDims(const Tensor& x, int64_t a, int64_t b);
+/// Replaces a dimension by two, of which the first has the extent `outer`.
+Tensor splitDim(const Tensor& x, int64_t dim, Size outer);
 /// Swaps the last two dimensions.
 inline Tensor transposed(const Tensor& x) { return swapDims(x, x.rank() - 2, x.rank() - 1); }
 Tensor flip(const Tensor& x, const Ints& dims);

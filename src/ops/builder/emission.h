@@ -3,6 +3,8 @@
 #pragma once
 
 #include <mlir/IR/Builders.h>
+#include <functional>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "ops/builder/tensor.h"
 
@@ -20,10 +22,18 @@ struct Emission {
   mlir::Location location;
   std::string opName;  ///< Checks start their message with this.
   int64_t origin = 0;
+  /// Answers `dataSize`, if the graph can have such sizes.
+  std::function<Size(const Tensor&)> sizeOfData;
 
  private:
   Emission* outer_;
 };
+
+/// Null while shapes are only being inferred.
+Emission* currentEmission();
+
+/// Makes `body`, which ends in a return, the function's, and gives the function its types.
+void replaceBody(mlir::func::FuncOp function, std::unique_ptr<mlir::Block> body);
 
 Tensor fromValue(mlir::Value value);
 mlir::Value toValue(const Tensor& tensor);

@@ -31,6 +31,10 @@ Tensor emitConv(const Shape& shape, const Tensor& a, const Tensor& b,
                   uint64_t(geometry.groups));
 }
 
+mlir::IntegerAttr functionAttr(std::optional<Fn> fn) {
+  return current && fn ? current->builder.getI32IntegerAttr(int(*fn)) : nullptr;
+}
+
 Tensors expandIndices(const Tensor& table, const Indexing& indexing) {
   for (size_t dim = 0; dim < indexing.follows.size(); ++dim)
     require(indexing.follows[dim] == -1 ? table.shape[dim] != 0 || numel(indexing.shape) == 0
@@ -48,6 +52,15 @@ Emission::Emission(mlir::OpBuilder& builder)
     : builder(builder), location(builder.getUnknownLoc()), outer_(std::exchange(current, this)) {}
 
 Emission::~Emission() { current = outer_; }
+
+Emission* currentEmission() { return current; }
+
+void replaceBody(mlir::func::FuncOp function, std::unique_ptr<mlir::Block> body) {
+  function.setType(mlir::FunctionType::get(function.getContext(), body->getArgumentTypes(),
+                                           body->back().getOperandTypes()));
+  function.front().erase();
+  function.getBody().push_back(body.release());
+}
 
 Tensor fromValue(mlir::Value value) {
   return {prim::shapeOf(value), prim::dtypeOf(value), value.getAsOpaquePointer()};
@@ -199,7 +212,11 @@ Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shap
     shape.push_back(extent + front + back);
   }
   Tensor kept = slice(input, starts, counts, Shape(low.size(), 1));
-  return emit<prim::PadOp>(shape, input.dtype, kept, fill.to(input.dtype), before);
+  return place(kept, fill, before, shape);
+}
+
+Tensor place(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& shape) {
+  return emit<prim::PadOp>(shape, input.dtype, input, fill.to(input.dtype), low);
 }
 
 Tensor concat(const Tensors& inputs, int64_t dim) {
@@ -228,11 +245,22 @@ Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& sourc
                std::optional<Fn> combine) {
   require(source.weak || source.dtype == base.dtype, "the dtypes {} and {} differ", base.dtype,
           source.dtype);
-  mlir::IntegerAttr function;
-  if (current && combine) function = current->builder.getI32IntegerAttr(int(*combine));
+  
   return emit<prim::ScatterOp>(base.shape, base.dtype, base,
                                broadcast(source.to(base.dtype), indexing.shape),
-                               expandIndices(base, indexing), indexing.follows, function);
+                               expandIndices(base, indexing), indexing.follows, functionAttr(combine));
+}
+
+Tensor reverse(const Tensor& input, const Ints& dims) {
+  return emit<prim::ReverseOp>(input.shape, input.dtype, input, dims);
+}
+
+Tensor take(const Tensor& table, const Tensor& rows) {
+  return emit<prim::TakeOp>({rows.shape[0], table.shape[1]}, table.dtype, table, rows);
+}
+
+Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source, std::optional<Fn> combine) {
+  return emit<prim::PutOp>(table.shape, table.dtype, table, rows, source, functionAttr(combine));
 }
 
 Tensor nms(const Tensor& boxes, double threshold) {

@@ -38,6 +38,8 @@ Tensor slice(const Tensor& input, const Shape& starts, const Shape& counts, cons
 /// As many windows of `taps` elements as fit into the last dimensions.
 Tensor windows(const Tensor& input, const Shape& taps, const Ints& strides, const Ints& dilations);
 
+/// `input` at `low` in a tensor of this shape that is otherwise `fill`.
+Tensor place(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& shape);
 /// A negative amount crops.
 Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& high);
 Tensor concat(const Tensors& inputs, int64_t dim);
@@ -52,6 +54,10 @@ struct Indexing {
 Tensor gather(const Tensor& input, const Indexing& indexing);
 Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& source,
                std::optional<Fn> combine);
+
+Tensor reverse(const Tensor& input, const Ints& dims);
+Tensor take(const Tensor& table, const Tensor& rows);
+Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source, std::optional<Fn> combine);
 
 Tensor nms(const Tensor& boxes, double threshold);
 Tensor roiAlign(const Tensor& input, const Tensor& regions, const Shape& bins, int64_t samples);

@@ -1,0 +1,66 @@
+"""The backend of ``torch.compile(model, backend="lazuli")``."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node, map_arg
+
+from lazuli import _attention, _decompositions
+from lazuli._nodes import value_of
+from lazuli._partition import Options, is_view, partition
+
+aten = torch.ops.aten
+
+
+def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]:
+    graph = module.graph
+    inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
+    constants = {node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")}
+    steps = partition([node for node in graph.nodes if node.op == "call_function"], options)
+
+    def run(arguments: list[Any]) -> Any:
+        values = dict(zip(inputs, arguments, strict=True)) | constants
+        arguments.clear()
+        for step in steps:
+            step(values)
+        return list(map_arg(outputs, values.__getitem__))
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def _saved_images(module: GraphModule, visible: int) -> set[Node]:
+    """What only backward reads may keep the layout that convolutions work in."""
+    targets = {node.target for node in module.graph.nodes}
+    if aten.convolution.default not in targets or aten.as_strided.default in targets:
+        return set()
+    outputs: Any = module.graph.output_node().args[0]
+    images = {node for node in outputs[visible:] if isinstance(value := value_of(node), Tensor) and value.dim() == 4}
+    return {node for node in images.difference(outputs[:visible]) if not any(map(is_view, node.users))}
+
+
+def _forward(module: GraphModule, examples: Sequence[Any], learns: bool) -> Any:
+    facts: Any = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    weights = {inputs[i] for i in facts.static_input_indices if not (learns and examples[i].requires_grad)}
+    weights.update(module.graph.find_nodes(op="get_attr"))
+    return _runner(module, Options(weights, _saved_images(module, facts.num_forward) if learns else ()))
+
+
+def backend(module: GraphModule, examples: Sequence[Any]) -> Any:
+    _attention.substitute(module)
+    return aot_autograd(
+        fw_compiler=functools.partial(_forward, learns=True),
+        inference_compiler=functools.partial(_forward, learns=False),
+        bw_compiler=lambda backward, _: _runner(backward, Options()),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=_decompositions.table(),
+        keep_inference_input_mutations=True,
+    )(module, examples)

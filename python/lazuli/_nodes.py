@@ -1,0 +1,113 @@
+"""What the nodes of an FX graph of ATen ops are, and which of them Lazuli can take."""
+
+import math
+import operator
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
+
+from lazuli import _C
+
+DEFINED = frozenset(_C.signatures())
+
+# The torch dialect's name for each dtype, and PyTorch's number for it.
+DTYPES = {
+    torch.uint8: ("ui8", 0),
+    torch.int8: ("si8", 1),
+    torch.int16: ("si16", 2),
+    torch.int32: ("si32", 3),
+    torch.int64: ("si64", 4),
+    torch.float16: ("f16", 5),
+    torch.float32: ("f32", 6),
+    torch.float64: ("f64", 7),
+    torch.bool: ("i1", 11),
+    torch.bfloat16: ("bf16", 15),
+}
+
+# Python's functions on numbers, as ops whose overload is that of their operands' kind.
+_ARITHMETIC: dict[Any, str] = {
+    **{getattr(operator, name): f"aten::{name}" for name in ("add", "sub", "mul", "neg", "pow")},
+    **{getattr(operator, name): f"aten::{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    operator.truediv: "aten::div",
+    operator.floordiv: "aten::floordiv",
+    operator.mod: "aten::remainder",
+    operator.and_: "aten::__and__",
+    operator.or_: "aten::__or__",
+    math.floor: "aten::floor",
+    math.ceil: "aten::ceil",
+    math.trunc: "aten::Int",
+    torch.sym_int: "aten::Int",
+    torch.sym_max: "prim::max",
+    torch.sym_min: "prim::min",
+    torch.sym_sqrt: "aten::sqrt",
+}
+_CONVERSIONS: dict[Any, str] = {torch.sym_float: "aten::Float.Scalar", torch.sym_not: "aten::__not__"}
+
+_FRAMEWORK = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
+
+
+def value_of(argument: Any) -> Any:
+    """A fake tensor or a symbolic number for a node. Anything else is itself."""
+    return argument.meta.get("val") if isinstance(argument, Node) else argument
+
+
+def kind_of(value: object) -> str | None:
+    """For a number, its type in the torch dialect."""
+    kinds = (bool, torch.SymBool), (int, torch.SymInt), (float, torch.SymFloat)
+    return next((kind[0].__name__ for kind in kinds if isinstance(value, kind)), None)
+
+
+def op_name(node: Node) -> str:
+    target: Any = node.target
+    if isinstance(target, OpOverload):
+        return target.name()
+    if target in _ARITHMETIC:
+        kinds = {kind_of(value_of(argument)) for argument in node.args}
+        kind = "float" if "float" in kinds else "bool" if kinds == {"bool"} else "int"
+        return f"{_ARITHMETIC[target]}.{kind}"
+    return _CONVERSIONS.get(target) or f"{getattr(target, 'namespace', 'python')}::{target.__name__}"
+
+
+def branches_of(node: Node) -> list[Graph]:
+    if node.target is not torch.ops.higher_order.cond:
+        return []
+    names: Any = node.args[1:3]
+    return [getattr(node.graph.owning_module, name.target).graph for name in names]
+
+
+def line_of(node: Node) -> tuple[str, int]:
+    """The innermost line outside PyTorch that led to the node. The file is empty if unknown."""
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = ((file, int(line)) for file, line in reversed(frames) if not file.startswith(_FRAMEWORK))
+    return next(own, ("", 0))
+
+
+def objection_to_value(value: object) -> str | None:
+    if isinstance(value, Tensor):
+        if value.layout != torch.strided or value.is_nested or not value.is_cpu:
+            return "only dense CPU tensors are supported"
+        value = value.dtype
+    if isinstance(value, torch.dtype):
+        return None if value in DTYPES else f"the dtype {value} is not supported"
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return f"the number {value} is not supported"
+    is_plain = isinstance(value, str | torch.device | torch.layout | torch.memory_format | None)
+    return None if is_plain or kind_of(value) else f"a {type(value).__name__} is not supported"
+
+
+def objections(node: Node) -> list[tuple[Node, str]]:
+    """Why a call cannot be imported: for itself, or for the calls in its branches."""
+    if node.op != "call_function" or node.target is operator.getitem:
+        return []
+    if branches := branches_of(node):
+        return [found for graph in branches for inner in graph.nodes for found in objections(inner)]
+    if op_name(node) not in DEFINED and node.target not in (torch.ops.aten.copy_.default, torch.sym_sum):
+        return [(node, "it has no definition")]
+    values = tree_leaves([value_of(leaf) for leaf in tree_leaves((node, node.args, node.kwargs))])
+    return [(node, reason) for reason in map(objection_to_value, values) if reason][:1]

@@ -1,0 +1,13 @@
+// The parts of the extension.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace lazuli::bindings {
+
+/// `Graph` and `UpstreamFunction`, which run text on tensors.
+void bindRunners(pybind11::module_& module);
+/// `Ir` and `Signature`, for exporting, saving and loading.
+void bindModules(pybind11::module_& module);
+
+}  // namespace lazuli::bindings

@@ -1,0 +1,84 @@
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+#include <pybind11/stl.h>
+
+#include "backend/engine.h"
+#include "backend/module.h"
+#include "bindings/bind.h"
+#include "bindings/tensors.h"
+#include "targets/signature.h"
+#include "targets/weights.h"
+
+namespace py = pybind11;
+
+namespace lazuli::bindings {
+namespace {
+
+using targets::Port;
+using targets::Signature;
+
+std::unique_ptr<Module> parse(std::string_view source, const std::string& name) {
+  auto module = std::make_unique<Module>(targets::registerDialects);
+  module->parse(source, name);
+  return module;
+}
+
+std::unique_ptr<Module> lastGraph() {
+  GraphCache::Run run = [] {
+    auto lock = graphLock();
+    return engine()->lastRun();
+  }();
+  if (!run.graph) return nullptr;
+  std::unique_ptr<Module> module = parse(run.graph->text, "");
+  substituteSymbols(*module, run.symbols);
+  return module;
+}
+
+void attach(Module& module, unsigned argument, const std::string& name, py::handle given) {
+  at::Tensor tensor = unwrap(given).contiguous();
+  targets::attachWeight(module, argument, name, {dtypeOf(tensor), tensor.sizes().vec(), {std::shared_ptr<void>(), addressOf(tensor)}});
+}
+
+void lower(Module& module, const std::string& target) {
+  module.transform([&](mlir::OpPassManager& passes) { passes.addPass(targets::createExport(targets::targetNamed(target))); });
+}
+
+/// The signature, the text with the large constants as further arguments, and those constants.
+py::tuple takeApart(const Module& whole) {
+  std::shared_ptr<Module> module = whole.clone();
+  Signature signature(*module);
+  py::list constants;
+  for (const targets::Weight& weight : targets::detachWeights(module))
+    constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape, evaluate(contiguousStrides(toShape(weight.shape)), {}))));
+  return py::make_tuple(signature, module->text(/*withLocations=*/true), constants);
+}
+
+}  // namespace
+
+void bindModules(py::module_& module) {
+  py::class_<Module>(module, "Ir")
+      .def(py::init(&parse))
+      .def("attach", attach)
+      .def("lower", lower)
+      .def("target", [](const Module& self) { return targets::targetOf(self).name; })
+      .def("text", [](const Module& self) { return py::bytes(self.text(/*withLocations=*/false)); })
+      .def("bytecode", [](const Module& self) { return py::bytes(self.bytecode()); })
+      .def("take_apart", takeApart);
+  module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());
+  py::class_<Port>(module, "Port")
+      .def_property_readonly("dtype", [](const Port& port) { return toString(port.dtype); })
+      .def_property_readonly("stored", [](const Port& port) { return toString(port.stored); })
+      .def_readonly("shape", &Port::shape)
+      .def_readonly("is_flat", &Port::isFlat)
+      .def_readonly("is_number", &Port::isNumber)
+      .def_readonly("is_key", &Port::isKey)
+      .def_readonly("is_weight", &Port::isWeight)
+      .def_readonly("name", &Port::name)
+      .def_readonly("updates", &Port::updates);
+  py::class_<Signature>(module, "Signature")
+      .def_readonly("arguments", &Signature::arguments)
+      .def_readonly("results", &Signature::results)
+      .def("check_sizes", &Signature::checkSizes);
+}
+
+}  // namespace lazuli::bindings

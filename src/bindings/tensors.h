@@ -1,0 +1,26 @@
+// Between Python's tensors and plain memory.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <pybind11/pybind11.h>
+
+#include "backend/text_graph.h"
+
+namespace lazuli::bindings {
+
+/// Throws `Error` unless it is a strided CPU tensor of a dtype that Lazuli has.
+at::Tensor unwrap(pybind11::handle object);
+pybind11::object wrap(const at::Tensor& tensor);
+
+inline DType dtypeOf(const at::Tensor& tensor) { return DType(tensor.scalar_type()); }
+/// Does not count as a write.
+inline std::byte* addressOf(const at::Tensor& tensor) {
+  return const_cast<std::byte*>(static_cast<const std::byte*>(tensor.const_data_ptr()));
+}
+
+/// A tensor over `data`, which `owner` keeps alive.
+at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype, const Ints& shape, const Ints& strides);
+/// Without a copy, if the buffer is on the host.
+at::Tensor toTensor(const StoredTensor& stored);
+
+}  // namespace lazuli::bindings

@@ -1,0 +1,102 @@
+// Tensors that are filled with one number, or at random. An empty tensor holds zeros.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+// PyTorch's tensor options.
+#define OPTIONS optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/, Ignored /*pinned*/
+
+Tensor filled(const Shape& shape, const Tensor& value, optional<DType> dtype,
+              DType otherwise = DType::Float32) {
+  requireValid(shape);
+  return full(shape, value, dtype.value_or(otherwise));
+}
+
+Tensor like(const Tensor& x, const Tensor& value, optional<DType> dtype, optional<int64_t> format) {
+  return inFormat(filled(x.shape, value, dtype, x.dtype), x, format);
+}
+
+Tensor strided(const Tensor& x, const Shape& strides) {
+  require(strides.size() == x.shape.size(), "needs a stride for each dimension");
+  optional<Ints> order = denseOrder(x.shape, strides);
+  return order ? inOrder(x, *order) : x;
+}
+
+Results uniform(const Tensor& x, const Key& key) {
+  return call("aten::uniform", {x, Tensor(0.0), Tensor(1.0), key});
+}
+
+Results normal(const Tensor& x, const Key& key) {
+  return call("aten::normal_functional", {x, Tensor(0.0), Tensor(1.0), key});
+}
+
+Results integers(const Tensor& x, Size low, Size high, const Key& key) {
+  return call("aten::random.from", {x, Tensor(low), Tensor(high), key});
+}
+
+LAZULI_COMPOSITE("aten::zeros", (Shape shape, OPTIONS)) { return filled(shape, 0, dtype); }
+LAZULI_COMPOSITE("aten::ones", (Shape shape, OPTIONS)) { return filled(shape, 1, dtype); }
+LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, OPTIONS)) { return filled({}, value, dtype); }
+
+LAZULI_COMPOSITE("aten::empty.memory_format", (Shape shape, OPTIONS, optional<int64_t> format)) {
+  return like(filled(shape, 0, dtype), 0, {}, format);
+}
+LAZULI_COMPOSITE("aten::empty_strided", (Shape shape, Shape strides, OPTIONS)) {
+  return strided(filled(shape, 0, dtype), strides);
+}
+LAZULI_COMPOSITE("aten::empty_permuted", (Shape shape, Ints order, OPTIONS)) {
+  require(isPermutation(order, shape.size()), "needs each dimension once");
+  return inOrder(filled(shape, 0, dtype), order);
+}
+
+LAZULI_COMPOSITE("aten::new_zeros aten::new_empty", (Tensor x, Shape shape, OPTIONS)) {
+  return filled(shape, 0, dtype, x.dtype);
+}
+LAZULI_COMPOSITE("aten::new_ones", (Tensor x, Shape shape, OPTIONS)) {
+  return filled(shape, 1, dtype, x.dtype);
+}
+LAZULI_COMPOSITE("aten::new_full", (Tensor x, Shape shape, Scalar value, OPTIONS)) {
+  return filled(shape, value, dtype, x.dtype);
+}
+LAZULI_COMPOSITE("aten::new_empty_strided", (Tensor x, Shape shape, Shape strides, OPTIONS)) {
+  return strided(filled(shape, 0, dtype, x.dtype), strides);
+}
+
+LAZULI_COMPOSITE("aten::zeros_like aten::empty_like", (Tensor x, OPTIONS, optional<int64_t> format)) {
+  return like(x, 0, dtype, format);
+}
+LAZULI_COMPOSITE("aten::ones_like", (Tensor x, OPTIONS, optional<int64_t> format)) {
+  return like(x, 1, dtype, format);
+}
+LAZULI_COMPOSITE("aten::full_like", (Tensor x, Scalar value, OPTIONS, optional<int64_t> format)) {
+  return like(x, value, dtype, format);
+}
+LAZULI_COMPOSITE("aten::zero", (Tensor x)) { return like(x, 0, {}, {}); }
+LAZULI_COMPOSITE("aten::fill.Scalar aten::fill.Tensor", (Tensor x, Tensor value)) {
+  require(value.rank() == 0, "fills with one value, not with the shape {}", value.shape);
+  return like(x, value, {}, {});
+}
+
+LAZULI_COMPOSITE("aten::rand", (Shape shape, OPTIONS, Key key)) {
+  return uniform(filled(shape, 0, dtype), key);
+}
+LAZULI_COMPOSITE("aten::randn", (Shape shape, OPTIONS, Key key)) {
+  return normal(filled(shape, 0, dtype), key);
+}
+LAZULI_COMPOSITE("aten::randint", (Size high, Shape shape, OPTIONS, Key key)) {
+  return integers(filled(shape, 0, dtype, DType::Int64), 0, high, key);
+}
+LAZULI_COMPOSITE("aten::randint.low", (Size low, Size high, Shape shape, OPTIONS, Key key)) {
+  return integers(filled(shape, 0, dtype, DType::Int64), low, high, key);
+}
+LAZULI_COMPOSITE("aten::rand_like", (Tensor x, OPTIONS, optional<int64_t> format, Key key)) {
+  return uniform(like(x, 0, dtype, format), key);
+}
+LAZULI_COMPOSITE("aten::randn_like", (Tensor x, OPTIONS, optional<int64_t> format, Key key)) {
+  return normal(like(x, 0, dtype, format), key);
+}
+
+}  // namespace
+}  // namespace lazuli::ops

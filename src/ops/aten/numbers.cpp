@@ -1,0 +1,155 @@
+// Python's numbers in a graph: sizes, single elements, arithmetic on them, and assertions.
+
+#include "ops/define.h"
+
+namespace lazuli::ops {
+namespace {
+
+optional<Size> knownSize(const Tensor& x) {
+  const Size* size = x.number ? std::get_if<Size>(&*x.number) : nullptr;
+  return size ? optional(*size) : std::nullopt;
+}
+
+/// The one element of `x`, as a Python number of this dtype.
+Tensor asNumber(const Tensor& x, DType dtype) {
+  require(x.numel() == 1, "needs one element, not the shape {}", x.shape);
+  if (x.number && x.dtype == dtype) return *x.number;
+  if (optional<double> known = x.constant())
+    return dtype == DType::Bool ? Tensor(*known != 0)
+           : isFloat(dtype)     ? Tensor(*known)
+                                : Tensor(int64_t(*known));
+  Tensor result = reshape(x, {}).to(dtype);
+  result.weak = true;
+  return result;
+}
+
+/// What is known when compiling stays known, since it may decide a shape.
+Tensor arithmetic(const Scalar& a, const Scalar& b, const auto& apply) {
+  if (knownSize(a) && knownSize(b)) return apply(*knownSize(a), *knownSize(b));
+  if (a.constant() && b.constant()) return apply(*a.constant(), *b.constant());
+  return apply(Tensor(a), Tensor(b));
+}
+
+/// Leaves no guard on a symbol: the graph compares it.
+Tensor comparison(const Scalar& a, const Scalar& b, const auto& apply) {
+  if (a.constant() && b.constant()) return apply(*a.constant(), *b.constant());
+  return apply(Tensor(a), Tensor(b));
+}
+
+Tensor floorQuotient(const Scalar& a, const Scalar& b) {
+  if (knownSize(a) && knownSize(b)) return *knownSize(a) / *knownSize(b);
+  return asNumber(call("aten::floor_divide", {a.to(a.dtype), b.to(b.dtype)})[0], DType::Int64);
+}
+
+Tensor extremum(const Scalar& a, const Scalar& b, bool greatest) {
+  if (knownSize(a) && knownSize(b)) return (*knownSize(a) < *knownSize(b)) == greatest ? b : a;
+  return greatest ? maximum(a, b) : minimum(a, b);
+}
+
+Results assertion(const Tensor& condition, const std::string& message) {
+  if (condition.constant().value_or(0) == 0) checkAll(condition.to(DType::Bool), 0, message, false);
+  return {};
+}
+
+LAZULI_COMPOSITE("aten::size", (Tensor x)) { return {sizes(x.shape)}; }
+LAZULI_COMPOSITE("aten::size.int aten::sym_size.int", (Tensor x, int64_t dim)) {
+  return Tensor(x.size(dim));
+}
+LAZULI_COMPOSITE("aten::sym_stride.int", (Tensor x, int64_t dim)) {
+  return Tensor(Tensor(x.strides(), x.dtype).size(dim));
+}
+LAZULI_COMPOSITE("aten::sym_storage_offset", (Tensor x)) { return Tensor(x.layout.offset); }
+LAZULI_COMPOSITE("aten::numel aten::sym_numel", (Tensor x)) { return Tensor(x.numel()); }
+LAZULI_COMPOSITE("aten::dim", (Tensor x)) { return Tensor(x.rank()); }
+
+LAZULI_COMPOSITE("aten::__getitem__.t", (Any list, int64_t index)) {
+  require(list.list() && !list.list()->empty(), "needs a list with elements");
+  return {(*list.list())[wrapDim(index, std::ssize(*list.list()))]};
+}
+
+LAZULI_COMPOSITE("aten::Int.Tensor aten::Int.Scalar aten::Int.float aten::Int.bool", (Tensor x)) {
+  return asNumber(x, DType::Int64);
+}
+LAZULI_COMPOSITE("aten::Float.Tensor aten::Float.Scalar", (Tensor x)) {
+  return asNumber(x, DType::Float64);
+}
+LAZULI_COMPOSITE("aten::Bool.Tensor aten::Bool.int", (Tensor x)) { return asNumber(x, DType::Bool); }
+LAZULI_COMPOSITE("aten::item aten::_local_scalar_dense", (Tensor x)) {
+  return asNumber(x, std::array{DType::Bool, DType::Int64, DType::Float64}[category(x.dtype)]);
+}
+
+LAZULI_COMPOSITE("prim::NumToTensor.Scalar", (Scalar x)) {
+  x.weak = false;
+  return x;
+}
+
+LAZULI_COMPOSITE("aten::add.int aten::add.float", (Scalar a, Scalar b)) {
+  return arithmetic(a, b, std::plus());
+}
+LAZULI_COMPOSITE("aten::sub.int aten::sub.float", (Scalar a, Scalar b)) {
+  return arithmetic(a, b, std::minus());
+}
+LAZULI_COMPOSITE("aten::mul.int aten::mul.float", (Scalar a, Scalar b)) {
+  return arithmetic(a, b, std::multiplies());
+}
+LAZULI_COMPOSITE("aten::neg.int aten::neg.float", (Scalar a)) {
+  return arithmetic(a, {-1}, std::multiplies());
+}
+LAZULI_COMPOSITE("aten::div.int aten::div.float", (Scalar a, Scalar b)) {
+  return comparison({asNumber(a, DType::Float64)}, b, std::divides());
+}
+LAZULI_COMPOSITE("aten::floordiv.int", (Scalar a, Scalar b)) { return floorQuotient(a, b); }
+LAZULI_COMPOSITE("aten::remainder.int", (Scalar a, Scalar b)) {
+  return arithmetic(a, {arithmetic({floorQuotient(a, b)}, b, std::multiplies())}, std::minus());
+}
+LAZULI_COMPOSITE("prim::max.int", (Scalar a, Scalar b)) { return extremum(a, b, true); }
+LAZULI_COMPOSITE("prim::min.int", (Scalar a, Scalar b)) { return extremum(a, b, false); }
+LAZULI_COMPOSITE("aten::pow.float", (Scalar a, Scalar b)) { return binary(Fn::Pow, a, b); }
+LAZULI_COMPOSITE("aten::sqrt.float", (Scalar a)) { return sqrt(a); }
+LAZULI_COMPOSITE("aten::floor.float", (Scalar a)) { return asNumber(floor(a), DType::Int64); }
+LAZULI_COMPOSITE("aten::ceil.float", (Scalar a)) { return asNumber(ceil(a), DType::Int64); }
+
+LAZULI_COMPOSITE("aten::eq.int aten::eq.float", (Scalar a, Scalar b)) {
+  return comparison(a, b, std::equal_to());
+}
+LAZULI_COMPOSITE("aten::ne.int aten::ne.float", (Scalar a, Scalar b)) {
+  return comparison(a, b, std::not_equal_to());
+}
+LAZULI_COMPOSITE("aten::lt.int aten::lt.float", (Scalar a, Scalar b)) {
+  return comparison(a, b, std::less());
+}
+LAZULI_COMPOSITE("aten::le.int aten::le.float", (Scalar a, Scalar b)) {
+  return comparison(a, b, std::less_equal());
+}
+LAZULI_COMPOSITE("aten::gt.int aten::gt.float", (Scalar a, Scalar b)) {
+  return comparison(b, a, std::less());
+}
+LAZULI_COMPOSITE("aten::ge.int aten::ge.float", (Scalar a, Scalar b)) {
+  return comparison(b, a, std::less_equal());
+}
+LAZULI_COMPOSITE("aten::__and__.bool", (Scalar a, Scalar b)) { return a & b; }
+LAZULI_COMPOSITE("aten::__or__.bool", (Scalar a, Scalar b)) { return a | b; }
+LAZULI_COMPOSITE("aten::__not__", (Scalar a)) { return a ^ true; }
+
+LAZULI_COMPOSITE("aten::_assert_scalar aten::_assert_async.msg",
+                 (Tensor condition, std::string message)) {
+  return assertion(condition, message);
+}
+LAZULI_COMPOSITE("aten::_assert_async", (Tensor condition)) {
+  return assertion(condition, "an assertion failed");
+}
+LAZULI_COMPOSITE("aten::sym_constrain_range aten::sym_constrain_range_for_size",
+                 (Scalar size, optional<Size> low, optional<Size> high)) {
+  return assertion((size >= low.value_or(0)) & (high ? size <= *high : true),
+                   "a size is outside its range");
+}
+
+// The types in the text already say as much.
+LAZULI_COMPOSITE("aten::_assert_tensor_metadata",
+                 (Ignored /*x*/, Ignored /*shape*/, Ignored /*strides*/, Ignored /*dtype*/,
+                  Ignored /*device*/, Ignored /*layout*/)) {
+  return {};
+}
+
+}  // namespace
+}  // namespace lazuli::ops

@@ -1,0 +1,93 @@
+#include "ops/builder/control.h"
+
+#include <mlir/Transforms/RegionUtils.h>
+
+#include "ir/prim.h"
+#include "ops/builder/emission.h"
+#include "ops/builder/primitives.h"
+
+using namespace mlir;
+
+namespace lazuli::ops {
+namespace {
+
+using Body = std::function<Tensors(const Tensors&)>;
+
+/// Fills a region that takes `operands` and yields the types of `model`, or its own if that is null.
+Tensors fill(Region& region, ValueRange operands, const Body& body, const Tensors* model) {
+  Emission& emission = *currentEmission();
+  OpBuilder::InsertionGuard guard(emission.builder);
+  Location location = emission.location;
+  Block* block = emission.builder.createBlock(&region);
+  Tensors arguments;
+  for (Value operand : operands)
+    arguments.push_back(fromValue(block->addArgument(operand.getType(), location)));
+  Tensors results = body(arguments);
+  emission.location = location;
+  if (model) {
+    require(results.size() == model->size(), "gives {} results, and then {}", model->size(),
+            results.size());
+    for (auto [result, wanted] : llvm::zip(results, *model)) {
+      require(result.dtype == wanted.dtype && result.shape == wanted.shape,
+              "gives {} of shape {}, and then {} of shape {}", wanted.dtype, wanted.shape,
+              result.dtype, result.shape);
+      result = reshape(result, wanted.shape);
+    }
+  }
+  emission.builder.create<prim::YieldOp>(location, llvm::map_to_vector(results, toValue));
+  return results;
+}
+
+/// Turns what the regions use from outside into further operands, and builds the op.
+Tensors finish(OperationState& state, const Tensors& results) {
+  OpBuilder& builder = currentEmission()->builder;
+  llvm::SetVector<Value> outside;
+  for (auto& region : state.regions)
+    region->walk([&](Operation* op) {
+      for (Value operand : op->getOperands())
+        if (!region->isAncestor(operand.getParentRegion())) outside.insert(operand);
+    });
+  for (Value value : outside) {
+    bool isConstant = value.getDefiningOp<prim::ConstantOp>();
+    if (!isConstant) state.addOperands(value);
+    for (auto& region : state.regions)
+      replaceAllUsesInRegionWith(
+          value,
+          isConstant
+              ? Value(OpBuilder(*region).clone(*value.getDefiningOp())->getResult(0))
+              : region->addArgument(value.getType(), state.location),
+          *region);
+  }
+  for (const Tensor& result : results)
+    state.addTypes(prim::tensorType(builder.getContext(), result.shape, result.dtype));
+  Tensors built;
+  for (Value result : builder.create(state)->getResults()) built.push_back(fromValue(result));
+  return built;
+}
+
+}  // namespace
+
+Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
+               const std::function<Tensors()>& otherwise) {
+  OperationState state(currentEmission()->location, prim::IfOp::getOperationName());
+  state.addOperands(toValue(reshape(condition.to(DType::Bool), {})));
+  Tensors results =
+      fill(*state.addRegion(), state.operands, [&](const Tensors&) { return then(); }, nullptr);
+  fill(*state.addRegion(), state.operands, [&](const Tensors&) { return otherwise(); }, &results);
+  return finish(state, results);
+}
+
+Tensors loop(const Tensors& initial, const Body& body) {
+  OperationState state(currentEmission()->location, prim::WhileOp::getOperationName());
+  state.addOperands(llvm::map_to_vector(initial, toValue));
+  return finish(state, fill(*state.addRegion(), state.operands, body, &initial));
+}
+
+Size dataSize(const Tensor& count) {
+  Emission* emission = currentEmission();
+  require(emission && emission->sizeOfData && count.rank() == 0 && !isFloat(count.dtype),
+          "expected a size that is known when compiling");
+  return emission->sizeOfData(count.to(DType::Int64));
+}
+
+}  // namespace lazuli::ops

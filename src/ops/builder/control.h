@@ -1,0 +1,20 @@
+// What depends on the data for more than its values.
+#pragma once
+
+#include <functional>
+
+#include "ops/builder/tensor.h"
+
+namespace lazuli::ops {
+
+/// The bodies may use any tensor from outside, and must give the same types.
+Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
+               const std::function<Tensors()>& otherwise);
+
+/// Replaces `state` by what `body` makes of it, for as long as its first tensor, a bool, is true.
+Tensors loop(const Tensors& state, const std::function<Tensors(const Tensors&)>& body);
+
+/// An integer of rank 0 as a size. The lazy device has none of these, since it cuts the graph.
+Size dataSize(const Tensor& count);
+
+}  // namespace lazuli::ops

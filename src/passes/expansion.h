@@ -1,0 +1,45 @@
+// All that the definition of an expansion needs.
+#pragma once
+
+#include "ir/prim.h"
+#include "ops/builder/control.h"
+#include "ops/builder/dims.h"
+#include "ops/builder/emission.h"
+#include "passes/passes.h"
+
+namespace lazuli::passes {
+
+using namespace ops;
+using llvm::dyn_cast;
+using llvm::isa;
+using mlir::Operation;
+using Replacement = std::optional<Tensor>;
+
+inline Tensor operandOf(Operation* op, unsigned number) { return fromValue(op->getOperand(number)); }
+inline Shape resultShape(Operation* op) { return prim::shapeOf(op->getResult(0)); }
+
+inline Tensor numberOf(prim::Number number) {
+  return std::visit([](auto known) { return Tensor(known); }, number);
+}
+
+/// The tensor that a broadcast repeats, at the broadcast's rank. Any other is itself.
+Tensor unbroadcast(mlir::Value value);
+/// `x` moved by `distance` along `dim`, either way, with `fill` where it leaves a gap.
+Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Tensor& fill);
+/// Of any of the three convolution ops.
+ConvGeometry geometryOf(Operation* op);
+
+/// A convolution's operands and geometry.
+struct Convolution {
+  Tensor input, filter;
+  ConvGeometry geometry;
+};
+
+/// The plain convolution that gives the same as a `prim.conv_grad_input`.
+Convolution gradInputAsConvolution(Operation* op);
+
+/// Whether `op` is a `prim.windows` over two dimensions of floats, without gaps, of which only the
+/// maxima are taken. Every target has an op for that.
+bool isMaxPool(Operation* op);
+
+}  // namespace lazuli::passes

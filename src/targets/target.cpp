@@ -1,0 +1,133 @@
+#include "targets/target.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/Dialect/Tosa/IR/TosaOps.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Transforms/Passes.h>
+
+#include "backend/module.h"
+#include "ir/attributes.h"
+#include "ir/prim.h"
+#include "ir/torch.h"
+#include "ops/lower.h"
+#include "targets/symbols.h"
+#include "targets/weights.h"
+
+using namespace mlir;
+
+namespace lazuli::targets {
+namespace {
+
+constexpr int64_t kFormatVersion = 1;
+
+struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Export)
+  explicit Export(const Target& target) : target(target), argument("torch-to-" + target.name) {}
+  StringRef getArgument() const override { return argument; }
+  StringRef getDescription() const override { return "Export a function in the torch dialect"; }
+  void getDependentDialects(DialectRegistry& registry) const override {
+    registry.insert<prim::PrimDialect>();
+    registerDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    try {
+      auto functions = module.getOps<func::FuncOp>();
+      require(llvm::hasSingleElement(functions) && (*functions.begin()).getBody().hasOneBlock(),
+              "expected one function, with a body of one block");
+      func::FuncOp function = *functions.begin();
+      liftWeights(function);
+      if (target.translate && !lower(function)) return signalPassFailure();
+      embedWeights(function, target);
+    } catch (const Error& error) {
+      emitError(module.getLoc(), error.what());
+      return signalPassFailure();
+    }
+    Builder builder(module);
+    module->setAttrs({builder.getNamedAttr(attribute::kFormat, builder.getI64IntegerAttr(kFormatVersion)),
+                      builder.getNamedAttr(attribute::kTarget, builder.getStringAttr(target.name))});
+  }
+
+  bool run(function_ref<void(OpPassManager&)> populate) {
+    OpPassManager pipeline(ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit);
+    populate(pipeline);
+    return succeeded(runPipeline(pipeline, getOperation()));
+  }
+
+  bool lower(func::FuncOp function) {
+    if (!run([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); })) return false;
+    Symbols symbols(function);
+    SizeScope scope(symbols.examples());
+    // Both, so that one error lists all.
+    bool admitted = !target.admit || target.admit(function);
+    if (!run([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim(true)); }) || !admitted)
+      return false;
+    if (!target.hasChecks) function.walk([](prim::CheckOp check) { check.erase(); });
+    bool expanded = run([&](OpPassManager& pipeline) {
+      pipeline.addPass(createCSEPass());
+      pipeline.addPass(createCanonicalizerPass());
+      for (const passes::Expansion* expansion : target.expansions) pipeline.addPass(passes::create(*expansion));
+      pipeline.addPass(createCanonicalizerPass());
+      pipeline.addPass(createCSEPass());
+    });
+    if (!expanded) return false;
+    symbols.record(function, scope.guards());
+    return target.translate(function) && (!target.finish || run(target.finish));
+  }
+
+  const Target& target;
+  std::string argument;
+};
+
+bool belongsTo(const Target& target, Operation* op) {
+  return isa<ModuleOp, func::FuncOp, func::ReturnOp>(op) ||
+         llvm::is_contained(target.dialects, op->getName().getDialectNamespace());
+}
+
+}  // namespace
+
+const Target kTorch{"torch", {"torch"}, torch_ir::kLiteral.data(), "value"};
+
+void registerDialects(DialectRegistry& registry) {
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, linalg::LinalgDialect, math::MathDialect,
+                  scf::SCFDialect, tensor::TensorDialect, tosa::TosaDialect>();
+}
+
+std::unique_ptr<Pass> createExport(const Target& target) { return std::make_unique<Export>(target); }
+
+const Target& targetNamed(const std::string& name) {
+  for (const Target* target : kTargets)
+    if (target->name == name) return *target;
+  fail("unknown target '{}'; the targets are torch, linalg, tosa and stablehlo", name);
+}
+
+const Target& targetOf(const Module& module) {
+  if (Attribute given = module.op()->getAttr(attribute::kFormat)) {
+    auto version = dyn_cast<IntegerAttr>(given);
+    require(version && version.getValue().getLimitedValue() == kFormatVersion,
+            "the module's format is not version {}, the one that this Lazuli reads; upgrade Lazuli", kFormatVersion);
+  }
+  const Target* found = &kLinalg;
+  if (llvm::any_of(module.function().getArgumentTypes(),
+                   [](Type type) { return isa<torch_ir::TorchDialect>(type.getDialect()); }))
+    found = &kTorch;
+  module.op().walk([&](Operation* op) {
+    for (const Target* target : kTargets)
+      if (op->getName().getDialectNamespace() == target->dialects[0]) found = target;
+  });
+  if (auto name = module.op()->getAttrOfType<StringAttr>(attribute::kTarget)) found = &targetNamed(name.str());
+  Operation* foreign = nullptr;
+  module.op().walk([&](Operation* op) { foreign = foreign || belongsTo(*found, op) ? foreign : op; });
+  if (foreign) fail("a {} module cannot hold the op {}", found->name, foreign->getName().getStringRef().str());
+  return *found;
+}
+
+}  // namespace lazuli::targets

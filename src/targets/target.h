@@ -1,0 +1,59 @@
+// What an export target is, and the list of them.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "passes/passes.h"
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+namespace func {
+class FuncOp;
+}
+}  // namespace mlir
+
+namespace lazuli {
+class Module;
+}
+
+namespace lazuli::targets {
+
+struct Target {
+  std::string name;
+  /// The dialects of its ops, beside `builtin` and `func`. The first tells a module of this target.
+  std::vector<std::string> dialects;
+  /// The op for a constant tensor, and its attribute.
+  const char *constantOp, *constantAttribute;
+  /// Whether its code can fail a run.
+  bool hasChecks = false;
+  /// What leaves only the primitives that `translate` knows, in order.
+  std::vector<const passes::Expansion*> expansions;
+  /// Each reports all that the target cannot express, and then returns false. The first sees the
+  /// function in the torch dialect, and the second rewrites it from the prim dialect.
+  bool (*admit)(mlir::func::FuncOp) = nullptr;
+  bool (*translate)(mlir::func::FuncOp) = nullptr;
+  /// Adds the passes that come last.
+  void (*finish)(mlir::OpPassManager&) = nullptr;
+};
+
+extern const Target kTorch, kLinalg, kTosa, kStableHlo;
+inline constexpr const Target* kTargets[] = {&kTorch, &kTosa, &kStableHlo, &kLinalg};
+
+/// Adds the upstream dialects that the targets use.
+void registerDialects(mlir::DialectRegistry& registry);
+
+/// `torch-to-NAME`: the whole way from the torch dialect to a module that can be saved.
+std::unique_ptr<mlir::Pass> createExport(const Target& target);
+
+/// `stablehlo-to-prim`: reads back the part of StableHLO that Lazuli writes.
+std::unique_ptr<mlir::Pass> createReadStableHlo();
+
+/// Throws `Error` if there is none of this name.
+const Target& targetNamed(const std::string& name);
+/// Throws `Error` if the module's format is newer than this version's, or it has a foreign op.
+const Target& targetOf(const Module& module);
+
+}  // namespace lazuli::targets

@@ -1,0 +1,33 @@
+// Runs Linalg and TOSA through MLIR's own lowerings, with no part of Lazuli's CPU backend. That
+// makes a call an independent check of an exported module. It is not fast.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "support/dtype.h"
+#include "support/shape.h"
+
+namespace lazuli::upstream {
+
+struct View {
+  std::byte* data;
+  Ints shape, strides;
+};
+
+class Function {
+ public:
+  explicit Function(const std::string& text);
+  ~Function();
+
+  /// The arguments are contiguous and have the function's types. The results are valid while
+  /// `receive` runs.
+  void call(std::span<const View> arguments, const std::function<void(const View&, DType)>& receive) const;
+
+ private:
+  struct Code;
+  std::unique_ptr<Code> code_;
+};
+
+}  // namespace lazuli::upstream
