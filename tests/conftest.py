@@ -19,11 +19,19 @@ def fallbacks(fresh_start, monkeypatch):
     monkeypatch.delenv("LAZULI_STRICT")
 
 
-@pytest.fixture(params=FRONT_ENDS)
-def check(request):
+def pytest_generate_tests(metafunc):
+    if "front_end" in metafunc.fixturenames:
+        is_about_lazy = metafunc.definition.path.parent.name == "lazy"
+        metafunc.parametrize(
+            "front_end", [name for name in FRONT_ENDS if "lazy" in name or not is_about_lazy]
+        )
+
+
+@pytest.fixture
+def check(front_end):
     """`check(program, *inputs)` holds a program against eager, once for each way of running it."""
 
     def run(program, *inputs, **tolerances):
-        check_against_eager(FRONT_ENDS[request.param], program, inputs, **tolerances)
+        check_against_eager(FRONT_ENDS[front_end], program, inputs, **tolerances)
 
     return run

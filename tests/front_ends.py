@@ -3,11 +3,13 @@
 Each yields one or more outcomes: the results, and the inputs, which the program may have changed.
 """
 
+import pytest
 import torch
 from counters import count
 from lazuli import _C, _export
 from lazuli._module import TARGETS
 from samples import with_gradients
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 # All that a target may refuse.
@@ -65,8 +67,11 @@ def is_beyond_tosa(x):
 
 
 def run_exported(program, inputs, expected):
-    traced, names = _export.trace(program, tuple(copies(inputs)), {}, None)
-    traced = _export.functionalized(traced)
+    try:
+        traced, names = _export.trace(program, tuple(copies(inputs)), {}, None)
+        traced = _export.functionalized(traced)
+    except GuardOnDataDependentSymNode:
+        pytest.skip("PyTorch cannot trace a choice that rests on a size that depends on the data")
     for target in TARGETS:
         try:
             module = _export.lower(traced, names, target, embed=True)
@@ -78,7 +83,13 @@ def run_exported(program, inputs, expected):
         found = iter(tensors_in(module(*given)))
 
         def next_like(model, found=found):
-            return model if model is None else next(found) if torch.is_tensor(model) else next(found).item()
+            return (
+                model
+                if model is None
+                else next(found)
+                if torch.is_tensor(model)
+                else next(found).item()
+            )
 
         outcome = tree_map(next_like, expected[0]), given
         if target != "tosa" or not any(map(is_beyond_tosa, tensors_in((inputs, expected)))):
@@ -104,7 +115,11 @@ def check_against_eager(run, program, inputs, **tolerances):
     expected = program(*given), given
     for way, actual in run(program, copies(inputs), expected):
         torch.testing.assert_close(
-            actual, expected, equal_nan=True, msg=lambda text, way=way: f"{way}: {text}", **tolerances
+            actual,
+            expected,
+            equal_nan=True,
+            msg=lambda text, way=way: f"{way}: {text}",
+            **tolerances,
         )
         for got, want in zip(tensors_in(actual), tensors_in(expected), strict=True):
             assert way in TARGETS or not want.numel() or layout(got) == layout(want)

@@ -33,5 +33,6 @@ int main(int argc, char** argv) {
   std::string allow = "--allow-unregistered-dialect";
   std::vector<char*> arguments(argv, argv + argc);
   if (!llvm::is_contained(arguments, allow)) arguments.insert(arguments.begin() + 1, allow.data());
-  return mlir::asMainReturnCode(mlir::MlirOptMain(int(arguments.size()), arguments.data(), "Lazuli's pass driver\n", registry));
+  return mlir::asMainReturnCode(mlir::MlirOptMain(int(arguments.size()), arguments.data(),
+                                                  "Lazuli's pass driver\n", registry));
 }

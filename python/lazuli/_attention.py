@@ -10,7 +10,9 @@ from torch.nn.functional import scaled_dot_product_attention
 _PARAMETERS = "Tensor query, Tensor key, Tensor value, Tensor? mask, float p, bool causal, float? scale, Tensor seed"
 
 torch.library.define("lazuli::keyed_attention", f"({_PARAMETERS}) -> Tensor")
-torch.library.define("lazuli::keyed_attention_backward", f"(Tensor grad, {_PARAMETERS}) -> (Tensor, Tensor, Tensor)")
+torch.library.define(
+    "lazuli::keyed_attention_backward", f"(Tensor grad, {_PARAMETERS}) -> (Tensor, Tensor, Tensor)"
+)
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, mask: Any, p: float, *_: Any) -> Tensor:
@@ -26,11 +28,16 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     *tensors, seed = ctx.saved_tensors
-    return *torch.ops.lazuli.keyed_attention_backward(grad, *tensors, *ctx.options, seed), *[None] * 5
+    return *torch.ops.lazuli.keyed_attention_backward(grad, *tensors, *ctx.options, seed), *[
+        None
+    ] * 5
 
 
 torch.library.register_fake("lazuli::keyed_attention", _fake)
-torch.library.register_fake("lazuli::keyed_attention_backward", lambda _, *tensors: tuple(map(torch.empty_like, tensors[:3])))
+torch.library.register_fake(
+    "lazuli::keyed_attention_backward",
+    lambda _, *tensors: tuple(map(torch.empty_like, tensors[:3])),
+)
 torch.library.register_autograd("lazuli::keyed_attention", _backward, setup_context=_save)
 
 
@@ -46,15 +53,23 @@ def _attention(
 ) -> Any:
     tensors = query, key, value
     is_plain = (
-        all(x.dim() == 4 and x.is_cpu and x.shape[:2] == query.shape[:2] and x.dtype == query.dtype for x in tensors)
-        and (attn_mask is None or (attn_mask.dtype in (torch.bool, query.dtype) and not attn_mask.requires_grad))
+        all(
+            x.dim() == 4 and x.is_cpu and x.shape[:2] == query.shape[:2] and x.dtype == query.dtype
+            for x in tensors
+        )
+        and (
+            attn_mask is None
+            or (attn_mask.dtype in (torch.bool, query.dtype) and not attn_mask.requires_grad)
+        )
         and isinstance(dropout_p, float | int)
         and isinstance(scale, float | int | None)
         and torch.backends.cuda.flash_sdp_enabled()
         and not torch.is_autocast_enabled("cpu")
     )
     if not is_plain:
-        return scaled_dot_product_attention(*tensors, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+        return scaled_dot_product_attention(
+            *tensors, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
     seed = torch.randint(2**62, ()) if dropout_p else torch.zeros((), dtype=torch.int64)
     return torch.ops.lazuli.keyed_attention(*tensors, attn_mask, dropout_p, is_causal, scale, seed)
 
@@ -62,6 +77,8 @@ def _attention(
 def substitute(module: GraphModule) -> None:
     for inner in module.modules():
         if isinstance(inner, GraphModule):
-            for node in inner.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
+            for node in inner.graph.find_nodes(
+                op="call_function", target=scaled_dot_product_attention
+            ):
                 node.target = _attention
             inner.recompile()

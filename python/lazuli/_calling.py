@@ -17,19 +17,29 @@ def _describe(port: _C.Port) -> str:
 def stored(port: _C.Port, given: Any, label: str) -> Any:
     """`given` in the type that the function has for it."""
     dtype, narrow = getattr(torch, port.dtype), getattr(torch, port.stored)
-    if isinstance(given, int | float) and not port.shape and (dtype.is_floating_point or isinstance(given, int)):
+    if (
+        isinstance(given, int | float)
+        and not port.shape
+        and (dtype.is_floating_point or isinstance(given, int))
+    ):
         given = torch.tensor(given, dtype=dtype)
     if not isinstance(given, Tensor):
         raise TypeError(f"{label} should be a tensor, not a {type(given).__name__}")
     shape = [torch.Size(port.shape).numel()] if port.is_flat and given.dim() == 1 else port.shape
-    fits = given.dim() == len(shape) and all(a in (-1, b) for a, b in zip(shape, given.shape, strict=True))
+    fits = given.dim() == len(shape) and all(
+        a in (-1, b) for a, b in zip(shape, given.shape, strict=True)
+    )
     if given.dtype not in (dtype, narrow) or not fits:
         found = f"{str(given.dtype).removeprefix('torch.')} of shape {list(given.shape)}"
         raise ValueError(f"{label} should be {_describe(port)}, not {found}")
     if port.is_number:
         return given.item()
     result = given.detach().to("cpu", narrow)
-    if given.dtype == torch.int64 and narrow != torch.int64 and not torch.equal(result.long(), given.cpu()):
+    if (
+        given.dtype == torch.int64
+        and narrow != torch.int64
+        and not torch.equal(result.long(), given.cpu())
+    ):
         raise ValueError(f"{label} holds a number that does not fit the module's 32 bits")
     return result.reshape(-1) if port.is_flat else result
 
@@ -38,14 +48,23 @@ class Caller:
     def __init__(self, ir: _C.Ir) -> None:
         self._target = ir.target()
         self.signature, self._text, self._constants = ir.take_apart()
-        self.inputs = [port for port in self.signature.arguments if not port.is_weight and not port.is_key]
+        self.inputs = [
+            port for port in self.signature.arguments if not port.is_weight and not port.is_key
+        ]
 
     @functools.cached_property
     def _function(self) -> Callable[[list[Any]], list[Any]]:
         if self._target in ("linalg", "tosa"):
             return _C.UpstreamFunction(self._text)
-        are_weights = [port.is_weight for port in self.signature.arguments] + [True] * len(self._constants)
-        return _C.Graph(self._text, is_stablehlo=self._target == "stablehlo", is_module=True, are_weights=are_weights)
+        are_weights = [port.is_weight for port in self.signature.arguments] + [True] * len(
+            self._constants
+        )
+        return _C.Graph(
+            self._text,
+            is_stablehlo=self._target == "stablehlo",
+            is_module=True,
+            are_weights=are_weights,
+        )
 
     def __call__(self, inputs: Sequence[Any], weights: Mapping[str, Tensor]) -> list[Any]:
         ports = self.signature.arguments
@@ -57,13 +76,18 @@ class Caller:
                 given.append(next(remaining))
             else:
                 given.append(weights[port.name] if port.is_weight else torch.randint(2**31, ()))
-        arguments = [stored(port, value, port.name or f"input {i}") for i, (port, value) in enumerate(zip(ports, given, strict=True))]
+        arguments = [
+            stored(port, value, port.name or f"input {i}")
+            for i, (port, value) in enumerate(zip(ports, given, strict=True))
+        ]
         if self._target == "stablehlo":
             arguments = [argument.contiguous() for argument in arguments]
         self.signature.check_sizes([getattr(argument, "shape", ()) for argument in arguments])
 
         results = []
-        for port, result in zip(self.signature.results, self._function(arguments + self._constants), strict=True):
+        for port, result in zip(
+            self.signature.results, self._function(arguments + self._constants), strict=True
+        ):
             if port.updates >= 0:
                 given[port.updates].detach().copy_(result.reshape(given[port.updates].shape))
                 continue

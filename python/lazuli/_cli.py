@@ -22,7 +22,14 @@ def _demo(options: argparse.Namespace) -> None:
 def _export(options: argparse.Namespace) -> None:
     from lazuli import _sources
 
-    module = _sources.export(options.source, options.target, options.weights, options.batch, options.length, options.dynamic)
+    module = _sources.export(
+        options.source,
+        options.target,
+        options.weights,
+        options.batch,
+        options.length,
+        options.dynamic,
+    )
     if options.output:
         module.save(options.output)
     else:
@@ -43,9 +50,13 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--steps", type=_count, default=30, help="for each model (default: 30)")
     demo.set_defaults(action=_demo)
 
-    export = commands.add_parser("export", help="turn a .pt2 file or a Hugging Face model into MLIR")
+    export = commands.add_parser(
+        "export", help="turn a .pt2 file or a Hugging Face model into MLIR"
+    )
     export.add_argument("source", help="a .pt2 file, or a Hugging Face model's name or folder")
-    export.add_argument("-o", "--output", type=Path, help="bytecode if .mlirbc (default: print the text)")
+    export.add_argument(
+        "-o", "--output", type=Path, help="bytecode if .mlirbc (default: print the text)"
+    )
     export.add_argument("-t", "--target", choices=TARGETS, default="torch")
     export.add_argument("--weights", choices=["embedded", "arguments"], default="embedded")
     export.add_argument("--batch", type=_count, help="for a Hugging Face model (default: 1)")
@@ -55,8 +66,12 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a saved module")
     run.add_argument("module", type=Path)
-    run.add_argument("inputs", type=Path, nargs="*", help=".npy files in order, or .safetensors by name")
-    run.add_argument("-o", "--output", type=Path, help=".npy or .safetensors (default: print the results)")
+    run.add_argument(
+        "inputs", type=Path, nargs="*", help=".npy files in order, or .safetensors by name"
+    )
+    run.add_argument(
+        "-o", "--output", type=Path, help=".npy or .safetensors (default: print the results)"
+    )
     run.set_defaults(action=_run)
     return parser
 
@@ -69,6 +84,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         options.action(options)
     except ModuleNotFoundError as error:
-        parser.exit(1, f"lazuli {options.command} needs the package {error.name}; install torch-lazuli[demo].\n")
+        parser.exit(
+            1,
+            f"lazuli {options.command} needs the package {error.name}; install torch-lazuli[demo].\n",
+        )
     except (OSError, RuntimeError, ValueError, TypeError, IndexError) as error:
         parser.exit(1, f"lazuli {options.command}: {error}\n")

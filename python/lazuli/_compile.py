@@ -12,7 +12,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
-from lazuli import _attention, _decompositions
+from lazuli import _attention, _decompositions, _tracing
 from lazuli._nodes import value_of
 from lazuli._partition import Options, is_view, partition
 
@@ -22,7 +22,9 @@ aten = torch.ops.aten
 def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]:
     graph = module.graph
     inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
-    constants = {node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")}
+    constants = {
+        node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")
+    }
     steps = partition([node for node in graph.nodes if node.op == "call_function"], options)
 
     def run(arguments: list[Any]) -> Any:
@@ -42,18 +44,29 @@ def _saved_images(module: GraphModule, visible: int) -> set[Node]:
     if aten.convolution.default not in targets or aten.as_strided.default in targets:
         return set()
     outputs: Any = module.graph.output_node().args[0]
-    images = {node for node in outputs[visible:] if isinstance(value := value_of(node), Tensor) and value.dim() == 4}
-    return {node for node in images.difference(outputs[:visible]) if not any(map(is_view, node.users))}
+    images = {
+        node
+        for node in outputs[visible:]
+        if isinstance(value := value_of(node), Tensor) and value.dim() == 4
+    }
+    return {
+        node for node in images.difference(outputs[:visible]) if not any(map(is_view, node.users))
+    }
 
 
 def _forward(module: GraphModule, examples: Sequence[Any], learns: bool) -> Any:
     facts: Any = TracingContext.get().fw_metadata
     inputs = module.graph.find_nodes(op="placeholder")
-    weights = {inputs[i] for i in facts.static_input_indices if not (learns and examples[i].requires_grad)}
+    weights = {
+        inputs[i] for i in facts.static_input_indices if not (learns and examples[i].requires_grad)
+    }
     weights.update(module.graph.find_nodes(op="get_attr"))
-    return _runner(module, Options(weights, _saved_images(module, facts.num_forward) if learns else ()))
+    return _runner(
+        module, Options(weights, _saved_images(module, facts.num_forward) if learns else ())
+    )
 
 
+@_tracing.faithful()
 def backend(module: GraphModule, examples: Sequence[Any]) -> Any:
     _attention.substitute(module)
     return aot_autograd(

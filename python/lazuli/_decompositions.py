@@ -41,7 +41,11 @@ def _tensor_by_tensor(op: OpOverload) -> Callable[..., Any]:
 def table() -> Table:
     """For the front ends that trace FX graphs."""
     everything = torch._C._dispatch_get_all_op_names()
-    packets = {getattr(torch.ops.aten, name[6:].partition(".")[0]) for name in everything if name.startswith("aten::_foreach_")}
+    packets = {
+        getattr(torch.ops.aten, name[6:].partition(".")[0])
+        for name in everything
+        if name.startswith("aten::_foreach_")
+    }
     foreach = (op for packet in packets for op in _overloads(packet))
     copies = _from_pytorch([f"{name}_copy" for name in _COPIES.split()])
     return {op: _tensor_by_tensor(op) for op in foreach} | copies | _registered
@@ -49,7 +53,9 @@ def table() -> Table:
 
 def _overloads(packet: OpOverloadPacket) -> list[OpOverload]:
     every = (getattr(packet, name) for name in packet.overloads())
-    return [op for op in every if not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name())]
+    return [
+        op for op in every if not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name())
+    ]
 
 
 def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
@@ -67,9 +73,13 @@ def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
     for overload in overloads:
         _registered[overload] = function
         space = overload.namespace
-        library = _libraries.get(space) or _libraries.setdefault(space, torch.library.Library(space, "IMPL"))
+        library = _libraries.get(space) or _libraries.setdefault(
+            space, torch.library.Library(space, "IMPL")
+        )
         # An op that PyTorch takes apart has no gradient of its own, so its parts must have theirs.
-        is_implicit = overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+        is_implicit = overload.has_kernel_for_dispatch_key(
+            torch._C.DispatchKey.CompositeImplicitAutograd
+        )
         for key in ("Lazy", "AutogradLazy") if is_implicit else ("Lazy",):
             with warnings.catch_warnings(action="ignore"):
                 library.impl(overload, function, key, allow_override=True)

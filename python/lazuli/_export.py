@@ -1,6 +1,7 @@
 """``lazuli.export``."""
 
 import contextlib
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from lazuli import _C, _decompositions
+from lazuli import _C, _decompositions, _tracing
 from lazuli._importer import Function, quoted
 from lazuli._module import Module, check_target
 from lazuli._nodes import kind_of, line_of, objection_to_value, objections, op_name, value_of
@@ -23,7 +24,11 @@ def _as_module(function: Callable[..., Any]) -> nn.Module:
     if isinstance(function, nn.Module):
         return function
     module = nn.Module()
-    module.forward = function
+    module.forward = (
+        (lambda *args, **kwargs: function(*args, **kwargs))
+        if inspect.isbuiltin(function)
+        else function
+    )
     if isinstance(owner := getattr(function, "__self__", None), nn.Module):
         module.model = owner
     return module
@@ -33,23 +38,31 @@ def _results(output: Any) -> tuple[Any, ...]:
     leaves = [leaf for leaf in tree_leaves(output) if leaf is not None]
     for leaf in leaves:
         if not torch.is_tensor(leaf) and not kind_of(leaf):
-            warnings.warn(f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1)
+            warnings.warn(
+                f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
+            )
     return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
 
 
-def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any) -> tuple[ExportedProgram, dict[str, str]]:
+def trace(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> tuple[ExportedProgram, dict[str, str]]:
     """The program, and better names for its weights."""
     model = _as_module(function)
     hook = model.register_forward_hook(lambda _, __, output: _results(output))
     with contextlib.suppress(TakesGradients), hook, NoticeGradients():
         return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes), {}
     if dynamic_shapes is not None:
-        raise NotImplementedError("a step that computes gradients is exported for fixed shapes only")
+        raise NotImplementedError(
+            "a step that computes gradients is exported for fixed shapes only"
+        )
     leaves, structure = tree_flatten((args, kwargs))
 
     def step(*tensors: Tensor) -> tuple[Any, ...]:
         given = iter(tensors)
-        args, kwargs = tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
+        args, kwargs = tree_unflatten(
+            [next(given) if torch.is_tensor(x) else x for x in leaves], structure
+        )
         return _results(model(*args, **kwargs))
 
     inputs = list(filter(torch.is_tensor, leaves))
@@ -58,6 +71,7 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     return torch.export.export(replay, tuple(x.detach() for x in inputs)), replay.names
 
 
+@_tracing.faithful()
 def functionalized(program: ExportedProgram) -> ExportedProgram:
     """With only the ops that reach a backend in the other front ends."""
     from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
@@ -78,7 +92,9 @@ def _refuse_unsupported(program: ExportedProgram) -> None:
             lines.append(f"{f'{file}:{line}: ' if file else ''}{op_name(culprit)}: {reason}")
     if lines:
         advice = "lazuli.register_decomposition(op, function) can supply an op."
-        raise NotImplementedError("\n".join(["Lazuli cannot export:", *dict.fromkeys(lines), advice]))
+        raise NotImplementedError(
+            "\n".join(["Lazuli cannot export:", *dict.fromkeys(lines), advice])
+        )
 
 
 def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: bool) -> Module:
@@ -111,7 +127,9 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
             continue
         if is_weight:
             weights[count] = names.get(name, name), state[name].detach(), embed and not written
-        attributes = f"lazuli.name = {quoted(names.get(name, name))}" + ", lazuli.weight" * is_weight
+        attributes = (
+            f"lazuli.name = {quoted(names.get(name, name))}" + ", lazuli.weight" * is_weight
+        )
         function.add_argument(node, attributes, mutable=bool(written))
         if isinstance(value_of(node), Tensor):
             function.bind_shape(node, program.range_constraints)
@@ -125,8 +143,18 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
             function.add_node(node)
     for node, value in writes:
         function.overwrite(node, value)
-    kinds = OutputKind.USER_OUTPUT, OutputKind.LOSS_OUTPUT, OutputKind.GRADIENT_TO_PARAMETER, OutputKind.GRADIENT_TO_USER_INPUT
-    ir = _C.Ir(function.finish([value for spec, value in outputs if spec.kind in kinds and value is not None]), "")
+    kinds = (
+        OutputKind.USER_OUTPUT,
+        OutputKind.LOSS_OUTPUT,
+        OutputKind.GRADIENT_TO_PARAMETER,
+        OutputKind.GRADIENT_TO_USER_INPUT,
+    )
+    ir = _C.Ir(
+        function.finish(
+            [value for spec, value in outputs if spec.kind in kinds and value is not None]
+        ),
+        "",
+    )
     for number, (name, tensor, is_embedded) in weights.items():
         if is_embedded:
             ir.attach(number, name, tensor)
@@ -134,7 +162,9 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
         ir.lower(target)
     except _C.Refusal as refusal:
         raise NotImplementedError(f"Lazuli cannot export to {target}:\n{refusal}") from None
-    return Module(ir, {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded})
+    return Module(
+        ir, {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded}
+    )
 
 
 def export(
@@ -160,5 +190,7 @@ def export(
     elif dynamic_shapes is None:
         program, names = model, {}
     else:
-        raise ValueError("an ExportedProgram already has its shapes; give dynamic_shapes to torch.export")
+        raise ValueError(
+            "an ExportedProgram already has its shapes; give dynamic_shapes to torch.export"
+        )
     return lower(functionalized(program), names, target, weights == "embedded")

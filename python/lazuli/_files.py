@@ -45,13 +45,20 @@ def run(path: Path, inputs: Sequence[Path], output: Path | None) -> None:
         raise ValueError(f"{output} holds the module's weights")
     names = [port.name or f"arg{number}" for number, port in enumerate(module._caller.inputs)]
     found = module(*_read(inputs, names))
-    results = {f"result{number}": x.contiguous() for number, x in enumerate(found if isinstance(found, tuple) else [found])}
+    results = {
+        f"result{number}": x.contiguous()
+        for number, x in enumerate(found if isinstance(found, tuple) else [found])
+    }
     if output is None:
         for name, result in results.items():
-            print(f"{name}: {str(result.dtype).removeprefix('torch.')} {list(result.shape)}\n{result}")
+            print(
+                f"{name}: {str(result.dtype).removeprefix('torch.')} {list(result.shape)}\n{result}"
+            )
     elif output.suffix == ".safetensors":
         safetensors.torch.save_file(results, output)
     elif len(results) == 1:
         numpy.save(output, results["result0"].numpy())
     else:
-        raise ValueError(f"the module has {len(results)} results; write them to a .safetensors file")
+        raise ValueError(
+            f"the module has {len(results)} results; write them to a .safetensors file"
+        )

@@ -11,7 +11,16 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.fx import Node
 
-from lazuli._nodes import DEFINED, DTYPES, branches_of, kind_of, line_of, op_name, value_of
+from lazuli._nodes import (
+    DEFINED,
+    DTYPES,
+    branches_of,
+    is_false_assumption,
+    kind_of,
+    line_of,
+    op_name,
+    value_of,
+)
 
 _CODES: dict[object, int] = {
     **{dtype: code for dtype, (_, code) in DTYPES.items()},
@@ -31,7 +40,11 @@ class Value(NamedTuple):
 def quoted(text: str) -> str:
     plain = range(ord(" "), ord("~") + 1)
     encoded = text.encode(errors="replace")
-    return '"' + "".join(chr(b) if b in plain and b not in b'"\\' else f"\\{b:02X}" for b in encoded) + '"'
+    return (
+        '"'
+        + "".join(chr(b) if b in plain and b not in b'"\\' else f"\\{b:02X}" for b in encoded)
+        + '"'
+    )
 
 
 def _type_of(value: object) -> str:
@@ -71,7 +84,9 @@ class Function:
         declared = _mutable(value) if mutable else value.type
         self._arguments.append(f"{value.name}: {declared} {{{attributes}}}")
         if mutable:
-            (contents,) = self._emit(f"torch.copy.to_vtensor {value.name} : {value.type}", [value.type])
+            (contents,) = self._emit(
+                f"torch.copy.to_vtensor {value.name} : {value.type}", [value.type]
+            )
             self._mutables[contents], value = value.name, contents
         self._values[node] = value
 
@@ -83,7 +98,9 @@ class Function:
         """Says which dynamic sizes of an argument are the same, and what they may be."""
         sizes = value_of(node).shape
         expressions = [size if isinstance(size, int) else size.node.expr for size in sizes]
-        used = sorted({s for size in expressions for s in getattr(size, "free_symbols", ())}, key=str)
+        used = sorted(
+            {s for size in expressions for s in getattr(size, "free_symbols", ())}, key=str
+        )
         if not used:
             return
         known = next(size for size in sizes if not isinstance(size, int)).node.shape_env
@@ -91,35 +108,52 @@ class Function:
             if symbol not in self._symbols:
                 limits = ranges.get(symbol) or known.var_to_range[symbol]
                 low, high = (int(min(limit, 2**63 - 1)) for limit in (limits.lower, limits.upper))
-                facts = f"min_val = {low}, max_val = {high}, hint = {known.backed_var_to_val[symbol]}"
+                facts = (
+                    f"min_val = {low}, max_val = {high}, hint = {known.backed_var_to_val[symbol]}"
+                )
                 text = f'torch.symbolic_int "s{len(self._symbols)}" {{{facts}}} : !torch.int'
                 self._symbols[symbol] = self._emit(text, ["!torch.int"])[0].name
         value, symbols = self._values[node], ", ".join(self._symbols[symbol] for symbol in used)
-        shape = f"affine_map<()[{', '.join(map(str, used))}] -> ({', '.join(map(str, expressions))})>"
-        self._emit(f"torch.bind_symbolic_shape {value.name}, [{symbols}], {shape} : {value.type}", [])
+        shape = (
+            f"affine_map<()[{', '.join(map(str, used))}] -> ({', '.join(map(str, expressions))})>"
+        )
+        self._emit(
+            f"torch.bind_symbolic_shape {value.name}, [{symbols}], {shape} : {value.type}", []
+        )
 
     def add_node(self, node: Node) -> None:
         file, line = line_of(node)
         self._location = quoted(node.name) + (f"({quoted(file)}:{line}:0)" if file else "")
-        self._values[node] = self._build(node)
+        self._values[node] = None if is_false_assumption(node) else self._build(node)
 
     def overwrite(self, argument: Node, source: Any) -> None:
         old, new = self._values[argument], self._operand(source)
         if new.type != old.type or "?" in new.type:
             (new,) = self._call("aten::copy", [old, new, self._operand(False)], [old.type])
         types = f"{new.type}, {_mutable(old)}"
-        self._emit(f"torch.overwrite.tensor.contents {new.name} overwrites {self._mutables[old]} : {types}", [])
+        self._emit(
+            f"torch.overwrite.tensor.contents {new.name} overwrites {self._mutables[old]} : {types}",
+            [],
+        )
 
     def finish(self, results: Sequence[Any], attributes: Sequence[str] = ()) -> str:
         values = [self._operand(result) for result in results]
-        declared = [f"{value.type} {{{own}}}" for value, own in zip(values, attributes or [""] * len(values), strict=True)]
-        return "\n".join([
-            f"func.func @main({', '.join(self._arguments)}) -> ({', '.join(declared)}) {{",
-            *(f"{value.name} = torch.constant.{text}" for text, value in self._constants.items()),
-            *self._lines,
-            f"return {_names(values)} : {_types(values)}" if values else "return",
-            "}",
-        ])
+        declared = [
+            f"{value.type} {{{own}}}"
+            for value, own in zip(values, attributes or [""] * len(values), strict=True)
+        ]
+        return "\n".join(
+            [
+                f"func.func @main({', '.join(self._arguments)}) -> ({', '.join(declared)}) {{",
+                *(
+                    f"{value.name} = torch.constant.{text}"
+                    for text, value in self._constants.items()
+                ),
+                *self._lines,
+                f"return {_names(values)} : {_types(values)}" if values else "return",
+                "}",
+            ]
+        )
 
     def _fresh(self, types: Iterable[str]) -> list[Value]:
         values = [Value(f"%{self._count + i}", kind) for i, kind in enumerate(types)]
@@ -128,19 +162,28 @@ class Function:
 
     def _emit(self, text: str, types: Sequence[str]) -> list[Value]:
         results = self._fresh(types)
-        self._lines.append(f"{_names(results)}{' = ' if results else ''}{text} loc({self._location})")
+        self._lines.append(
+            f"{_names(results)}{' = ' if results else ''}{text} loc({self._location})"
+        )
         return results
 
     def _call(self, name: str, operands: Sequence[Value], types: Sequence[str]) -> list[Value]:
         spelling, results = "torch." + name.replace("::", "."), ", ".join(types)
         if not name.startswith(("aten::", "prim::")):
             signature = f"({_types(operands)}) -> ({results})"
-            return self._emit(f"torch.operator {quoted(spelling)}({_names(operands)}) : {signature}", types)
-        return self._emit(f"{spelling} {_names(operands)} : {_types(operands)}{' -> ' if types else ''}{results}", types)
+            return self._emit(
+                f"torch.operator {quoted(spelling)}({_names(operands)}) : {signature}", types
+            )
+        return self._emit(
+            f"{spelling} {_names(operands)} : {_types(operands)}{' -> ' if types else ''}{results}",
+            types,
+        )
 
     def _constant(self, kind: str, text: str = "") -> Value:
         if (spelling := f"{kind} {text}") not in self._constants:
-            (self._constants[spelling],) = self._fresh([f"!torch.{kind.replace('device', 'Device')}"])
+            (self._constants[spelling],) = self._fresh(
+                [f"!torch.{kind.replace('device', 'Device')}"]
+            )
         return self._constants[spelling]
 
     def _operand(self, given: Any) -> Value:
@@ -158,7 +201,11 @@ class Function:
             return self._constant("float", f"{given:.17e}" if math.isfinite(given) else bits)
         if isinstance(given, str | torch.device):
             return self._constant("str" if isinstance(given, str) else "device", quoted(str(given)))
-        return self._constant("none") if given is None else self._constant("int", str(_CODES.get(given, given)))
+        return (
+            self._constant("none")
+            if given is None
+            else self._constant("int", str(_CODES.get(given, given)))
+        )
 
     def _list(self, elements: Sequence[Value]) -> Value:
         kinds = {element.type.removeprefix("!torch.").partition("<")[0] for element in elements}
@@ -191,12 +238,20 @@ class Function:
         operands = []
         for position, parameter in enumerate(schema.arguments):
             is_positional = position < len(node.args)
-            given = node.args[position] if is_positional else node.kwargs.get(parameter.name, parameter.default_value)
+            given = (
+                node.args[position]
+                if is_positional
+                else node.kwargs.get(parameter.name, parameter.default_value)
+            )
             if "List" in str(parameter.type) and kind_of(value_of(given)):
                 given = [given]
             # PyTorch passes a number for a tensor where other readers want the overload for one.
             for_number = name.replace(".Tensor", ".Scalar")
-            if position == 1 and isinstance(parameter.type, torch.TensorType) and kind_of(value_of(given)):
+            if (
+                position == 1
+                and isinstance(parameter.type, torch.TensorType)
+                and kind_of(value_of(given))
+            ):
                 name = for_number if for_number in DEFINED else name
             operands.append(self._operand(given))
         if len(schema.returns) == 1 and isinstance(value, list | tuple):

@@ -77,7 +77,9 @@ def load(path: str | os.PathLike[str]) -> Module:
     try:
         ir = _C.Ir(path.read_bytes(), str(path))
         has_weights = any(port.is_weight for port in Caller(ir).signature.arguments)
-        return Module(ir, safetensors.torch.load_file(path.with_suffix(".safetensors")) if has_weights else {})
+        return Module(
+            ir, safetensors.torch.load_file(path.with_suffix(".safetensors")) if has_weights else {}
+        )
     except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 

@@ -47,7 +47,10 @@ _ARITHMETIC: dict[Any, str] = {
     torch.sym_min: "prim::min",
     torch.sym_sqrt: "aten::sqrt",
 }
-_CONVERSIONS: dict[Any, str] = {torch.sym_float: "aten::Float.Scalar", torch.sym_not: "aten::__not__"}
+_CONVERSIONS: dict[Any, str] = {
+    torch.sym_float: "aten::Float.Scalar",
+    torch.sym_not: "aten::__not__",
+}
 
 _FRAMEWORK = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
 
@@ -71,7 +74,9 @@ def op_name(node: Node) -> str:
         kinds = {kind_of(value_of(argument)) for argument in node.args}
         kind = "float" if "float" in kinds else "bool" if kinds == {"bool"} else "int"
         return f"{_ARITHMETIC[target]}.{kind}"
-    return _CONVERSIONS.get(target) or f"{getattr(target, 'namespace', 'python')}::{target.__name__}"
+    return (
+        _CONVERSIONS.get(target) or f"{getattr(target, 'namespace', 'python')}::{target.__name__}"
+    )
 
 
 def branches_of(node: Node) -> list[Graph]:
@@ -86,6 +91,17 @@ def line_of(node: Node) -> tuple[str, int]:
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
     own = ((file, int(line)) for file, line in reversed(frames) if not file.startswith(_FRAMEWORK))
     return next(own, ("", 0))
+
+
+def is_false_assumption(node: Node) -> bool:
+    """torchvision has PyTorch assert that `nms` keeps at least two boxes, which it need not."""
+    if node.target is not torch.ops.aten._assert_scalar.default or not node.all_input_nodes:
+        return False
+    test: Any = node.args[0]
+    if test.target is not operator.ge or test.args[1] != 2:
+        return False
+    sources = test.args[0].all_input_nodes
+    return bool(sources) and str(sources[0].target) == "torchvision.nms.default"
 
 
 def objection_to_value(value: object) -> str | None:
@@ -107,7 +123,10 @@ def objections(node: Node) -> list[tuple[Node, str]]:
         return []
     if branches := branches_of(node):
         return [found for graph in branches for inner in graph.nodes for found in objections(inner)]
-    if op_name(node) not in DEFINED and node.target not in (torch.ops.aten.copy_.default, torch.sym_sum):
+    if op_name(node) not in DEFINED and node.target not in (
+        torch.ops.aten.copy_.default,
+        torch.sym_sum,
+    ):
         return [(node, "it has no definition")]
     values = tree_leaves([value_of(leaf) for leaf in tree_leaves((node, node.args, node.kwargs))])
     return [(node, reason) for reason in map(objection_to_value, values) if reason][:1]

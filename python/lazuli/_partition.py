@@ -77,11 +77,15 @@ def _fallback(node: Node, reason: str) -> Step:
     def run(values: Values) -> None:
         call(values)  # first, since eager is the authority on what is an error
         if os.environ.get("LAZULI_STRICT", "0") not in ("", "0"):
-            raise NotImplementedError(f"{complaint}, and LAZULI_STRICT forbids falling back to PyTorch")
+            raise NotImplementedError(
+                f"{complaint}, and LAZULI_STRICT forbids falling back to PyTorch"
+            )
         _C.count_fallback(name, *line_of(node))
         if name not in _warned:
             _warned.add(name)
-            warnings.warn(f"{complaint}, so PyTorch runs it. lazuli.report() counts each time.", stacklevel=1)
+            warnings.warn(
+                f"{complaint}, so PyTorch runs it. lazuli.report() counts each time.", stacklevel=1
+            )
 
     return run
 
@@ -123,7 +127,11 @@ class _Stretch:
         self._nones = dict.fromkeys(node for node in nodes if value_of(node) is None)
 
         inputs = (source for node in nodes if node in used for source in node.all_input_nodes)
-        self._inputs = [node for node in dict.fromkeys(inputs) if node not in inside and value_of(node) is not None]
+        self._inputs = [
+            node
+            for node in dict.fromkeys(inputs)
+            if node not in inside and value_of(node) is not None
+        ]
         function = Function()
         for node in self._inputs:
             function.add_argument(node, mutable=node in self._updated)
@@ -132,7 +140,9 @@ class _Stretch:
         self._updated = [node for node in self._inputs if node in self._updated]
         self._numbers = [node for node in self._results if kind_of(value_of(node))]
         self._graph = _C.Graph(
-            function.finish(self._results, [_order_attribute(node, options) for node in self._results]),
+            function.finish(
+                self._results, [_order_attribute(node, options) for node in self._results]
+            ),
             is_stablehlo=False,
             is_module=False,
             are_weights=[node in options.weights for node in self._inputs],
@@ -150,11 +160,15 @@ class _Stretch:
     def _without(self, refusal: _C.Refusal) -> list[Step]:
         names = {name.decode() for name in refusal.culprits}
         blamed = [node for node in self._nodes if node.name in names]
-        blamed = blamed or [node for node in self._nodes if node.target is torch.ops.higher_order.cond]
+        blamed = blamed or [
+            node for node in self._nodes if node.target is torch.ops.higher_order.cond
+        ]
         if not blamed:
             raise refusal
         refused = dict.fromkeys((node.name for node in blamed), str(refusal).splitlines()[0])
-        return partition(self._nodes, Options(self._options.weights, self._options.channels_last, refused))
+        return partition(
+            self._nodes, Options(self._options.weights, self._options.channels_last, refused)
+        )
 
     def _finish(self, values: Values, results: list[Any]) -> None:
         values.update(self._nones)
@@ -187,14 +201,22 @@ def partition(nodes: Sequence[Node], options: Options) -> list[Step]:
         reason = options.refused.get(node.name) or next((why for _, why in objections(node)), None)
         if not reason and (node.target is not operator.getitem or _source(node) in compiled):
             # What comes before a size that depends on the data would otherwise run twice.
-            if node.meta.get("unbacked_bindings") and kind_of(value_of(node)) != "float" and _source(node) is node:
+            if (
+                node.meta.get("unbacked_bindings")
+                and kind_of(value_of(node)) != "float"
+                and _source(node) is node
+            ):
                 cut()
             stretch.append(node)
             compiled.add(node)
             continue
         cut()
-        computes = any(isinstance(value_of(x), Tensor) for x in tree_leaves((node.args, node.kwargs, node)))
-        is_free = not reason or is_view(node) or not (computes or isinstance(node.target, OpOverload))
+        computes = any(
+            isinstance(value_of(x), Tensor) for x in tree_leaves((node.args, node.kwargs, node))
+        )
+        is_free = (
+            not reason or is_view(node) or not (computes or isinstance(node.target, OpOverload))
+        )
         steps.append(_on_pytorch(node) if is_free else _fallback(node, str(reason)))
     cut()
     return steps

@@ -49,7 +49,7 @@ def _adapt_ltc_functions() -> None:
     for name in ("tensor_id", "tensors_text", "tensors_dot", "tensors_backend", "graph_hash"):
         setattr(ltc, f"_get_{name}", _on_storages(getattr(ltc, f"_get_{name}")))
     ltc._sync_multi = lambda *args, **kwargs: ltc._mark_step("", [], wait=True)
-    
+
     def reset(original: Callable[[], None]) -> None:
         original()
         _report.reset()

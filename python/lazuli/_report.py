@@ -10,7 +10,12 @@ import torch._lazy.metrics
 
 from lazuli import _C
 
-_HEADINGS = {"break": "Graph breaks in torch.compile", "cut": "Graph cuts", "compile": "Compiles", "fallback": "Fallbacks"}
+_HEADINGS = {
+    "break": "Graph breaks in torch.compile",
+    "cut": "Graph cuts",
+    "compile": "Compiles",
+    "fallback": "Fallbacks",
+}
 
 # Dynamo's graph breaks from before the last reset.
 _forgotten: list[Any] = []

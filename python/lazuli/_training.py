@@ -42,7 +42,9 @@ class _Undo(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         parameters = func._schema.arguments
-        given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | (kwargs or {})
+        given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | (
+            kwargs or {}
+        )
         for parameter in parameters:
             # Batch norm's schemas do not say that they update its statistics.
             if parameter.is_write or parameter.name.startswith("running_"):
@@ -69,11 +71,20 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
     with contextlib.ExitStack() as stack:
 
         def adapt(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
-            found.setdefault(optimizer, {x for x in tree_leaves(list(optimizer.state.values())) if torch.is_tensor(x)})
+            found.setdefault(
+                optimizer,
+                {x for x in tree_leaves(list(optimizer.state.values())) if torch.is_tensor(x)},
+            )
             for group in optimizer.param_groups:
                 if group.get("dampening") and not optimizer.state:
-                    raise NotImplementedError("SGD with dampening takes a first step unlike the rest; take it before exporting")
-                stack.enter_context(mock.patch.dict(group, {name: settings[name] for name in settings if name in group}))
+                    raise NotImplementedError(
+                        "SGD with dampening takes a first step unlike the rest; take it before exporting"
+                    )
+                stack.enter_context(
+                    mock.patch.dict(
+                        group, {name: settings[name] for name in settings if name in group}
+                    )
+                )
 
         stack.enter_context(register_optimizer_step_pre_hook(adapt))
         stack.enter_context(mock.patch("torch.compiler._is_compiling_flag", True))
@@ -92,12 +103,18 @@ class _Replay(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         (record,) = self._record
-        held = {node: self._buffers[node.target] for node in record.graph.find_nodes(op="get_attr") if node.target in self.names}
+        held = {
+            node: self._buffers[node.target]
+            for node in record.graph.find_nodes(op="get_attr")
+            if node.target in self.names
+        }
         with torch.fx.traceback.preserve_node_meta():
             return Interpreter(record).run(*inputs, initial_env=held)
 
 
-def record_step(step: Callable[..., Any], inputs: Sequence[Tensor], names: dict[Tensor, str]) -> _Replay:
+def record_step(
+    step: Callable[..., Any], inputs: Sequence[Tensor], names: dict[Tensor, str]
+) -> _Replay:
     """A module with no autograd that does what `step` does. `names` has those of the weights."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -116,7 +133,11 @@ def record_step(step: Callable[..., Any], inputs: Sequence[Tensor], names: dict[
                         if torch.is_tensor(tensor):
                             undo.remember(tensor, zeros=tensor not in old_state)
                             names[tensor] = f"{names.get(weight, f'weight{len(names)}')}.{key}"
-                grads |= {weight: grads.get(weight) for group in optimizer.param_groups for weight in group["params"]}
+                grads |= {
+                    weight: grads.get(weight)
+                    for group in optimizer.param_groups
+                    for weight in group["params"]
+                }
             # A step that does not clear its gradients adds to them.
             for weight, before in grads.items():
                 if weight.grad is not None:

@@ -56,7 +56,9 @@ class Backend {
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
   /// Like `upload`, but the buffer may be the memory itself, which stays valid while it is used.
-  virtual BufferPtr borrow(int device, std::span<std::byte> memory) { return upload(device, memory); }
+  virtual BufferPtr borrow(int device, std::span<std::byte> memory) {
+    return upload(device, memory);
+  }
 
   /// `module` holds one function in the prim dialect, and may be rewritten. `roles` describes its
   /// first arguments.

@@ -11,9 +11,7 @@ constexpr size_t kExamplesKept = 6;
 /// Sizes below this stay constants, since 0, 1 and negative numbers each change what ops do.
 constexpr int64_t kSmallestSymbol = 2;
 
-int64_t integerOf(const Variable& variable) {
-  return std::get<Size>(variable.value).example();
-}
+int64_t integerOf(const Variable& variable) { return std::get<Size>(variable.value).example(); }
 
 bool identical(const ops::Number& a, const ops::Number& b) {
   if (const auto* real = std::get_if<double>(&a))
@@ -92,8 +90,7 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
   for (size_t i = 0; i < variables.size(); ++i) {
     const auto& [kind, value] = variables[i];
     if (!identical(value, examples_.back()[i].value)) changed_[i] = true;
-    bool isArgument =
-        kind == Variable::RunTime || (kind == Variable::Scalar && changed_[i]);
+    bool isArgument = kind == Variable::RunTime || (kind == Variable::Scalar && changed_[i]);
     result.bindings.push_back(isArgument ? std::nullopt : std::optional(value));
     if (kind != Variable::Size || !changed_[i] || !allowSymbols ||
         integerOf(variables[i]) < kSmallestSymbol)

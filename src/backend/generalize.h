@@ -6,8 +6,6 @@
 
 namespace lazuli {
 
-
-
 /// The values of a graph's variables for which one compiled form of it is right.
 struct Specialization {
   Bindings bindings;

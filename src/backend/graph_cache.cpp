@@ -25,7 +25,8 @@ Event explainMiss(const Specialization& latest, const Graph& graph, const Variab
 
 GraphCache::Description describe(mlir::func::FuncOp lowered, std::string text) {
   unsigned count = lowered.getNumArguments();
-  GraphCache::Description description{std::move(text), {},
+  GraphCache::Description description{std::move(text),
+                                      {},
                                       count && lowered.getArgAttr(count - 1, attribute::kKey),
                                       lowered->hasAttr(attribute::kProbe)};
   for (mlir::Value value : lowered.front().back().getOperands()) {
@@ -45,7 +46,8 @@ std::vector<BufferPtr> GraphCache::run(int device, const Graph& graph,
   for (size_t i = 0; i < variables.size(); ++i) {
     if (variant.specialization.bindings[i]) continue;
     const auto* real = std::get_if<double>(&variables[i].value);
-    arguments.push_back(real ? Argument(*real) : Argument(std::get<Size>(variables[i].value).example()));
+    arguments.push_back(real ? Argument(*real)
+                             : Argument(std::get<Size>(variables[i].value).example()));
   }
   if (variant.description->takesKey) arguments.emplace_back(graph.key());
   Stopwatch stopwatch("RunMicroseconds");

@@ -1,13 +1,13 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
-#include <mlir/Pass/PassManager.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
 
 #include "backend/module.h"
 #include "backend/trace.h"
+#include "ir/attributes.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
-#include "ir/attributes.h"
 #include "ops/lower.h"
 
 using namespace mlir;

@@ -1,12 +1,12 @@
 #include "backend/module.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/Bytecode/BytecodeWriter.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassManager.h>
-#include <llvm/ADT/StringExtras.h>
 
 #include "ir/prim.h"
 #include "ir/torch.h"
@@ -34,7 +34,8 @@ struct Module::Context {
   void note(Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
     std::string line;
-    if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>(); at && !at.getFilename().empty())
+    if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+        at && !at.getFilename().empty())
       line = std::format("{}:{}: ", at.getFilename().str(), at.getLine());
     // A primitive is named after the op that it came from, and that op after its FX node.
     if (auto named = dyn_cast<NameLoc>(diagnostic.getLocation())) {
@@ -68,7 +69,8 @@ Module::~Module() = default;
 
 void Module::parse(std::string_view source, const std::string& name) {
   // A copy ends in a null, as the lexer needs, and is aligned, as bytecode's weights need.
-  auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, llvm::Align(64));
+  auto buffer =
+      llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, llvm::Align(64));
   require(bool(buffer), "out of memory: cannot read {} bytes", source.size());
   llvm::copy(source, buffer->getBufferStart());
   llvm::SourceMgr sources;
@@ -114,7 +116,8 @@ std::string Module::bytecode() const {
 }
 
 void Module::transform(const std::function<void(OpPassManager&)>& populate) {
-  PassManager manager(&context_->mlir, ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit);
+  PassManager manager(&context_->mlir, ModuleOp::getOperationName(),
+                      OpPassManager::Nesting::Implicit);
   populate(manager);
   context_->throwUnless(succeeded(manager.run(op())));
 }

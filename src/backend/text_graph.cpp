@@ -56,10 +56,12 @@ class TextGraph::Call : public Graph {
     function.getAllResultAttrs(results);
     for (auto [argument, update] : llvm::zip(arguments_, graph_.updatedBy_)) {
       NamedAttrList attributes;
-      if (std::holds_alternative<int64_t>(argument)) attributes.set(attribute::kBoundSizes, take(1));
+      if (std::holds_alternative<int64_t>(argument))
+        attributes.set(attribute::kBoundSizes, take(1));
       if (const auto* tensor = std::get_if<StoredTensor>(&argument)) {
         attributes.set(attribute::kBoundSizes, take(tensor->shape.size()));
-        if (!tensor->window.empty()) attributes.set(attribute::kWindow, take(tensor->window.size()));
+        if (!tensor->window.empty())
+          attributes.set(attribute::kWindow, take(tensor->window.size()));
         if (!llvm::is_sorted(tensor->order)) {
           attributes.set(attribute::kOrder, builder.getDenseI64ArrayAttr(tensor->order));
           if (update >= 0) {
@@ -156,11 +158,13 @@ void substituteSymbols(Module& module, const Ints& symbols) {
   func::FuncOp function = module.function();
   OpBuilder builder(function.getBody());
   auto integer = [&](Location location, Size size) {
-    return torch_ir::createConstant(builder, location, builder.getI64IntegerAttr(size.evaluate(symbols)));
+    return torch_ir::createConstant(builder, location,
+                                    builder.getI64IntegerAttr(size.evaluate(symbols)));
   };
   llvm::BitVector bound(function.getNumArguments());
   for (BlockArgument argument : function.getArguments()) {
-    auto sizes = function.getArgAttrOfType<prim::SizesAttr>(argument.getArgNumber(), attribute::kBoundSizes);
+    auto sizes =
+        function.getArgAttrOfType<prim::SizesAttr>(argument.getArgNumber(), attribute::kBoundSizes);
     if (!sizes) continue;
     if (auto type = dyn_cast<torch_ir::ValueTensorType>(argument.getType())) {
       argument.setType(torch_ir::ValueTensorType::get(
@@ -172,8 +176,8 @@ void substituteSymbols(Module& module, const Ints& symbols) {
   }
   for (Operation& op : llvm::make_early_inc_range(function.getOps())) {
     if (!torch_ir::is(&op, "torch.constant.size")) continue;
-    op.getResult(0).replaceAllUsesWith(
-        integer(op.getLoc(), Size::parse(op.getAttrOfType<StringAttr>("value").getValue()).value()));
+    op.getResult(0).replaceAllUsesWith(integer(
+        op.getLoc(), Size::parse(op.getAttrOfType<StringAttr>("value").getValue()).value()));
     op.erase();
   }
   function.front().eraseArguments(bound);

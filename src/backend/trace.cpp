@@ -21,8 +21,7 @@ void absorb(Call& call, const Parameter& parameter, const Operand& operand, bool
   const Number& number = *tensor->number;
   call.structure.add(number.index() + 1);
   if (auto kind = Call::kindOf(parameter, number)) {
-    if (scalarsVary && kind == Variable::Scalar && isFloat(tensor->dtype))
-      kind = Variable::RunTime;
+    if (scalarsVary && kind == Variable::Scalar && isFloat(tensor->dtype)) kind = Variable::RunTime;
     call.structure.add(*kind);
     call.variables.push_back({*kind, number});
   } else if (const auto* size = std::get_if<Size>(&number)) {

@@ -64,7 +64,9 @@ py::handle refusalType;
 
 void raiseInPython(std::exception_ptr thrown) {
   // A message may quote a file that is not text.
-  auto textOf = [](const Error& error) { return py::bytes(error.what()).attr("decode")("utf-8", "replace"); };
+  auto textOf = [](const Error& error) {
+    return py::bytes(error.what()).attr("decode")("utf-8", "replace");
+  };
   try {
     std::rethrow_exception(std::move(thrown));
   } catch (const Refusal& refusal) {

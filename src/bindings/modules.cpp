@@ -36,11 +36,15 @@ std::unique_ptr<Module> lastGraph() {
 
 void attach(Module& module, unsigned argument, const std::string& name, py::handle given) {
   at::Tensor tensor = unwrap(given).contiguous();
-  targets::attachWeight(module, argument, name, {dtypeOf(tensor), tensor.sizes().vec(), {std::shared_ptr<void>(), addressOf(tensor)}});
+  targets::attachWeight(
+      module, argument, name,
+      {dtypeOf(tensor), tensor.sizes().vec(), {std::shared_ptr<void>(), addressOf(tensor)}});
 }
 
 void lower(Module& module, const std::string& target) {
-  module.transform([&](mlir::OpPassManager& passes) { passes.addPass(targets::createExport(targets::targetNamed(target))); });
+  module.transform([&](mlir::OpPassManager& passes) {
+    passes.addPass(targets::createExport(targets::targetNamed(target)));
+  });
 }
 
 /// The signature, the text with the large constants as further arguments, and those constants.
@@ -49,7 +53,8 @@ py::tuple takeApart(const Module& whole) {
   Signature signature(*module);
   py::list constants;
   for (const targets::Weight& weight : targets::detachWeights(module))
-    constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape, evaluate(contiguousStrides(toShape(weight.shape)), {}))));
+    constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape,
+                                evaluate(contiguousStrides(toShape(weight.shape)), {}))));
   return py::make_tuple(signature, module->text(/*withLocations=*/true), constants);
 }
 

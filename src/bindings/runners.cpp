@@ -17,7 +17,9 @@ namespace py = pybind11;
 namespace lazuli::bindings {
 namespace {
 
-std::unique_ptr<mlir::Pass> lowerTorch() { return ops::createLowerTorchToPrim(/*locateChecks=*/true); }
+std::unique_ptr<mlir::Pass> lowerTorch() {
+  return ops::createLowerTorchToPrim(/*locateChecks=*/true);
+}
 
 /// Modules run on the CPU whatever the backend is, and are not the last graph.
 GraphCache& cacheForModules() {
@@ -28,12 +30,16 @@ GraphCache& cacheForModules() {
 /// A graph that runs on the memory of PyTorch's CPU tensors.
 class TensorGraph {
  public:
-  TensorGraph(const std::string& text, bool isStableHlo, bool isModule, std::vector<bool> areWeights)
-      : graph_(text, isStableHlo ? targets::createReadStableHlo : lowerTorch), isModule_(isModule), areWeights_(std::move(areWeights)) {}
+  TensorGraph(const std::string& text, bool isStableHlo, bool isModule,
+              std::vector<bool> areWeights)
+      : graph_(text, isStableHlo ? targets::createReadStableHlo : lowerTorch),
+        isModule_(isModule),
+        areWeights_(std::move(areWeights)) {}
 
   /// The new value of an argument is None if it has been written in place.
   py::list run(const py::list& given) const {
-    require(given.size() == graph_.updatedBy().size(), "the graph takes {} arguments, not {}", graph_.updatedBy().size(), given.size());
+    require(given.size() == graph_.updatedBy().size(), "the graph takes {} arguments, not {}",
+            graph_.updatedBy().size(), given.size());
     std::vector<at::Tensor> tensors(given.size()), results;
     std::vector<TextArgument> arguments(given.size());
     for (size_t i = 0; i < given.size(); ++i) {
@@ -55,7 +61,8 @@ class TensorGraph {
   }
 
  private:
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors, std::vector<TextArgument>& arguments, const Site& site) const {
+  std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors,
+                              std::vector<TextArgument>& arguments, const Site& site) const {
     auto lock = graphLock();
     GraphCache& cache = isModule_ ? cacheForModules() : *engine();
     forgetFreedWeights();
@@ -64,16 +71,20 @@ class TensorGraph {
       if (tensor.defined()) ++users[tensor.storage().unsafeGetStorageImpl()];
     for (size_t i = 0; i < tensors.size(); ++i)
       if (tensors[i].defined())
-        arguments[i] = lend(cache.backend(), tensors[i], i, users[tensors[i].storage().unsafeGetStorageImpl()] == 1);
-    std::vector<StoredTensor> stored = graph_.run(cache, arguments, [] { return lazy::drawKey({}); }, site);
+        arguments[i] = lend(cache.backend(), tensors[i], i,
+                            users[tensors[i].storage().unsafeGetStorageImpl()] == 1);
+    std::vector<StoredTensor> stored =
+        graph_.run(cache, arguments, [] { return lazy::drawKey({}); }, site);
     std::vector<bool> isInPlace(stored.size());
     for (const TextArgument& argument : arguments)
-      if (const auto* tensor = std::get_if<StoredTensor>(&argument); tensor && tensor->role.donatedTo >= 0) {
+      if (const auto* tensor = std::get_if<StoredTensor>(&argument);
+          tensor && tensor->role.donatedTo >= 0) {
         std::byte* address = stored[tensor->role.donatedTo].buffer->hostAddress();
         isInPlace[tensor->role.donatedTo] = address && address == tensor->buffer->hostAddress();
       }
     std::vector<at::Tensor> results;
-    for (size_t i = 0; i < stored.size(); ++i) results.push_back(isInPlace[i] ? at::Tensor() : toTensor(stored[i]));
+    for (size_t i = 0; i < stored.size(); ++i)
+      results.push_back(isInPlace[i] ? at::Tensor() : toTensor(stored[i]));
     return results;
   }
 
@@ -82,10 +93,15 @@ class TensorGraph {
     const c10::Storage& storage = tensor.storage();
     std::span memory(addressOf(tensor), tensor.nbytes());
     bool isWhole = tensor.storage_offset() == 0 && tensor.nbytes() == storage.nbytes();
-    if (tensor.numel() == 0 || (tensor.is_non_overlapping_and_dense() && (isWhole || !graph_.seesStorage()))) {
-      stored.order = tensor.is_contiguous() ? range(0, tensor.dim()) : denseOrder(toShape(stored.shape), toShape(tensor.strides().vec())).value();
+    if (tensor.numel() == 0 ||
+        (tensor.is_non_overlapping_and_dense() && (isWhole || !graph_.seesStorage()))) {
+      stored.order =
+          tensor.is_contiguous()
+              ? range(0, tensor.dim())
+              : denseOrder(toShape(stored.shape), toShape(tensor.strides().vec())).value();
     } else {
-      memory = {const_cast<std::byte*>(static_cast<const std::byte*>(storage.data())), storage.nbytes()};
+      memory = {const_cast<std::byte*>(static_cast<const std::byte*>(storage.data())),
+                storage.nbytes()};
       stored.window = {int64_t(storage.nbytes() / tensor.itemsize()), tensor.storage_offset()};
       stored.window.insert(stored.window.end(), tensor.strides().begin(), tensor.strides().end());
     }
@@ -94,7 +110,8 @@ class TensorGraph {
       memory = {static_cast<std::byte*>(tensor.mutable_data_ptr()), memory.size()};
       stored.role.donatedTo = int(update);
     }
-    if (update < 0 && areWeights_.at(number)) stored.buffer = watchedBuffer(backend, storage, memory);
+    if (update < 0 && areWeights_.at(number))
+      stored.buffer = watchedBuffer(backend, storage, memory);
     stored.role.stable = bool(stored.buffer);
     if (!stored.buffer) stored.buffer = backend.borrow(0, memory);
     return stored;
@@ -115,7 +132,8 @@ py::list callUpstream(const upstream::Function& function, const py::list& given)
   {
     py::gil_scoped_release released;
     function.call(views, [&](const upstream::View& view, DType dtype) {
-      results.push_back(adopt(nullptr, view.data, dtype, view.shape, view.strides).clone(at::MemoryFormat::Contiguous));
+      results.push_back(adopt(nullptr, view.data, dtype, view.shape, view.strides)
+                            .clone(at::MemoryFormat::Contiguous));
     });
   }
   py::list list;
@@ -127,10 +145,14 @@ py::list callUpstream(const upstream::Function& function, const py::list& given)
 
 void bindRunners(py::module_& module) {
   py::class_<TensorGraph>(module, "Graph")
-      .def(py::init<const std::string&, bool, bool, std::vector<bool>>(), py::arg("text"), py::kw_only(),
-           py::arg("is_stablehlo"), py::arg("is_module"), py::arg("are_weights"))
-      .def("__call__", [](const TensorGraph& graph, const py::list& arguments) { return graph.run(arguments); });
-  py::class_<upstream::Function>(module, "UpstreamFunction").def(py::init<const std::string&>()).def("__call__", callUpstream);
+      .def(py::init<const std::string&, bool, bool, std::vector<bool>>(), py::arg("text"),
+           py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"), py::arg("are_weights"))
+      .def("__call__", [](const TensorGraph& graph, const py::list& arguments) {
+        return graph.run(arguments);
+      });
+  py::class_<upstream::Function>(module, "UpstreamFunction")
+      .def(py::init<const std::string&>())
+      .def("__call__", callUpstream);
 }
 
 }  // namespace lazuli::bindings

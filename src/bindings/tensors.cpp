@@ -9,31 +9,42 @@ namespace py = pybind11;
 namespace lazuli::bindings {
 
 at::Tensor unwrap(py::handle object) {
-  require(THPVariable_Check(object.ptr()), "expected a tensor, not {}", Py_TYPE(object.ptr())->tp_name);
+  require(THPVariable_Check(object.ptr()), "expected a tensor, not {}",
+          Py_TYPE(object.ptr())->tp_name);
   at::Tensor tensor = THPVariable_Unpack(object.ptr());
-  if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.is_nested() || !dtypeFromCode(int64_t(tensor.scalar_type())))
-    fail("expected a dense CPU tensor of a real dtype, not {} on {}", tensor.toString(), tensor.device().str());
+  if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.is_nested() ||
+      !dtypeFromCode(int64_t(tensor.scalar_type())))
+    fail("expected a dense CPU tensor of a real dtype, not {} on {}", tensor.toString(),
+         tensor.device().str());
   return tensor.is_neg() || tensor._is_zerotensor() ? tensor.clone() : tensor;
 }
 
-py::object wrap(const at::Tensor& tensor) { return py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor)); }
+py::object wrap(const at::Tensor& tensor) {
+  return py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor));
+}
 
-at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype, const Ints& shape, const Ints& strides) {
+at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype,
+                 const Ints& shape, const Ints& strides) {
   using Owner = std::shared_ptr<const void>;
-  c10::DataPtr pointer(const_cast<std::byte*>(data), new Owner(std::move(owner)),
-                       [](void* held) { delete static_cast<Owner*>(held); }, c10::Device(c10::kCPU));
-  c10::Storage storage(c10::Storage::use_byte_size_t(), at::detail::computeStorageNbytes(shape, strides, byteWidth(dtype)),
+  c10::DataPtr pointer(
+      const_cast<std::byte*>(data), new Owner(std::move(owner)),
+      [](void* held) { delete static_cast<Owner*>(held); }, c10::Device(c10::kCPU));
+  c10::Storage storage(c10::Storage::use_byte_size_t(),
+                       at::detail::computeStorageNbytes(shape, strides, byteWidth(dtype)),
                        std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);
-  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
-                                                         c10::scalarTypeToTypeMeta(at::ScalarType(dtype)));
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
+      c10::scalarTypeToTypeMeta(at::ScalarType(dtype)));
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides);
   return tensor;
 }
 
 at::Tensor toTensor(const StoredTensor& stored) {
   Ints strides = evaluate(denseStrides(toShape(stored.shape), stored.order), {});
-  if (std::byte* address = stored.buffer->hostAddress()) return adopt(stored.buffer, address, stored.dtype, stored.shape, strides);
-  at::Tensor copy = at::detail::empty_strided_cpu(stored.shape, strides, at::ScalarType(stored.dtype));
+  if (std::byte* address = stored.buffer->hostAddress())
+    return adopt(stored.buffer, address, stored.dtype, stored.shape, strides);
+  at::Tensor copy =
+      at::detail::empty_strided_cpu(stored.shape, strides, at::ScalarType(stored.dtype));
   stored.buffer->read(0, {addressOf(copy), copy.nbytes()});
   return copy;
 }

@@ -19,7 +19,8 @@ inline std::byte* addressOf(const at::Tensor& tensor) {
 }
 
 /// A tensor over `data`, which `owner` keeps alive.
-at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype, const Ints& shape, const Ints& strides);
+at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype,
+                 const Ints& shape, const Ints& strides);
 /// Without a copy, if the buffer is on the host.
 at::Tensor toTensor(const StoredTensor& stored);
 

@@ -27,15 +27,17 @@ bool hasUnseenWriters(const c10::StorageImpl& storage) {
   const char* setting = std::getenv("LAZULI_CACHE_WEIGHTS");
   if (setting && std::string_view(setting) == "0") return true;
   const at::MapAllocator* mapped = at::MapAllocator::fromDataPtr(storage.data_ptr());
-  bool isShared = mapped ? mapped->flags() & (at::ALLOCATOR_MAPPED_SHARED | at::ALLOCATOR_MAPPED_SHAREDMEM)
-                         : THManagedMapAllocator::fromDataPtr(storage.data_ptr()) != nullptr;
+  bool isShared =
+      mapped ? mapped->flags() & (at::ALLOCATOR_MAPPED_SHARED | at::ALLOCATOR_MAPPED_SHAREDMEM)
+             : THManagedMapAllocator::fromDataPtr(storage.data_ptr()) != nullptr;
   // That is the mark which `numpy()` leaves.
   return isShared || (!storage.resizable() && storage.allocator());
 }
 
 }  // namespace
 
-BufferPtr watchedBuffer(Backend& backend, const c10::Storage& storage, std::span<std::byte> memory) {
+BufferPtr watchedBuffer(Backend& backend, const c10::Storage& storage,
+                        std::span<std::byte> memory) {
   c10::StorageImpl* raw = storage.unsafeGetStorageImpl();
   std::lock_guard lock(mutex);
   auto watch = watches.find(raw);

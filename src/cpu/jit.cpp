@@ -10,8 +10,8 @@
 #include "backend/counters.h"
 #include "cpu/codegen.h"
 #include "cpu/to_llvm.h"
-#include "support/lru_cache.h"
 #include "ir/llvm_error.h"
+#include "support/lru_cache.h"
 
 namespace lazuli::cpu {
 namespace {

@@ -37,7 +37,8 @@ OwningOpRef<func::FuncOp> functionOf(Region& region) {
   Operation* owner = region.getParentOp();
   OpBuilder builder(owner->getContext());
   auto function = func::FuncOp::create(
-      owner->getLoc(), "body", builder.getFunctionType(owner->getOperandTypes(), owner->getResultTypes()));
+      owner->getLoc(), "body",
+      builder.getFunctionType(owner->getOperandTypes(), owner->getResultTypes()));
   function.getBody().takeBody(region);
   Operation* yield = function.front().getTerminator();
   OpBuilder(yield).create<func::ReturnOp>(yield->getLoc(), yield->getOperands());
@@ -142,16 +143,18 @@ class Planner {
     for (OpOperand& use : op->getOpOperands())
       reads.push_back(operands.emplace_back(operand(use, rowMajor(use.get()))).slot);
     for (Value result : op->getResults())
-      writes.push_back(results.emplace_back(views_[result] = allocate(result, rowMajor(result))).slot);
+      writes.push_back(
+          results.emplace_back(views_[result] = allocate(result, rowMajor(result))).slot);
     std::vector<std::shared_ptr<runtime::Program>> bodies;
     for (Region& region : op->getRegions())
-      bodies.push_back(std::make_shared<runtime::Program>(plan(*functionOf(region), {}, optimize_)));
+      bodies.push_back(
+          std::make_shared<runtime::Program>(plan(*functionOf(region), {}, optimize_)));
     schedule_.addCheck(runtime::controlStep(operands, bodies, results), reads, writes);
   }
 
   void planElementwise(Operation* op) {
-    require(isa_and_nonnull<prim::PrimDialect>(op->getDialect()) && op->getNumResults() == 1, "the CPU cannot run {}",
-            op->getName().getStringRef().str());
+    require(isa_and_nonnull<prim::PrimDialect>(op->getDialect()) && op->getNumResults() == 1,
+            "the CPU cannot run {}", op->getName().getStringRef().str());
     Value value = op->getResult(0);
     if (views_.contains(value) || prim::splatOf(value)) return;
     if (prim::isView(op) && (views_.contains(op->getOperand(0)) || joinsDimensions(op))) {
@@ -258,7 +261,8 @@ class Planner {
   void planTyped(prim::CheckOp op) {
     View culprit = inMemory(op.getCulprit());
     schedule_.addCheck(runtime::checkStep(culprit, op.getMessage().str(), int64_t(op.getOrigin()),
-                                          op.getAboutIndex()), {culprit.slot});
+                                          op.getAboutIndex()),
+                       {culprit.slot});
   }
 
   void planTyped(func::ReturnOp op) {

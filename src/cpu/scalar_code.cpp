@@ -256,11 +256,14 @@ Value ScalarCode::threefry(ValueRange inputs) {
     Value constant(int value) const { return code.integer(type, value); }
     Value add(Value a, Value b) const { return code.make<arith::AddIOp>(a, b); }
     Value exclusiveOr(Value a, Value b) const { return code.make<arith::XOrIOp>(a, b); }
-    Value rotateLeft(Value a, int count) const { return code.make<LLVM::FshlOp>(a, a, constant(count)); }
+    Value rotateLeft(Value a, int count) const {
+      return code.make<LLVM::FshlOp>(a, a, constant(count));
+    }
     ScalarCode& code;
     Type type;
   };
-  return lazuli::threefry(Math{*this, inputs[0].getType()}, inputs[0], inputs[1], inputs[2], inputs[3]);
+  return lazuli::threefry(Math{*this, inputs[0].getType()}, inputs[0], inputs[1], inputs[2],
+                          inputs[3]);
 }
 
 }  // namespace lazuli::cpu

@@ -87,7 +87,10 @@ void Schedule::addCall(runtime::Step step, std::vector<int> reads, int written) 
 }
 
 void Schedule::addCheck(runtime::Step step, std::vector<int> reads, std::vector<int> writes) {
-  append({.step = std::move(step), .reads = std::move(reads), .writes = std::move(writes), .canFail = true});
+  append({.step = std::move(step),
+          .reads = std::move(reads),
+          .writes = std::move(writes),
+          .canFail = true});
 }
 
 void Schedule::append(Entry entry) {

@@ -85,7 +85,9 @@ std::optional<Ints> requiredOrder(OpOperand& use) {
   int64_t rank = prim::rankOf(use.get());
   if (((isConvolution(user) || pools) && isFirst) || isa<prim::ConvGradFilterOp>(user))
     return channelsLastOrder(rank);
-  if (pools || isa<func::ReturnOp, prim::IfOp, prim::WhileOp, prim::ScanOp, prim::ArgsortOp, prim::NmsOp>(user))
+  if (pools ||
+      isa<func::ReturnOp, prim::IfOp, prim::WhileOp, prim::ScanOp, prim::ArgsortOp, prim::NmsOp>(
+          user))
     return range(0, rank);
   return {};
 }

@@ -291,10 +291,11 @@ LogicalResult IfOp::verifyRegions() { return verifyControl(*this); }
 
 LogicalResult WhileOp::verifyRegions() {
   if (failed(verifyControl(*this))) return failure();
-  return expect(*this,
-                getNumResults() > 0 &&
-                    llvm::equal(getInputs().take_front(getNumResults()).getTypes(), getResultTypes()),
-                "gives its first operands' types");
+  return expect(
+      *this,
+      getNumResults() > 0 &&
+          llvm::equal(getInputs().take_front(getNumResults()).getTypes(), getResultTypes()),
+      "gives its first operands' types");
 }
 
 LogicalResult TakeOp::verify() { return verifyRows(*this, getTable(), getRows(), getResult()); }
@@ -306,10 +307,12 @@ LogicalResult PutOp::verify() {
 }
 
 LogicalResult ReverseOp::verify() {
-  return expect(*this,
-                getInput().getType() == getType() &&
-                    llvm::all_of(getDims(), [&](int64_t dim) { return dim >= 0 && dim < getType().getRank(); }),
-                "reverses dimensions that it has");
+  return expect(
+      *this,
+      getInput().getType() == getType() &&
+          llvm::all_of(getDims(),
+                       [&](int64_t dim) { return dim >= 0 && dim < getType().getRank(); }),
+      "reverses dimensions that it has");
 }
 
 }  // namespace lazuli::prim

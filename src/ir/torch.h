@@ -19,7 +19,6 @@ inline constexpr llvm::StringLiteral kListUnpack = "torch.prim.ListUnpack";
 /// Holds an op from outside ATen, whose name is in the attribute `name`.
 inline constexpr llvm::StringLiteral kOperator = "torch.operator";
 
-
 // These have a syntax of their own, in `torch_forms.cpp`.
 inline constexpr llvm::StringLiteral kLiteral = "torch.vtensor.literal";
 inline constexpr llvm::StringLiteral kSymbol = "torch.symbolic_int";

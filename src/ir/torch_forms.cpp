@@ -1,7 +1,7 @@
 // The torch ops that have a syntax of their own. It is torch-mlir's.
 
-#include <mlir/IR/Builders.h>
 #include <llvm/ADT/StringExtras.h>
+#include <mlir/IR/Builders.h>
 
 #include "ir/torch.h"
 
@@ -69,7 +69,8 @@ constexpr Form kBindShapeForm{
     },
     [](Operation* op, OpAsmPrinter& printer) {
       printer << ' ' << op->getOperand(0) << ", [" << op->getOperands().drop_front()
-              << "], affine_map<" << op->getAttrOfType<AffineMapAttr>("shape_expressions").getValue()
+              << "], affine_map<"
+              << op->getAttrOfType<AffineMapAttr>("shape_expressions").getValue()
               << "> : " << op->getOperand(0).getType();
     },
     [](Operation* op) {
@@ -79,20 +80,21 @@ constexpr Form kBindShapeForm{
     }};
 
 // %0 = torch.copy.to_vtensor %x : !torch.vtensor<[4],f32>
-constexpr Form kReadForm{
-    kRead,
-    [](OpAsmParser& parser, OperationState& state) -> ParseResult {
-      Unresolved tensor;
-      ValueTensorType type;
-      if (parser.parseOperand(tensor) || parser.parseColonType(type)) return failure();
-      state.addTypes(type);
-      return parser.resolveOperand(tensor, MutableTensorType::get(parser.getContext(), type),
-                                   state.operands);
-    },
-    [](Operation* op, OpAsmPrinter& printer) {
-      printer << ' ' << op->getOperand(0) << " : " << op->getResultTypes();
-    },
-    [](Operation* op) { return hasParts(op, 1, 1); }};
+constexpr Form kReadForm{kRead,
+                         [](OpAsmParser& parser, OperationState& state) -> ParseResult {
+                           Unresolved tensor;
+                           ValueTensorType type;
+                           if (parser.parseOperand(tensor) || parser.parseColonType(type))
+                             return failure();
+                           state.addTypes(type);
+                           return parser.resolveOperand(
+                               tensor, MutableTensorType::get(parser.getContext(), type),
+                               state.operands);
+                         },
+                         [](Operation* op, OpAsmPrinter& printer) {
+                           printer << ' ' << op->getOperand(0) << " : " << op->getResultTypes();
+                         },
+                         [](Operation* op) { return hasParts(op, 1, 1); }};
 
 // torch.overwrite.tensor.contents %0 overwrites %x : !torch.vtensor<...>, !torch.tensor<...>
 constexpr Form kOverwriteForm{

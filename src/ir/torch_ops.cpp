@@ -91,9 +91,11 @@ void printOp(Operation* op, OpAsmPrinter& printer) {
   else
     printer << ' ' << op->getOperands();
   printer.printOptionalAttrDict(op->getAttrs(), {"name"});
-  if (name == kOperator || name == kListConstruct) return (printer << " : ").printFunctionalType(op);
+  if (name == kOperator || name == kListConstruct)
+    return (printer << " : ").printFunctionalType(op);
   if (op->getNumOperands()) printer << " : " << op->getOperandTypes();
-  if (op->getNumResults()) printer << (op->getNumOperands() ? " -> " : " : ") << op->getResultTypes();
+  if (op->getNumResults())
+    printer << (op->getNumOperands() ? " -> " : " : ") << op->getResultTypes();
 }
 
 }  // namespace

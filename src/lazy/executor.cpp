@@ -38,7 +38,8 @@ class PendingGraph {
   void run() {
     std::vector<Argument> buffers;
     for (const DataNode* input : inputs_) buffers.emplace_back(input->data->buffer);
-    std::vector<BufferPtr> results = engine()->run(0, trace_, std::move(buffers), currentOrigin().site);
+    std::vector<BufferPtr> results =
+        engine()->run(0, trace_, std::move(buffers), currentOrigin().site);
     for (const DataNode* input : inputs_) input->data->fresh = false;
     std::vector<Value> values(results.size());
     for (size_t i = 0; i < roots_.size(); ++i) {

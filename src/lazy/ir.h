@@ -7,9 +7,9 @@
 
 #include <mutex>
 
+#include "backend/engine.h"
 #include "backend/trace.h"
 #include "ops/define.h"
-#include "backend/engine.h"
 
 namespace lazuli::lazy {
 

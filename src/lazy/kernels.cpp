@@ -77,7 +77,8 @@ const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
     auto sameType = [](const c10::Argument& a, const c10::Argument& b) {
       return *a.type() == *b.type();
     };
-    if (!functional || onlyMovesData(functional->schema()) || !ops::findRecordedOp(entry->first)) continue;
+    if (!functional || onlyMovesData(functional->schema()) || !ops::findRecordedOp(entry->first))
+      continue;
     // The `out` of a factory stands for its dtype, layout, device and pinning.
     auto wanted = functional->schema().arguments();
     if (wanted.size() == inputs.size() + 4 && wanted.back().name() == "pin_memory")

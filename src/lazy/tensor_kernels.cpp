@@ -115,7 +115,8 @@ Value valueFor(const Tensor& self, const Tensor& source) {
   Value value = convert(read(source), self.scalar_type());
   return source.sizes() == self.sizes()
              ? value
-             : apply("aten::expand", value, {ops::sizes(shapeOf(self.sizes())), ops::Tensor(false)});
+             : apply("aten::expand", value,
+                     {ops::sizes(shapeOf(self.sizes())), ops::Tensor(false)});
 }
 
 void fill(const OperatorHandle& op, Stack* stack) {

@@ -16,7 +16,9 @@ Results call(std::string_view name, Operand::List arguments) {
   return results;
 }
 
-Results listOf(const Tensors& tensors) { return {Operand(Operand::List(tensors.begin(), tensors.end()))}; }
+Results listOf(const Tensors& tensors) {
+  return {Operand(Operand::List(tensors.begin(), tensors.end()))};
+}
 
 Operand sizes(const Shape& shape) {
   Operand::List list;
@@ -40,8 +42,8 @@ Key Reader<Key>::read(const Operand& operand) {
 }
 
 Number Reader<Number>::read(const Operand& operand) {
-  if (const Tensor* count = operand.tensor(); count && !count->number && count->weak &&
-                                                count->dtype == DType::Int64)
+  if (const Tensor* count = operand.tensor();
+      count && !count->number && count->weak && count->dtype == DType::Int64)
     return dataSize(*count);
   require(operand.tensor() && operand.tensor()->number,
           "expected a number that is known when compiling");

@@ -4,10 +4,10 @@
 
 #include <utility>
 
+#include "ops/builder/control.h"
 #include "ops/builder/dims.h"
 #include "ops/builder/layout.h"
 #include "ops/registry.h"
-#include "ops/builder/control.h"
 
 namespace lazuli::ops {
 

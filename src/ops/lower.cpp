@@ -4,10 +4,10 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/Pass/Pass.h>
 
+#include "ir/attributes.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
 #include "ops/builder/emission.h"
-#include "ir/attributes.h"
 #include "ops/define.h"
 
 using namespace mlir;
@@ -89,8 +89,8 @@ class FunctionLowering {
     SmallVector<DictionaryAttr> attributes;
     function_.getAllArgAttrs(attributes);
     if (key_)
-      attributes.push_back(
-          builder_.getDictionaryAttr(builder_.getNamedAttr(attribute::kKey, builder_.getUnitAttr())));
+      attributes.push_back(builder_.getDictionaryAttr(
+          builder_.getNamedAttr(attribute::kKey, builder_.getUnitAttr())));
     replaceBody(function_, std::move(block_));
     function_.setAllArgAttrs(attributes);
     return success();
@@ -131,8 +131,8 @@ class FunctionLowering {
                    sizes({window.begin() + 2, window.end()}), Tensor(window[1])})[0];
     }
     Ints order = orderIn(function_.getArgAttr(number, attribute::kOrder), shape.size());
-    return inOrder(transpose(takeArgument(permuted(shape, order), dtype), inversePermutation(order)),
-                   order);
+    return inOrder(
+        transpose(takeArgument(permuted(shape, order), dtype), inversePermutation(order)), order);
   }
 
   static Ints orderIn(Attribute attribute, size_t rank) {
@@ -143,7 +143,8 @@ class FunctionLowering {
   }
 
   Tensor inResultOrder(const Tensor& result, size_t number) {
-    return transpose(result, orderIn(function_.getResultAttr(number, attribute::kOrder), result.rank()));
+    return transpose(result,
+                     orderIn(function_.getResultAttr(number, attribute::kOrder), result.rank()));
   }
 
   /// What the block's last op gives. An op that fails is reported, and the rest are still tried.
@@ -170,7 +171,8 @@ class FunctionLowering {
   void standIn(Value value) {
     auto type = dyn_cast<torch_ir::ValueTensorType>(value.getType());
     if (type && !ShapedType::isDynamicShape(type.getExtents()))
-      values_[value] = full(toShape(type.getExtents().vec()), 0, *dtypeOfElement(type.getElement()));
+      values_[value] =
+          full(toShape(type.getExtents().vec()), 0, *dtypeOfElement(type.getElement()));
   }
 
   void lower(Operation* op) {
@@ -204,8 +206,9 @@ class FunctionLowering {
   static bool isStructural(Operation* op) {
     using namespace torch_ir;
     return op->getName().getStringRef().starts_with(kConstantPrefix) ||
-           llvm::any_of(ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf},
-                        [&](StringRef name) { return is(op, name); });
+           llvm::any_of(
+               ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf},
+               [&](StringRef name) { return is(op, name); });
   }
 
   Operand::List buildStructural(Operation* op, Operand::List operands) {

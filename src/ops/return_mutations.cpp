@@ -56,8 +56,6 @@ struct ReturnMutations : PassWrapper<ReturnMutations, OperationPass<func::FuncOp
         builder.getFunctionType(function.front().getArgumentTypes(), last.getOperandTypes()));
     function.setAllResultAttrs(attributes);
   }
-
-  
 };
 
 }  // namespace

@@ -14,7 +14,8 @@ int StableValues::depth(Value value, int asked) {
   if (asked > kDeepest || !cast<ShapedType>(value.getType()).hasStaticShape()) return kUnstable;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    return function && function.getArgAttr(argument.getArgNumber(), kStableAttribute) ? 0 : kUnstable;
+    return function && function.getArgAttr(argument.getArgNumber(), kStableAttribute) ? 0
+                                                                                      : kUnstable;
   }
   Operation* op = value.getDefiningOp();
   bool suits = isa<prim::ConstantOp, prim::MapOp, prim::ConcatOp, prim::ReshapeOp,

@@ -27,10 +27,13 @@ Replacement expand(Operation* op) {
     Tensor otherIsFirst = below | (~above & (otherOrder < order));
     Tensor swaps = (partner < length) & (otherIsFirst ^ (partner < index));
     Tensor next = where(mask == block - 1, block >> 2, mask >> 1), ends = next == 0;
-    return {~ends | (block < length), where(swaps, otherKeys, keys), where(swaps, otherOrder, order),
-            where(ends, block * 2, block), where(ends, block * 2 - 1, next)};
+    return {~ends | (block < length), where(swaps, otherKeys, keys),
+            where(swaps, otherOrder, order), where(ends, block * 2, block),
+            where(ends, block * 2 - 1, next)};
   };
-  Tensors sorted = loop({Tensor(length) > 1, input, broadcast(positions(input.shape, last), input.shape), 2, 1}, meet);
+  Tensors sorted =
+      loop({Tensor(length) > 1, input, broadcast(positions(input.shape, last), input.shape), 2, 1},
+           meet);
   return narrow(sorted[2], last, 0, resultShape(op)[last]);
 }
 

@@ -33,20 +33,24 @@ Tensor expandGradFilter(const Tensor& grad, const Tensor& x, const Shape& filter
 }
 
 Replacement expand(Operation* op) {
-  if (!isa<prim::MatmulOp, prim::ConvOp, prim::ConvGradInputOp, prim::ConvGradFilterOp>(op)) return {};
+  if (!isa<prim::MatmulOp, prim::ConvOp, prim::ConvGradInputOp, prim::ConvGradFilterOp>(op))
+    return {};
   Tensor a = operandOf(op, 0), b = operandOf(op, 1);
   if (a.numel() == 0 || b.numel() == 0) return full(resultShape(op), 0, a.dtype);
   if (a.dtype == DType::Float32) return {};
   if (isa<prim::MatmulOp>(op))
     return sum(unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2), {a.rank() - 1});
   if (isa<prim::ConvOp>(op)) return expandConv(a, b, geometryOf(op));
-  if (isa<prim::ConvGradFilterOp>(op)) return expandGradFilter(a, b, resultShape(op), geometryOf(op));
+  if (isa<prim::ConvGradFilterOp>(op))
+    return expandGradFilter(a, b, resultShape(op), geometryOf(op));
   auto [input, filter, geometry] = gradInputAsConvolution(op);
   return expandConv(input, filter, geometry);
 }
 
 }  // namespace
 
-const Expansion kExpandContractions{"expand-contractions", "Restate matmuls and convolutions that are empty or not float32 as sums", expand};
+const Expansion kExpandContractions{
+    "expand-contractions", "Restate matmuls and convolutions that are empty or not float32 as sums",
+    expand};
 
 }  // namespace lazuli::passes

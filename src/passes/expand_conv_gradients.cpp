@@ -23,6 +23,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandConvGradients{"expand-conv-gradients", "Restate a convolution's gradients as convolutions", expand};
+const Expansion kExpandConvGradients{"expand-conv-gradients",
+                                     "Restate a convolution's gradients as convolutions", expand};
 
 }  // namespace lazuli::passes

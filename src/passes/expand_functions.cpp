@@ -25,20 +25,25 @@ Tensor preciseQuotient(const Tensor& a, const Tensor& b) {
 Tensor remainder(const Tensor& a, const Tensor& b) {
   Tensor divisor = abs(b), isValid = (abs(a) < kInfinity) & (divisor > 0);
   Tensor dividend = where(isValid, abs(a), 0);
-  auto any = [](const Tensor& flags) { return reshape(reduce(Fn::Max, flags, range(0, flags.rank())), {}); };
-  Tensor largest = loop({true, where(isValid, divisor, kInfinity)}, [&](const Tensors& state) -> Tensors {
-    Tensor fits = state[1] * 2 <= dividend;
-    return {any(fits), where(fits, state[1] * 2, state[1])};
-  })[1];
+  auto any = [](const Tensor& flags) {
+    return reshape(reduce(Fn::Max, flags, range(0, flags.rank())), {});
+  };
+  Tensor largest =
+      loop({true, where(isValid, divisor, kInfinity)}, [&](const Tensors& state) -> Tensors {
+        Tensor fits = state[1] * 2 <= dividend;
+        return {any(fits), where(fits, state[1] * 2, state[1])};
+      })[1];
   Tensor rest = loop({true, dividend, largest}, [&](const Tensors& state) -> Tensors {
-    Tensor left = where(state[1] >= state[2], state[1] - state[2], state[1]), goesOn = isValid & (left >= divisor);
+    Tensor left = where(state[1] >= state[2], state[1] - state[2], state[1]),
+           goesOn = isValid & (left >= divisor);
     return {any(goesOn), left, where(goesOn, state[2] * 0.5, state[2])};
   })[1];
   return where(isValid, where(a < 0, -rest, rest), NAN);
 }
 
 Tensor power(const Tensor& x, const Tensor& y) {
-  Tensor magnitude = where((y == 0) | (abs(x) == 1), 1, binary(Fn::Pow, abs(x), y)), isWhole = floor(y) == y;
+  Tensor magnitude = where((y == 0) | (abs(x) == 1), 1, binary(Fn::Pow, abs(x), y)),
+         isWhole = floor(y) == y;
   return where(~isWhole & (x < 0) & (x > -kInfinity), NAN,
                where(isWhole & isOdd(y) & ((x < 0) | (1 / x < 0)), -magnitude, magnitude));
 }
@@ -67,7 +72,8 @@ Replacement expand(Operation* op) {
   auto function = dyn_cast<prim::MapOp>(op);
   if (!function) return {};
   Tensor a = operandOf(op, 0), b = operandOf(op, op->getNumOperands() - 1);
-  if (!isFloat(a.dtype)) return function.getFunction() == Fn::Rem ? Replacement(a - a / b * b) : std::nullopt;
+  if (!isFloat(a.dtype))
+    return function.getFunction() == Fn::Rem ? Replacement(a - a / b * b) : std::nullopt;
   switch (DType dtype = prim::dtypeOf(function); function.getFunction()) {
     case Fn::Cast: return category(dtype) == 1 ? Replacement(trunc(a).to(dtype)) : std::nullopt;
     case Fn::Div: return isRounded(op) ? Replacement(preciseQuotient(a, b)) : std::nullopt;
@@ -83,6 +89,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandFunctions{"expand-functions", "Compose the scalar functions that TOSA lacks", expand};
+const Expansion kExpandFunctions{"expand-functions", "Compose the scalar functions that TOSA lacks",
+                                 expand};
 
 }  // namespace lazuli::passes

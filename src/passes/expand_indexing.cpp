@@ -8,13 +8,16 @@ namespace lazuli::passes {
 namespace {
 
 struct Rows {
-  Rows(const Shape& table, const Shape& items, mlir::ValueRange given, llvm::ArrayRef<int64_t> follows) {
+  Rows(const Shape& table, const Shape& items, mlir::ValueRange given,
+       llvm::ArrayRef<int64_t> follows) {
     Tensors indices;
     for (mlir::Value index : given) indices.push_back(unbroadcast(index));
     Ints tableColumns, itemColumns;
     for (auto [dim, followed] : llvm::enumerate(follows)) {
-      bool isColumn = followed >= 0 && table[dim].same(items[followed]) && llvm::count(follows, followed) == 1 &&
-                      llvm::all_of(indices, [&](const Tensor& index) { return index.shape[followed].same(1); });
+      bool isColumn =
+          followed >= 0 && table[dim].same(items[followed]) &&
+          llvm::count(follows, followed) == 1 &&
+          llvm::all_of(indices, [&](const Tensor& index) { return index.shape[followed].same(1); });
       (isColumn ? tableColumns : tableOrder).push_back(int64_t(dim));
       if (isColumn) itemColumns.push_back(followed);
     }
@@ -28,7 +31,8 @@ struct Rows {
     Tensor row = 0;
     auto next = indices.begin();
     for (int64_t dim : tableOrder) {
-      Tensor position = follows[dim] < 0 ? clamp(*next++, 0, table[dim] - 1) : positions(items, follows[dim]);
+      Tensor position =
+          follows[dim] < 0 ? clamp(*next++, 0, table[dim] - 1) : positions(items, follows[dim]);
       row = row.weak ? position : row * table[dim] + position;
     }
     numbers = flat(full(varying, row, DType::Int64));
@@ -57,13 +61,16 @@ Replacement expand(Operation* op) {
   if (!write) return {};
   Tensor table = operandOf(op, 0), source = operandOf(op, 1);
   Rows rows(table.shape, source.shape, write.getIndices(), write.getFollows());
-  Tensor items = reshape(transpose(source, rows.itemOrder), {rows.numbers.shape[0], rows.matrix[1]});
-  return fromMatrix(put(reshape(transpose(table, rows.tableOrder), rows.matrix), rows.numbers, items, write.getFunction()),
+  Tensor items =
+      reshape(transpose(source, rows.itemOrder), {rows.numbers.shape[0], rows.matrix[1]});
+  return fromMatrix(put(reshape(transpose(table, rows.tableOrder), rows.matrix), rows.numbers,
+                        items, write.getFunction()),
                     table.shape, rows.tableOrder);
 }
 
 }  // namespace
 
-const Expansion kExpandIndexing{"expand-indexing", "Restate gather and scatter as take and put", expand};
+const Expansion kExpandIndexing{"expand-indexing", "Restate gather and scatter as take and put",
+                                expand};
 
 }  // namespace lazuli::passes

@@ -20,12 +20,15 @@ Replacement expand(Operation* op) {
     values = binary(*fn, take(table, flat(sorted)), values);
   }
   Size height = table.shape[0];
-  Tensor targets = where(flat(shifted(sorted, 0, -1, -1) != sorted), flat(sorted), iota(count) + height);
-  return narrow(put(place(table, 0, {0, 0}, {height + count, table.shape[1]}), targets, values, {}), 0, 0, height);
+  Tensor targets =
+      where(flat(shifted(sorted, 0, -1, -1) != sorted), flat(sorted), iota(count) + height);
+  return narrow(put(place(table, 0, {0, 0}, {height + count, table.shape[1]}), targets, values, {}),
+                0, 0, height);
 }
 
 }  // namespace
 
-const Expansion kExpandPut{"expand-put", "Restate a put as one that replaces each row at most once", expand};
+const Expansion kExpandPut{"expand-put", "Restate a put as one that replaces each row at most once",
+                           expand};
 
 }  // namespace lazuli::passes

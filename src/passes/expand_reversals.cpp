@@ -20,6 +20,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandReversals{"expand-reversals", "Restate a slice with negative steps as a slice and a reverse", expand};
+const Expansion kExpandReversals{
+    "expand-reversals", "Restate a slice with negative steps as a slice and a reverse", expand};
 
 }  // namespace lazuli::passes

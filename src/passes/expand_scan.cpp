@@ -20,12 +20,14 @@ Replacement expand(Operation* op) {
   return loop({Tensor(length) > 1, x, 1}, [&](const Tensors& state) -> Tensors {
     Tensor from = positions(x.shape, last) - state[2];
     Tensor earlier = gather(state[1], {x.shape, elementsAt(x, last).follows, {from}});
-    return {state[2] * 2 < length, binary(fn, state[1], where(from < 0, identity, earlier)), state[2] * 2};
+    return {state[2] * 2 < length, binary(fn, state[1], where(from < 0, identity, earlier)),
+            state[2] * 2};
   })[1];
 }
 
 }  // namespace
 
-const Expansion kExpandScan{"expand-scan", "Restate running sums and products as element-wise ops", expand};
+const Expansion kExpandScan{"expand-scan", "Restate running sums and products as element-wise ops",
+                            expand};
 
 }  // namespace lazuli::passes

@@ -17,13 +17,16 @@ Replacement expand(Operation* op) {
     if (step == 1) continue;
     Shape whole = x.shape;
     whole[dim] = counts[dim] * step;
-    x = squeeze(narrow(splitDim(place(x, 0, Shape(x.rank()), whole), dim, counts[dim]), dim + 1, 0, 1), {dim + 1});
+    x = squeeze(
+        narrow(splitDim(place(x, 0, Shape(x.rank()), whole), dim, counts[dim]), dim + 1, 0, 1),
+        {dim + 1});
   }
   return x;
 }
 
 }  // namespace
 
-const Expansion kExpandSteps{"expand-steps", "Restate a slice with positive steps as slices without", expand};
+const Expansion kExpandSteps{"expand-steps",
+                             "Restate a slice with positive steps as slices without", expand};
 
 }  // namespace lazuli::passes

@@ -22,6 +22,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandThreefry{"expand-threefry", "Restate random bits as 32-bit arithmetic", expand};
+const Expansion kExpandThreefry{"expand-threefry", "Restate random bits as 32-bit arithmetic",
+                                expand};
 
 }  // namespace lazuli::passes

@@ -10,7 +10,8 @@ Tensor spread(prim::UpdateOp op, Tensor source, const Tensor& fill) {
       Shape joined = source.shape, gapped = source.shape;
       joined[dim] *= step;
       gapped.insert(gapped.begin() + dim + 1, step);
-      source = reshape(place(unsqueeze(source, dim + 1), fill, Shape(gapped.size()), gapped), joined);
+      source =
+          reshape(place(unsqueeze(source, dim + 1), fill, Shape(gapped.size()), gapped), joined);
       source = narrow(source, dim, 0, joined[dim] - step + 1);
     }
     ++dim;
@@ -24,11 +25,13 @@ Replacement expand(Operation* op) {
   Tensor source = operandOf(op, 1);
   if (std::optional<prim::Number> fill = prim::splatOf(write.getBase()))
     return spread(write, source, numberOf(*fill));
-  return where(spread(write, full(source.shape, true, DType::Bool), false), spread(write, source, 0), operandOf(op, 0));
+  return where(spread(write, full(source.shape, true, DType::Bool), false),
+               spread(write, source, 0), operandOf(op, 0));
 }
 
 }  // namespace
 
-const Expansion kExpandUpdate{"expand-update", "Restate an update as padding and a selection", expand};
+const Expansion kExpandUpdate{"expand-update", "Restate an update as padding and a selection",
+                              expand};
 
 }  // namespace lazuli::passes

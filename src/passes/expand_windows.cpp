@@ -21,6 +21,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandWindows{"expand-windows", "Restate windows, other than max pooling, as a slice for each tap", expand};
+const Expansion kExpandWindows{
+    "expand-windows", "Restate windows, other than max pooling, as a slice for each tap", expand};
 
 }  // namespace lazuli::passes

@@ -20,10 +20,10 @@ struct ExpansionPass : RewritePass<ExpansionPass> {
 
 std::span<const Expansion* const> allExpansions() {
   static constexpr std::array kAll{
-      &kExpandArgsort, &kExpandContractions, &kExpandConvGradients, &kExpandDetection,
-      &kExpandErf, &kExpandFunctions, &kExpandIndexing, &kExpandPut, &kExpandReversals,
-      &kExpandScan, &kExpandSteps, &kExpandThreefry, &kExpandUpdate, &kExpandWindows,
-      &kGuardIntegers, &kRemoveEmpty};
+      &kExpandArgsort,   &kExpandContractions, &kExpandConvGradients, &kExpandDetection,
+      &kExpandErf,       &kExpandFunctions,    &kExpandIndexing,      &kExpandPut,
+      &kExpandReversals, &kExpandScan,         &kExpandSteps,         &kExpandThreefry,
+      &kExpandUpdate,    &kExpandWindows,      &kGuardIntegers,       &kRemoveEmpty};
   return kAll;
 }
 
@@ -42,12 +42,16 @@ Tensor unbroadcast(Value value) {
 Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Tensor& fill) {
   Shape low(x.rank());
   low[dim] = std::max<int64_t>(distance, 0);
-  return place(narrow(x, dim, low[dim] - distance, x.shape[dim] - std::abs(distance)), fill, low, x.shape);
+  return place(narrow(x, dim, low[dim] - distance, x.shape[dim] - std::abs(distance)), fill, low,
+               x.shape);
 }
 
 ConvGeometry geometryOf(Operation* op) {
-  auto ints = [&](StringRef name) { return op->getAttrOfType<DenseI64ArrayAttr>(name).asArrayRef().vec(); };
-  return {ints("strides"), ints("padding"), ints("dilations"), op->getAttrOfType<IntegerAttr>("groups").getInt()};
+  auto ints = [&](StringRef name) {
+    return op->getAttrOfType<DenseI64ArrayAttr>(name).asArrayRef().vec();
+  };
+  return {ints("strides"), ints("padding"), ints("dilations"),
+          op->getAttrOfType<IntegerAttr>("groups").getInt()};
 }
 
 /// Spreads the gradient out by the strides, and convolves it with the mirrored filter.
@@ -55,7 +59,8 @@ Convolution gradInputAsConvolution(Operation* op) {
   Tensor grad = operandOf(op, 0), filter = operandOf(op, 1);
   ConvGeometry geometry = geometryOf(op);
   int64_t rank = grad.rank();
-  Shape input = resultShape(op), spread = grad.shape, steps(rank, 1), low(rank), high(rank), mirrored = filter.shape;
+  Shape input = resultShape(op), spread = grad.shape, steps(rank, 1), low(rank), high(rank),
+        mirrored = filter.shape;
   for (int64_t dim = 2; dim < rank; ++dim) {
     steps[dim] = geometry.strides[dim - 2];
     spread[dim] = (spread[dim] - 1) * steps[dim] + 1;
@@ -64,20 +69,23 @@ Convolution gradInputAsConvolution(Operation* op) {
   }
   mirrored[0] = input[1];
   mirrored[1] = grad.shape[1] / geometry.groups;
-  return {pad(update(full(spread, 0, grad.dtype), grad, Shape(rank), steps), 0, low, high),
-          reshape(swapDims(splitDim(flip(filter, range(2, rank)), 0, geometry.groups), 1, 2), mirrored),
-          {Ints(rank - 2, 1), Ints(rank - 2, 0), geometry.dilations, geometry.groups}};
+  return {
+      pad(update(full(spread, 0, grad.dtype), grad, Shape(rank), steps), 0, low, high),
+      reshape(swapDims(splitDim(flip(filter, range(2, rank)), 0, geometry.groups), 1, 2), mirrored),
+      {Ints(rank - 2, 1), Ints(rank - 2, 0), geometry.dilations, geometry.groups}};
 }
 
 bool isMaxPool(Operation* op) {
   auto pool = dyn_cast_or_null<prim::WindowsOp>(op);
-  if (!pool || pool.getDilations().vec() != Ints{1, 1} || !isFloat(prim::dtypeOf(pool))) return false;
+  if (!pool || pool.getDilations().vec() != Ints{1, 1} || !isFloat(prim::dtypeOf(pool)))
+    return false;
   Shape shape = prim::shapeOf(pool);
-  return isConstant({shape.end() - 2, shape.end()}) && llvm::all_of(op->getUsers(), [&](Operation* user) {
-    auto maxima = dyn_cast<prim::ReduceOp>(user);
-    return maxima && maxima.getFunction() == Fn::Max &&
-           maxima.getDims().vec() == range(std::ssize(shape) - 2, std::ssize(shape));
-  });
+  return isConstant({shape.end() - 2, shape.end()}) &&
+         llvm::all_of(op->getUsers(), [&](Operation* user) {
+           auto maxima = dyn_cast<prim::ReduceOp>(user);
+           return maxima && maxima.getFunction() == Fn::Max &&
+                  maxima.getDims().vec() == range(std::ssize(shape) - 2, std::ssize(shape));
+         });
 }
 
 }  // namespace lazuli::passes

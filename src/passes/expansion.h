@@ -15,7 +15,9 @@ using llvm::isa;
 using mlir::Operation;
 using Replacement = std::optional<Tensor>;
 
-inline Tensor operandOf(Operation* op, unsigned number) { return fromValue(op->getOperand(number)); }
+inline Tensor operandOf(Operation* op, unsigned number) {
+  return fromValue(op->getOperand(number));
+}
 inline Shape resultShape(Operation* op) { return prim::shapeOf(op->getResult(0)); }
 
 inline Tensor numberOf(prim::Number number) {

@@ -11,7 +11,8 @@ Replacement expand(Operation* op) {
   Fn fn = function.getFunction();
   Tensor a = operandOf(op, 0), b = operandOf(op, 1);
   std::optional<prim::Number> splat = prim::splatOf(op->getOperand(1));
-  int64_t known = splat && !isFloat(b.dtype) ? std::get<int64_t>(*splat) : -1, width = 8 * byteWidth(a.dtype);
+  int64_t known = splat && !isFloat(b.dtype) ? std::get<int64_t>(*splat) : -1,
+          width = 8 * byteWidth(a.dtype);
   if ((fn == Fn::Shl || fn == Fn::Shr) && (known < 0 || known >= width))
     return binary(fn, a, b & (width - 1));
   if ((fn != Fn::Div && fn != Fn::Rem) || known > 0) return {};
@@ -23,6 +24,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kGuardIntegers{"guard-integers", "Keep integer divisors and shift counts in their safe ranges", expand};
+const Expansion kGuardIntegers{
+    "guard-integers", "Keep integer divisors and shift counts in their safe ranges", expand};
 
 }  // namespace lazuli::passes

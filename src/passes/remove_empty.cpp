@@ -14,7 +14,8 @@ Replacement expand(Operation* op) {
   if (llvm::none_of(op->getOperands(), isEmpty)) return {};
   if (isa<prim::UpdateOp, prim::ScatterOp, prim::PutOp>(op)) return operandOf(op, 0);
   if (isa<prim::PadOp>(op)) return filled(operandOf(op, 1));
-  if (auto total = dyn_cast<prim::ReduceOp>(op)) return filled(numberOf(prim::identityOf(total.getFunction(), result.dtype)));
+  if (auto total = dyn_cast<prim::ReduceOp>(op))
+    return filled(numberOf(prim::identityOf(total.getFunction(), result.dtype)));
   auto join = dyn_cast<prim::ConcatOp>(op);
   if (!join) return filled(0);
   Tensors parts;
@@ -25,6 +26,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kRemoveEmpty{"remove-empty", "Replace ops on empty tensors by their results", expand};
+const Expansion kRemoveEmpty{"remove-empty", "Replace ops on empty tensors by their results",
+                             expand};
 
 }  // namespace lazuli::passes

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <utility>
 #include <span>
+#include <utility>
 
 #include "runtime/memory.h"
 #include "support/hash.h"

@@ -8,15 +8,18 @@ namespace lazuli {
 /// In float32, erf is a minimax fit `x * above(x^2) / below(x^2)` up to where it rounds to 1.
 /// The coefficients start with the highest power.
 inline constexpr double kErfLimit = 3.92;
-inline constexpr std::array kErfAbove{2.05010599e-06, 0.000284882269, 0.00376556441, 0.0527485597, 0.190405138, 1.12837915};
-inline constexpr std::array kErfBelow{3.80918877e-05, 0.00116252422, 0.0149691094, 0.114108574, 0.502074901, 1.0};
+inline constexpr std::array kErfAbove{2.05010599e-06, 0.000284882269, 0.00376556441,
+                                      0.0527485597,   0.190405138,    1.12837915};
+inline constexpr std::array kErfBelow{3.80918877e-05, 0.00116252422, 0.0149691094,
+                                      0.114108574,    0.502074901,   1.0};
 
 /// Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
 /// `math` has `constant`, `add`, `exclusiveOr` and `rotateLeft` for 32-bit words.
 template <typename Word>
 Word threefry(const auto& math, Word low, Word high, Word x, Word y) {
   constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
-  std::array<Word, 3> key{low, high, math.exclusiveOr(math.exclusiveOr(low, high), math.constant(0x1BD11BDA))};
+  std::array<Word, 3> key{low, high,
+                          math.exclusiveOr(math.exclusiveOr(low, high), math.constant(0x1BD11BDA))};
   x = math.add(x, key[0]);
   y = math.add(y, key[1]);
   for (int round = 0; round < 20; ++round) {

@@ -286,7 +286,8 @@ bool Guard::operator<(const Guard& other) const {
 static constexpr std::string_view kRelations[] = {" != ", " == ", " >= ", " < "};
 
 std::string toString(const Guard& guard) {
-  return std::format("{}{}{}", guard.left, kRelations[2 * guard.isLess + guard.answer], guard.right);
+  return std::format("{}{}{}", guard.left, kRelations[2 * guard.isLess + guard.answer],
+                     guard.right);
 }
 
 std::optional<Guard> Guard::parse(std::string_view text) {

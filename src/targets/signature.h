@@ -14,16 +14,16 @@ namespace lazuli::targets {
 
 /// An argument or a result.
 struct Port {
-  DType dtype;   ///< As PyTorch sees it.
-  DType stored;  ///< As the function has it.
-  Ints shape;    ///< As PyTorch sees it, with -1 for a dynamic size.
-  bool isFlat;   ///< The function has it as a vector.
-  bool isNumber; ///< The function has it as a Python number.
+  DType dtype;    ///< As PyTorch sees it.
+  DType stored;   ///< As the function has it.
+  Ints shape;     ///< As PyTorch sees it, with -1 for a dynamic size.
+  bool isFlat;    ///< The function has it as a vector.
+  bool isNumber;  ///< The function has it as a Python number.
   bool isKey;
   std::string name;
   bool isWeight;
-  int64_t updates;     ///< The argument whose new value it is, or -1.
-  Shape sizes;         ///< The shape with its symbols. Empty if that says no more.
+  int64_t updates;  ///< The argument whose new value it is, or -1.
+  Shape sizes;      ///< The shape with its symbols. Empty if that says no more.
 };
 
 struct Signature {

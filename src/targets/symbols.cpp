@@ -25,31 +25,40 @@ bool isPrime(int64_t number) {
 
 Symbols::Symbols(func::FuncOp function) {
   MLIRContext* context = function.getContext();
-  function.walk([&](Operation* op) { seesStorage_ |= torch_ir::schemaName(op).starts_with("aten::as_strided"); });
+  function.walk([&](Operation* op) {
+    seesStorage_ |= torch_ir::schemaName(op).starts_with("aten::as_strided");
+  });
   for (BlockArgument argument : function.getArguments()) {
     auto type = dyn_cast<torch_ir::ValueTensorType>(argument.getType());
     if (!type || !ShapedType::isDynamicShape(type.getExtents())) continue;
-    auto bind = llvm::find_if(argument.getUsers(), [](Operation* user) { return torch_ir::is(user, torch_ir::kBindShape); });
+    auto bind = llvm::find_if(argument.getUsers(), [](Operation* user) {
+      return torch_ir::is(user, torch_ir::kBindShape);
+    });
     AffineMap map;
     Shape operands, shape;
     SmallVector<AffineExpr> values;
     if (bind != argument.user_end()) {
       map = bind->getAttrOfType<AffineMapAttr>("shape_expressions").getValue();
-      require(map.getNumResults() == type.getExtents().size(), "a symbolic shape has the wrong rank");
+      require(map.getNumResults() == type.getExtents().size(),
+              "a symbolic shape has the wrong rank");
       for (Value symbol : bind->getOperands().drop_front()) {
         operands.push_back(declare(symbol.getDefiningOp()));
         values.push_back(getAffineConstantExpr(operands.back().evaluate(examples_), context));
       }
     }
     for (auto [dim, extent] : llvm::enumerate(type.getExtents())) {
-      AffineExpr size = map ? map.getResult(dim) : getAffineConstantExpr(kAnonymousExample, context);
+      AffineExpr size =
+          map ? map.getResult(dim) : getAffineConstantExpr(kAnonymousExample, context);
       auto example = dyn_cast<AffineConstantExpr>(size.replaceSymbols(values));
       require(example && example.getValue() >= 0, "a symbolic shape cannot be worked out");
       // A size such as 2 * s0 is a symbol of its own, since a target could not tell s0 from it.
       auto lone = dyn_cast<AffineSymbolExpr>(size);
-      shape.push_back(!ShapedType::isDynamic(extent) ? extent : lone ? operands[lone.getPosition()] : add(example.getValue()));
+      shape.push_back(!ShapedType::isDynamic(extent) ? extent
+                      : lone                         ? operands[lone.getPosition()]
+                                                     : add(example.getValue()));
     }
-    function.setArgAttr(argument.getArgNumber(), attribute::kBoundSizes, prim::SizesAttr::of(context, shape));
+    function.setArgAttr(argument.getArgNumber(), attribute::kBoundSizes,
+                        prim::SizesAttr::of(context, shape));
   }
 }
 
@@ -63,7 +72,9 @@ Size Symbols::declare(Operation* op) {
   if (auto known = declared_.find(op); known != declared_.end()) return known->second;
   auto read = [&](StringRef name, int64_t otherwise) {
     auto number = op->getAttrOfType<IntegerAttr>(name);
-    return number ? std::clamp<int64_t>(number.getValue().sextOrTrunc(64).getSExtValue(), 0, kUnbounded) : otherwise;
+    return number ? std::clamp<int64_t>(number.getValue().sextOrTrunc(64).getSExtValue(), 0,
+                                        kUnbounded)
+                  : otherwise;
   };
   int64_t low = read("min_val", 0), high = std::max(low, read("max_val", kUnbounded));
   // A prime of its own, so that no sizes are equal by accident.
@@ -82,15 +93,16 @@ bool Symbols::matters(const Guard& guard) const {
   Size margin = guard.answer ? guard.right - guard.left - 1 : guard.left - guard.right;
   if (!guard.isLess)
     return guard.answer || (seesStorage_ && !guard.right.same(0) && !guard.right.same(1));
-  Ints ones(margin.lastSymbol() + 1, 1);
-  return margin.evaluate(ones) < (margin.isIncreasing() ? 0 : kUnbounded);
+  if (margin.isIncreasing()) return margin.evaluate(Ints(margin.lastSymbol() + 1, 0)) < 0;
+  return margin.example() < kUnbounded;
 }
 
 void Symbols::record(func::FuncOp function, std::set<Guard> guards) const {
   OpBuilder builder(function.getContext());
   std::set<int> visible;
   for (unsigned number = 0; number < function.getNumArguments(); ++number) {
-    auto bound = dyn_cast_or_null<prim::SizesAttr>(function.removeArgAttr(number, attribute::kBoundSizes));
+    auto bound =
+        dyn_cast_or_null<prim::SizesAttr>(function.removeArgAttr(number, attribute::kBoundSizes));
     if (!bound) continue;
     SmallVector<Attribute> sizes;
     for (Size size : bound.shape()) {
@@ -115,11 +127,13 @@ void Symbols::record(func::FuncOp function, std::set<Guard> guards) const {
     ops::Emission emission(builder);
     emission.location = bind->second.getLoc();
     emission.opName = "a size that depends on the data";
-    ops::Tensor holds = binary(guard.isLess ? Fn::Lt : Fn::Eq, ops::Tensor(guard.left), guard.right);
+    ops::Tensor holds =
+        binary(guard.isLess ? Fn::Lt : Fn::Eq, ops::Tensor(guard.left), guard.right);
     checkAll(holds == guard.answer, 0, "the module was exported for " + toString(guard), false);
   }
   if (!texts.empty())
-    function->setAttr(attribute::kGuards, builder.getStrArrayAttr(SmallVector<StringRef>(texts.begin(), texts.end())));
+    function->setAttr(attribute::kGuards,
+                      builder.getStrArrayAttr(SmallVector<StringRef>(texts.begin(), texts.end())));
 }
 
 }  // namespace lazuli::targets

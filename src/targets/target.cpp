@@ -52,8 +52,9 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
       return signalPassFailure();
     }
     Builder builder(module);
-    module->setAttrs({builder.getNamedAttr(attribute::kFormat, builder.getI64IntegerAttr(kFormatVersion)),
-                      builder.getNamedAttr(attribute::kTarget, builder.getStringAttr(target.name))});
+    module->setAttrs(
+        {builder.getNamedAttr(attribute::kFormat, builder.getI64IntegerAttr(kFormatVersion)),
+         builder.getNamedAttr(attribute::kTarget, builder.getStringAttr(target.name))});
   }
 
   bool run(function_ref<void(OpPassManager&)> populate) {
@@ -63,23 +64,31 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
   }
 
   bool lower(func::FuncOp function) {
-    if (!run([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); })) return false;
+    if (!run([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); }))
+      return false;
     Symbols symbols(function);
     SizeScope scope(symbols.examples());
     // Both, so that one error lists all.
     bool admitted = !target.admit || target.admit(function);
-    if (!run([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim(true)); }) || !admitted)
+    if (!run([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim(true)); }) ||
+        !admitted)
       return false;
-    if (!target.hasChecks) function.walk([](prim::CheckOp check) { check.erase(); });
+    auto dropChecks = [&] {
+      if (!target.hasChecks) function.walk([](prim::CheckOp check) { check.erase(); });
+    };
+    dropChecks();
     bool expanded = run([&](OpPassManager& pipeline) {
       pipeline.addPass(createCSEPass());
       pipeline.addPass(createCanonicalizerPass());
-      for (const passes::Expansion* expansion : target.expansions) pipeline.addPass(passes::create(*expansion));
+      for (const passes::Expansion* expansion : target.expansions)
+        pipeline.addPass(passes::create(*expansion));
       pipeline.addPass(createCanonicalizerPass());
       pipeline.addPass(createCSEPass());
     });
     if (!expanded) return false;
     symbols.record(function, scope.guards());
+    dropChecks();
+    prim::eraseDeadOps(function.front());
     return target.translate(function) && (!target.finish || run(target.finish));
   }
 
@@ -97,11 +106,13 @@ bool belongsTo(const Target& target, Operation* op) {
 const Target kTorch{"torch", {"torch"}, torch_ir::kLiteral.data(), "value"};
 
 void registerDialects(DialectRegistry& registry) {
-  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, linalg::LinalgDialect, math::MathDialect,
-                  scf::SCFDialect, tensor::TensorDialect, tosa::TosaDialect>();
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, linalg::LinalgDialect,
+                  math::MathDialect, scf::SCFDialect, tensor::TensorDialect, tosa::TosaDialect>();
 }
 
-std::unique_ptr<Pass> createExport(const Target& target) { return std::make_unique<Export>(target); }
+std::unique_ptr<Pass> createExport(const Target& target) {
+  return std::make_unique<Export>(target);
+}
 
 const Target& targetNamed(const std::string& name) {
   for (const Target* target : kTargets)
@@ -113,7 +124,8 @@ const Target& targetOf(const Module& module) {
   if (Attribute given = module.op()->getAttr(attribute::kFormat)) {
     auto version = dyn_cast<IntegerAttr>(given);
     require(version && version.getValue().getLimitedValue() == kFormatVersion,
-            "the module's format is not version {}, the one that this Lazuli reads; upgrade Lazuli", kFormatVersion);
+            "the module's format is not version {}, the one that this Lazuli reads; upgrade Lazuli",
+            kFormatVersion);
   }
   const Target* found = &kLinalg;
   if (llvm::any_of(module.function().getArgumentTypes(),
@@ -123,10 +135,13 @@ const Target& targetOf(const Module& module) {
     for (const Target* target : kTargets)
       if (op->getName().getDialectNamespace() == target->dialects[0]) found = target;
   });
-  if (auto name = module.op()->getAttrOfType<StringAttr>(attribute::kTarget)) found = &targetNamed(name.str());
+  if (auto name = module.op()->getAttrOfType<StringAttr>(attribute::kTarget))
+    found = &targetNamed(name.str());
   Operation* foreign = nullptr;
-  module.op().walk([&](Operation* op) { foreign = foreign || belongsTo(*found, op) ? foreign : op; });
-  if (foreign) fail("a {} module cannot hold the op {}", found->name, foreign->getName().getStringRef().str());
+  module.op().walk(
+      [&](Operation* op) { foreign = foreign || belongsTo(*found, op) ? foreign : op; });
+  if (foreign)
+    fail("a {} module cannot hold the op {}", found->name, foreign->getName().getStringRef().str());
   return *found;
 }
 

@@ -1,14 +1,15 @@
 #include "targets/translator.h"
 
+#include <mlir/IR/BuiltinOps.h>
 #include "ir/attributes.h"
 #include "ops/builder/emission.h"
-#include <mlir/IR/BuiltinOps.h>
 
 using namespace mlir;
 
 namespace lazuli::targets {
 
-Translator::Translator(func::FuncOp function) : builder_(function.getLoc(), function.getContext()), function_(function) {}
+Translator::Translator(func::FuncOp function)
+    : builder_(function.getLoc(), function.getContext()), function_(function) {}
 
 bool Translator::run() {
   auto body = std::make_unique<Block>();
@@ -63,7 +64,8 @@ Value Translator::symbol(int number) const {
 
 ValueRange Translator::inlineBlock(Block& from, ValueRange arguments) {
   Location outer = builder_.getLoc();
-  for (auto [original, argument] : llvm::zip(from.getArguments(), arguments)) values_[original] = argument;
+  for (auto [original, argument] : llvm::zip(from.getArguments(), arguments))
+    values_[original] = argument;
   for (Operation& op : from.without_terminator()) {
     builder_.setLoc(op.getLoc());
     Values results;
@@ -74,7 +76,8 @@ ValueRange Translator::inlineBlock(Block& from, ValueRange arguments) {
       failed_ = true;
       // Stand-ins, so that the ops that follow are still tried.
       for (Value result : op.getResults())
-        results.push_back(builder_.create<UnrealizedConversionCastOp>(typeOf(result), ValueRange()).getResult(0));
+        results.push_back(
+            builder_.create<UnrealizedConversionCastOp>(typeOf(result), ValueRange()).getResult(0));
     }
     for (auto [original, result] : llvm::zip(op.getResults(), results)) values_[original] = result;
   }
@@ -82,12 +85,17 @@ ValueRange Translator::inlineBlock(Block& from, ValueRange arguments) {
   return from.back().getOperands();
 }
 
-void Translator::fillRegion(Region& region, TypeRange arguments, function_ref<void(ValueRange)> fill) {
+void Translator::fillRegion(Region& region, TypeRange arguments,
+                            function_ref<void(ValueRange)> fill) {
   OpBuilder::InsertionGuard guard(builder_);
-  fill(builder_.createBlock(&region, {}, arguments, SmallVector<Location>(arguments.size(), builder_.getLoc()))->getArguments());
+  fill(builder_
+           .createBlock(&region, {}, arguments,
+                        SmallVector<Location>(arguments.size(), builder_.getLoc()))
+           ->getArguments());
 }
 
-Operation* Translator::create(StringRef name, ValueRange operands, TypeRange results, Attributes attributes, int regions) {
+Operation* Translator::create(StringRef name, ValueRange operands, TypeRange results,
+                              Attributes attributes, int regions) {
   OperationState state(builder_.getLoc(), name, operands, results);
   for (auto [key, value] : attributes) state.addAttribute(key, value);
   while (regions--) state.addRegion();

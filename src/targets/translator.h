@@ -30,7 +30,9 @@ class Translator {
   /// A value for each result.
   virtual Values translate(mlir::Operation* op) = 0;
 
-  mlir::RankedTensorType typeOf(mlir::Value value) { return typeOf(prim::shapeOf(value), prim::dtypeOf(value)); }
+  mlir::RankedTensorType typeOf(mlir::Value value) {
+    return typeOf(prim::shapeOf(value), prim::dtypeOf(value));
+  }
   mlir::Value lookup(mlir::Value original) const { return values_.lookup(original); }
   Values lookup(mlir::ValueRange originals) const;
   mlir::Value symbol(int number) const;
@@ -38,11 +40,14 @@ class Translator {
   /// Builds the ops of `from` at the insertion point, and returns what it would yield or return.
   mlir::ValueRange inlineBlock(mlir::Block& from, mlir::ValueRange arguments);
   /// Adds a block to `region`, and has `fill` build it.
-  void fillRegion(mlir::Region& region, mlir::TypeRange arguments, llvm::function_ref<void(mlir::ValueRange)> fill);
+  void fillRegion(mlir::Region& region, mlir::TypeRange arguments,
+                  llvm::function_ref<void(mlir::ValueRange)> fill);
 
   mlir::Operation* create(llvm::StringRef name, mlir::ValueRange operands, mlir::TypeRange results,
                           Attributes attributes = {}, int regions = 0);
-  mlir::Attribute ints(llvm::ArrayRef<int64_t> values) { return builder_.getDenseI64ArrayAttr(values); }
+  mlir::Attribute ints(llvm::ArrayRef<int64_t> values) {
+    return builder_.getDenseI64ArrayAttr(values);
+  }
   mlir::DenseElementsAttr splat(mlir::ShapedType type, prim::Number number);
 
   mlir::ImplicitLocOpBuilder builder_;

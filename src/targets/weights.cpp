@@ -1,9 +1,9 @@
 #include "targets/weights.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/AsmState.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
-#include <llvm/ADT/StringExtras.h>
 
 #include "backend/module.h"
 #include "ir/attributes.h"
@@ -32,16 +32,20 @@ Weight read(ElementsAttr elements, const std::shared_ptr<const void>& owner) {
   DType dtype = dtypeOf(type);
   size_t width = byteWidth(dtype), bytes = type.getNumElements() * width;
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements)) {
-    require(resource.getData().size() == bytes, "the resource {} has {} bytes, but its type needs {}",
+    require(resource.getData().size() == bytes,
+            "the resource {} has {} bytes, but its type needs {}",
             resource.getRawHandle().getKey().str(), resource.getData().size(), bytes);
-    return {dtype, type.getShape().vec(), {owner, reinterpret_cast<const std::byte*>(resource.getData().data())}};
+    return {dtype,
+            type.getShape().vec(),
+            {owner, reinterpret_cast<const std::byte*>(resource.getData().data())}};
   }
   auto dense = dyn_cast<DenseIntOrFPElementsAttr>(elements);
   require(bool(dense), "a constant must be dense");
   std::vector<std::byte> copy(bytes);
   const auto* raw = reinterpret_cast<const std::byte*>(dense.getRawData().data());
   for (size_t i = 0; i < bytes; ++i)
-    copy[i] = dtype == DType::Bool ? std::byte(dense.getValues<bool>()[i]) : raw[dense.isSplat() ? i % width : i];
+    copy[i] = dtype == DType::Bool ? std::byte(dense.getValues<bool>()[i])
+                                   : raw[dense.isSplat() ? i % width : i];
   return own(dtype, type, std::move(copy));
 }
 
@@ -49,11 +53,13 @@ ElementsAttr write(const Weight& weight, ShapedType type, std::string name) {
   size_t count = type.getNumElements();
   // Tools disagree on how the bools of a resource are packed.
   if (weight.dtype == DType::Bool)
-    return DenseElementsAttr::get(type, ArrayRef(reinterpret_cast<const bool*>(weight.data.get()), count));
+    return DenseElementsAttr::get(
+        type, ArrayRef(reinterpret_cast<const bool*>(weight.data.get()), count));
   std::ranges::replace_if(name, [](char letter) { return !llvm::isAlnum(letter); }, '_');
   ArrayRef bytes(reinterpret_cast<const char*>(weight.data.get()), count * byteWidth(weight.dtype));
   if (count == 0) return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  return DenseResourceElementsAttr::get(type, "_" + name, HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, 64));
+  return DenseResourceElementsAttr::get(type, "_" + name,
+                                        HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, 64));
 }
 
 /// The same elements in the type that a target gave them.
@@ -62,13 +68,15 @@ ElementsAttr retyped(ElementsAttr elements, ShapedType type) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
   std::string name = resource ? resource.getRawHandle().getKey().str() : "constant";
   if (byteWidth(weight.dtype) == byteWidth(dtypeOf(type))) {
-    if (resource && weight.dtype != DType::Bool) return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+    if (resource && weight.dtype != DType::Bool)
+      return DenseResourceElementsAttr::get(type, resource.getRawHandle());
     return elements.getType() == type && !resource ? elements : write(weight, type, name);
   }
   std::vector<std::byte> narrow(type.getNumElements() * sizeof(int32_t));
   for (int64_t i = 0, wide = 0; i < type.getNumElements(); ++i) {
     std::memcpy(&wide, weight.data.get() + i * sizeof(wide), sizeof(wide));
-    require(wide == int32_t(wide), "the weight {} holds {}, which does not fit 32 bits", name, wide);
+    require(wide == int32_t(wide), "the weight {} holds {}, which does not fit 32 bits", name,
+            wide);
     reinterpret_cast<int32_t*>(narrow.data())[i] = int32_t(wide);
   }
   return write(own(DType::Int32, type, std::move(narrow)), type, name);
@@ -77,7 +85,8 @@ ElementsAttr retyped(ElementsAttr elements, ShapedType type) {
 /// The type of the elements of a constant that has `type`.
 ShapedType storageOf(Type type) {
   auto tensor = dyn_cast<torch_ir::ValueTensorType>(type);
-  return tensor ? RankedTensorType::get(tensor.getExtents(), tensor.getElement()) : dyn_cast<ShapedType>(type);
+  return tensor ? RankedTensorType::get(tensor.getExtents(), tensor.getElement())
+                : dyn_cast<ShapedType>(type);
 }
 
 ElementsAttr elementsToLift(Operation* op) {
@@ -85,7 +94,8 @@ ElementsAttr elementsToLift(Operation* op) {
     if (op->getName().getStringRef() != target->constantOp || op->getNumResults() != 1) continue;
     auto elements = op->getAttrOfType<ElementsAttr>(target->constantAttribute);
     if (!elements || target == &kTorch || isa<DenseResourceElementsAttr>(elements)) return elements;
-    if (elements.getNumElements() > kLargestInline && !elements.isSplat() && isa<func::FuncOp>(op->getParentOp()))
+    if (elements.getNumElements() > kLargestInline && !elements.isSplat() &&
+        isa<func::FuncOp>(op->getParentOp()))
       return elements;
   }
   return {};
@@ -108,7 +118,8 @@ void liftWeights(func::FuncOp function) {
     require(storageOf(type) && storageOf(type).getShape() == elements.getShapedType().getShape() &&
                 dtypeOf(storageOf(type)) == dtypeOf(elements.getShapedType()),
             "a constant's elements do not have its type");
-    attributes.push_back(builder.getDictionaryAttr(builder.getNamedAttr(attribute::kValue, elements)));
+    attributes.push_back(
+        builder.getDictionaryAttr(builder.getNamedAttr(attribute::kValue, elements)));
     op->getResult(0).replaceAllUsesWith(body.addArgument(type, op->getLoc()));
     op->erase();
   }
@@ -120,7 +131,8 @@ void embedWeights(func::FuncOp function, const Target& target) {
   OpBuilder builder(function.getBody());
   llvm::BitVector embedded(function.getNumArguments());
   for (BlockArgument argument : function.getArguments()) {
-    auto elements = function.getArgAttrOfType<ElementsAttr>(argument.getArgNumber(), attribute::kValue);
+    auto elements =
+        function.getArgAttrOfType<ElementsAttr>(argument.getArgNumber(), attribute::kValue);
     if (!elements) continue;
     embedded.set(argument.getArgNumber());
     if (argument.use_empty()) continue;
@@ -132,15 +144,19 @@ void embedWeights(func::FuncOp function, const Target& target) {
   for (unsigned i = 0; i < function.getNumResults(); ++i) {
     auto updated = function.getResultAttrOfType<IntegerAttr>(i, attribute::kUpdates);
     if (!updated) continue;
-    int64_t gone = llvm::count_if(embedded.set_bits(), [&](int64_t number) { return number < updated.getInt(); });
-    function.setResultAttr(i, attribute::kUpdates, builder.getI64IntegerAttr(updated.getInt() - gone));
+    int64_t gone = llvm::count_if(embedded.set_bits(),
+                                  [&](int64_t number) { return number < updated.getInt(); });
+    function.setResultAttr(i, attribute::kUpdates,
+                           builder.getI64IntegerAttr(updated.getInt() - gone));
   }
   (void)function.eraseArguments(embedded);
 }
 
-void attachWeight(Module& module, unsigned argument, const std::string& name, const Weight& weight) {
+void attachWeight(Module& module, unsigned argument, const std::string& name,
+                  const Weight& weight) {
   func::FuncOp function = module.function();
-  function.setArgAttr(argument, attribute::kValue, write(weight, storageOf(function.getArgument(argument).getType()), name));
+  function.setArgAttr(argument, attribute::kValue,
+                      write(weight, storageOf(function.getArgument(argument).getType()), name));
 }
 
 std::vector<Weight> detachWeights(const std::shared_ptr<Module>& module) {
@@ -149,10 +165,12 @@ std::vector<Weight> detachWeights(const std::shared_ptr<Module>& module) {
   liftWeights(function);
   std::vector<Weight> weights;
   for (unsigned number = first; number < function.getNumArguments(); ++number)
-    weights.push_back(read(function.getArgAttrOfType<ElementsAttr>(number, attribute::kValue), module));
+    weights.push_back(
+        read(function.getArgAttrOfType<ElementsAttr>(number, attribute::kValue), module));
   SmallVector<DictionaryAttr> attributes;
   function.getAllArgAttrs(attributes);
-  std::fill(attributes.begin() + first, attributes.end(), DictionaryAttr::get(function.getContext()));
+  std::fill(attributes.begin() + first, attributes.end(),
+            DictionaryAttr::get(function.getContext()));
   function.setAllArgAttrs(attributes);
   return weights;
 }

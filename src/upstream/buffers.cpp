@@ -16,7 +16,8 @@ namespace {
 bool isHot(linalg::LinalgOp op) {
   constexpr int64_t kFewIterations = 1 << 15;
   SmallVector<int64_t> extents = op.getStaticLoopRanges();
-  return ShapedType::isDynamicShape(extents) || ShapedType::getNumElements(extents) > kFewIterations;
+  return ShapedType::isDynamicShape(extents) ||
+         ShapedType::getNumElements(extents) > kFewIterations;
 }
 
 }  // namespace
@@ -28,11 +29,13 @@ void freeBuffers(func::FuncOp function) {
     Operation* last = buffer;
     for (Value alias : aliases.resolve(buffer))
       for (Operation* user : alias.getUsers())
-        if (Operation* beside = buffer->getBlock()->findAncestorOpInBlock(*user); beside && last->isBeforeInBlock(beside))
+        if (Operation* beside = buffer->getBlock()->findAncestorOpInBlock(*user);
+            beside && last->isBeforeInBlock(beside))
           last = beside;
     if (last->getNextNode()) lastUses.emplace_back(buffer, last);
   });
-  for (auto [buffer, last] : lastUses) OpBuilder(last->getNextNode()).create<memref::DeallocOp>(buffer.getLoc(), buffer);
+  for (auto [buffer, last] : lastUses)
+    OpBuilder(last->getNextNode()).create<memref::DeallocOp>(buffer.getLoc(), buffer);
 }
 
 void outlineOps(func::FuncOp function) {
@@ -40,14 +43,18 @@ void outlineOps(func::FuncOp function) {
   function.walk([&](linalg::LinalgOp op) {
     llvm::SetVector<Value> used(op->operand_begin(), op->operand_end());
     getUsedValuesDefinedAbove(op->getRegions(), used);
-    auto isConstant = [](Value value) { return value.getDefiningOp() && value.getDefiningOp()->hasTrait<OpTrait::ConstantLike>(); };
+    auto isConstant = [](Value value) {
+      return value.getDefiningOp() && value.getDefiningOp()->hasTrait<OpTrait::ConstantLike>();
+    };
     auto arguments = llvm::filter_to_vector(used, [&](Value value) { return !isConstant(value); });
     OpBuilder builder(op.getContext());
-    auto outlined = func::FuncOp::create(op.getLoc(), "op", builder.getFunctionType(ValueRange(arguments).getTypes(), {}));
+    auto outlined = func::FuncOp::create(
+        op.getLoc(), "op", builder.getFunctionType(ValueRange(arguments).getTypes(), {}));
     builder.setInsertionPointToEnd(outlined.addEntryBlock());
     IRMapping mapping;
     mapping.map(arguments, outlined.getArguments());
-    for (Value value : llvm::make_filter_range(used, isConstant)) builder.clone(*value.getDefiningOp(), mapping);
+    for (Value value : llvm::make_filter_range(used, isConstant))
+      builder.clone(*value.getDefiningOp(), mapping);
     builder.clone(*op, mapping);
     builder.create<func::ReturnOp>(op.getLoc());
 

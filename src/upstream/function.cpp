@@ -11,10 +11,10 @@
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
-#include <csetjmp>
-#include <unordered_set>
 #include <mlir/IR/BuiltinOps.h>
 #include <cmath>
+#include <csetjmp>
+#include <unordered_set>
 
 #include "ir/element_type.h"
 #include "ir/llvm_error.h"
@@ -67,20 +67,27 @@ bool completes(Entry* entry, int64_t* const* descriptors) {
 void addCaller(llvm::Module& module) {
   llvm::Function* inner = module.getFunction(std::string("_mlir_ciface_") + kEntry);
   llvm::IRBuilder<> builder(module.getContext());
-  auto* caller = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false),
-                                        llvm::Function::ExternalLinkage, "call", module);
+  auto* caller = llvm::Function::Create(
+      llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false),
+      llvm::Function::ExternalLinkage, "call", module);
   builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", caller));
   std::vector<llvm::Value*> pointers;
   for (size_t i = 0; i < inner->arg_size(); ++i)
-    pointers.push_back(builder.CreateLoad(builder.getPtrTy(), builder.CreateConstGEP1_64(builder.getPtrTy(), caller->getArg(0), i)));
+    pointers.push_back(builder.CreateLoad(
+        builder.getPtrTy(), builder.CreateConstGEP1_64(builder.getPtrTy(), caller->getArg(0), i)));
   builder.CreateCall(inner, pointers);
   builder.CreateRetVoid();
 }
 
-std::unique_ptr<llvm::MemoryBuffer> compile(const llvm::Module& whole, llvm::orc::JITTargetMachineBuilder host, bool hot) {
+std::unique_ptr<llvm::MemoryBuffer> compile(const llvm::Module& whole,
+                                            llvm::orc::JITTargetMachineBuilder host, bool hot) {
   llvm::ValueToValueMapTy mapping;
-  auto part = llvm::CloneModule(whole, mapping, [&](const llvm::GlobalValue* global) { return global->getName().starts_with(kHotPrefix) == hot; });
-  auto machine = check(host.setCodeGenOptLevel(hot ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None).createTargetMachine());
+  auto part = llvm::CloneModule(whole, mapping, [&](const llvm::GlobalValue* global) {
+    return global->getName().starts_with(kHotPrefix) == hot;
+  });
+  auto machine = check(
+      host.setCodeGenOptLevel(hot ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None)
+          .createTargetMachine());
   part->setDataLayout(machine->createDataLayout());
   part->setTargetTriple(machine->getTargetTriple());
   llvm::LoopAnalysisManager loops;
@@ -130,10 +137,12 @@ Function::Function(const std::string& text) : code_(std::make_unique<Code>()) {
   llvm::InitializeNativeTargetAsmPrinter();
   auto host = check(llvm::orc::JITTargetMachineBuilder::detectHost());
   host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
-  auto& linker = code_->linker = check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(host).create());
+  auto& linker = code_->linker =
+      check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(host).create());
   llvm::orc::SymbolMap symbols;
   auto provide = [&](const char* name, auto* function) {
-    symbols[linker->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
+    symbols[linker->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function),
+                                              llvm::JITSymbolFlags::Exported};
   };
   provide(kFailure, failRun);
   provide("_mlir_memref_to_llvm_alloc", allocate);
@@ -152,13 +161,16 @@ Function::Function(const std::string& text) : code_(std::make_unique<Code>()) {
 
 Function::~Function() = default;
 
-void Function::call(std::span<const View> arguments, const std::function<void(const View&, DType)>& receive) const {
+void Function::call(std::span<const View> arguments,
+                    const std::function<void(const View&, DType)>& receive) const {
   // A descriptor is two pointers, an offset, the sizes and the strides. The results' come as one.
   constexpr int64_t kHeader = 3;
   std::vector<Ints> descriptors(!code_->results.empty());
-  for (auto [dtype, rank] : code_->results) descriptors[0].resize(descriptors[0].size() + kHeader + 2 * rank);
+  for (auto [dtype, rank] : code_->results)
+    descriptors[0].resize(descriptors[0].size() + kHeader + 2 * rank);
   for (const View& argument : arguments) {
-    Ints& words = descriptors.emplace_back(Ints{intptr_t(argument.data), intptr_t(argument.data), 0});
+    Ints& words =
+        descriptors.emplace_back(Ints{intptr_t(argument.data), intptr_t(argument.data), 0});
     llvm::append_range(words, argument.shape);
     llvm::append_range(words, evaluate(contiguousStrides(toShape(argument.shape)), {}));
   }
@@ -170,7 +182,10 @@ void Function::call(std::span<const View> arguments, const std::function<void(co
   const int64_t* words = pointers.empty() ? nullptr : pointers[0];
   for (auto [dtype, rank] : code_->results) {
     const int64_t* sizes = words + kHeader;
-    receive({std::bit_cast<std::byte*>(words[1]) + words[2] * byteWidth(dtype), {sizes, sizes + rank}, {sizes + rank, sizes + 2 * rank}}, dtype);
+    receive({std::bit_cast<std::byte*>(words[1]) + words[2] * byteWidth(dtype),
+             {sizes, sizes + rank},
+             {sizes + rank, sizes + 2 * rank}},
+            dtype);
     words = sizes + 2 * rank;
   }
 }

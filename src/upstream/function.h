@@ -23,7 +23,8 @@ class Function {
 
   /// The arguments are contiguous and have the function's types. The results are valid while
   /// `receive` runs.
-  void call(std::span<const View> arguments, const std::function<void(const View&, DType)>& receive) const;
+  void call(std::span<const View> arguments,
+            const std::function<void(const View&, DType)>& receive) const;
 
  private:
   struct Code;

@@ -14,20 +14,21 @@ bool isLongSum(linalg::GenericOp op) {
   constexpr int64_t kLongestInFloat32 = 32;
   int64_t length = 1;
   for (auto [extent, kind] : llvm::zip(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
-    if (kind == utils::IteratorType::reduction) length *= ShapedType::isDynamic(extent) ? kLongestInFloat32 + 1 : extent;
+    if (kind == utils::IteratorType::reduction)
+      length *= ShapedType::isDynamic(extent) ? kLongestInFloat32 + 1 : extent;
   Block& body = *op.getBody();
   return length > kLongestInFloat32 && op.getNumDpsInputs() == 1 && op.getNumResults() == 1 &&
          body.getOperations().size() == 2 && isa<arith::AddFOp>(body.front()) &&
          body.front().getResult(0).getType().isF32() &&
-         std::ranges::is_permutation(llvm::to_vector_of<Value>(body.getArguments()), llvm::to_vector(body.front().getOperands()));
+         std::ranges::is_permutation(llvm::to_vector_of<Value>(body.getArguments()),
+                                     llvm::to_vector(body.front().getOperands()));
 }
 
 Value convert(OpBuilder& builder, Value tensor, Type element) {
   Location at = tensor.getLoc();
-  Value result = builder.create<tensor::EmptyOp>(at, tensor::getMixedSizes(builder, at, tensor), element);
-  return builder
-      .create<linalg::CopyOp>(at, tensor, result)
-      .getResult(0);
+  Value result =
+      builder.create<tensor::EmptyOp>(at, tensor::getMixedSizes(builder, at, tensor), element);
+  return builder.create<linalg::CopyOp>(at, tensor, result).getResult(0);
 }
 
 /// One accumulator of float32 would lose digits that eager's several keep.
@@ -36,8 +37,8 @@ void sumInDouble(linalg::GenericOp op) {
   Type wide = builder.getF64Type();
   Value initial = convert(builder, op.getOutputs()[0], wide);
   auto sum = builder.create<linalg::GenericOp>(
-      op.getLoc(), initial.getType(), op.getInputs(), initial, op.getIndexingMapsArray(), op.getIteratorTypesArray(),
-      [&](OpBuilder& inner, Location at, ValueRange scalars) {
+      op.getLoc(), initial.getType(), op.getInputs(), initial, op.getIndexingMapsArray(),
+      op.getIteratorTypesArray(), [&](OpBuilder& inner, Location at, ValueRange scalars) {
         Value term = inner.create<arith::ExtFOp>(at, wide, scalars[0]);
         inner.create<linalg::YieldOp>(at, Value(inner.create<arith::AddFOp>(at, scalars[1], term)));
       });
@@ -62,15 +63,19 @@ void startFromInfinity(func::FuncOp function) {
   function.walk([](linalg::FillOp fill) {
     APFloat value(0.0);
     if (!matchPattern(fill.getInputs()[0], m_ConstantFloat(&value)) || !value.isLargest() ||
-        !llvm::all_of(fill->getUsers(), llvm::IsaPred<linalg::ReduceOp, linalg::PoolingNhwcMaxOp, linalg::GenericOp>))
+        !llvm::all_of(fill->getUsers(),
+                      llvm::IsaPred<linalg::ReduceOp, linalg::PoolingNhwcMaxOp, linalg::GenericOp>))
       return;
-    Attribute infinity = FloatAttr::get(fill.getInputs()[0].getType(), APFloat::getInf(value.getSemantics(), value.isNegative()));
-    fill->setOperand(0, OpBuilder(fill).create<arith::ConstantOp>(fill.getLoc(), cast<TypedAttr>(infinity)));
+    Attribute infinity = FloatAttr::get(fill.getInputs()[0].getType(),
+                                        APFloat::getInf(value.getSemantics(), value.isNegative()));
+    fill->setOperand(
+        0, OpBuilder(fill).create<arith::ConstantOp>(fill.getLoc(), cast<TypedAttr>(infinity)));
   });
 }
 
 void arrangeLoops(func::FuncOp function) {
-  function.walk([](linalg::GenericOp op) { isLongSum(op) ? sumInDouble(op) : sinkParallelLoop(op); });
+  function.walk(
+      [](linalg::GenericOp op) { isLongSum(op) ? sumInDouble(op) : sinkParallelLoop(op); });
 }
 
 }  // namespace lazuli::upstream

@@ -33,6 +33,7 @@
 #include <mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
+#include <mlir/Transforms/WalkPatternRewriteDriver.h>
 
 #include "ir/prim.h"
 #include "targets/target.h"
@@ -42,10 +43,19 @@ using namespace mlir;
 namespace lazuli::upstream {
 namespace {
 
+/// MLIR's passes for these patterns give up on nested loops, and on integers.
+void applyPatterns(Operation* root, void (*populate)(RewritePatternSet&)) {
+  root->getContext()->loadDialect<arith::ArithDialect, scf::SCFDialect, tensor::TensorDialect>();
+  RewritePatternSet patterns(root->getContext());
+  populate(patterns);
+  walkAndApplyPatterns(root, std::move(patterns));
+}
+
 struct Bufferize : PassWrapper<Bufferize, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Bufferize)
   void getDependentDialects(DialectRegistry& registry) const override {
-    registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect, memref::MemRefDialect, scf::SCFDialect>();
+    registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect,
+                    memref::MemRefDialect, scf::SCFDialect>();
   }
 
   void runOnOperation() override {
@@ -57,19 +67,24 @@ struct Bufferize : PassWrapper<Bufferize, OperationPass<ModuleOp>> {
       return success(linalg::makeMemRefCopyOp(builder, at, from, to) != nullptr);
     };
     bufferization::BufferizationState state;
-    if (failed(bufferization::runOneShotModuleBufferize(getOperation(), options, state))) signalPassFailure();
+    if (failed(bufferization::runOneShotModuleBufferize(getOperation(), options, state)))
+      signalPassFailure();
   }
 };
 
 /// MLIR's own lowering of an assertion would abort the process.
 std::vector<std::string> lowerAssertions(func::FuncOp function) {
   OpBuilder builder(function);
-  auto failure = builder.create<func::FuncOp>(function.getLoc(), kFailure, builder.getFunctionType(builder.getI64Type(), {}));
+  auto failure = builder.create<func::FuncOp>(function.getLoc(), kFailure,
+                                              builder.getFunctionType(builder.getI64Type(), {}));
   failure.setPrivate();
   std::vector<std::string> messages;
   function.walk([&](cf::AssertOp op) {
-    OpBuilder otherwise = OpBuilder(op).create<scf::IfOp>(op.getLoc(), op.getArg(), /*withElseRegion=*/true).getElseBodyBuilder();
-    Value number = otherwise.create<arith::ConstantOp>(op.getLoc(), builder.getI64IntegerAttr(std::ssize(messages)));
+    OpBuilder otherwise = OpBuilder(op)
+                              .create<scf::IfOp>(op.getLoc(), op.getArg(), /*withElseRegion=*/true)
+                              .getElseBodyBuilder();
+    Value number = otherwise.create<arith::ConstantOp>(
+        op.getLoc(), builder.getI64IntegerAttr(std::ssize(messages)));
     otherwise.create<func::CallOp>(op.getLoc(), failure, number);
     messages.push_back(op.getMsg().str());
     op.erase();
@@ -95,9 +110,11 @@ std::vector<std::string> lowerToLlvm(Module& module) {
   func::FuncOp function = module.function();
   Builder builder(function);
   if (&targets::targetOf(module) == &targets::kTosa) {
+    applyPatterns(function,
+                  [](RewritePatternSet& all) { tosa::populateTosaToSCFConversionPatterns(&all); });
     module.transform([](OpPassManager& passes) {
-      passes.addPass(createTosaToSCFPass());
-      passes.addNestedPass<func::FuncOp>(tosa::createTosaToLinalgNamed({.preferConv2DKernelLayoutHWCF = true}));
+      passes.addNestedPass<func::FuncOp>(
+          tosa::createTosaToLinalgNamed({.preferConv2DKernelLayoutHWCF = true}));
       passes.addNestedPass<func::FuncOp>(tosa::createTosaToLinalg());
       passes.addPass(createTosaToArithPass());
       passes.addPass(createTosaToTensorPass());
@@ -105,16 +122,19 @@ std::vector<std::string> lowerToLlvm(Module& module) {
     prim::eraseDeadOps(function.front());
     startFromInfinity(function);
   }
-  module.transform([](OpPassManager& passes) { passes.addPass(createLinalgGeneralizeNamedOpsPass()); });
+  module.transform(
+      [](OpPassManager& passes) { passes.addPass(createLinalgGeneralizeNamedOpsPass()); });
   arrangeLoops(function);
 
   module.op()->setAttrs(builder.getDictionaryAttr({}));
-  function->setDiscardableAttrs(builder.getNamedAttr("llvm.emit_c_interface", builder.getUnitAttr()));
+  function->setDiscardableAttrs(
+      builder.getNamedAttr("llvm.emit_c_interface", builder.getUnitAttr()));
   function.setName(kEntry);
   function.setPublic();
   function.removeResAttrsAttr();
   function.setAllArgAttrs(SmallVector<DictionaryAttr>(
-      function.getNumArguments(), builder.getDictionaryAttr(builder.getNamedAttr("bufferization.writable", builder.getBoolAttr(false)))));
+      function.getNumArguments(), builder.getDictionaryAttr(builder.getNamedAttr(
+                                      "bufferization.writable", builder.getBoolAttr(false)))));
   module.transform([](OpPassManager& passes) {
     passes.addPass(std::make_unique<Bufferize>());
     passes.addPass(createCanonicalizerPass());
@@ -122,6 +142,8 @@ std::vector<std::string> lowerToLlvm(Module& module) {
   freeBuffers(function);
   std::vector<std::string> messages = lowerAssertions(function);
   outlineOps(function);
+  applyPatterns(module.op(),
+                [](RewritePatternSet& all) { populateMathToLibmConversionPatterns(all); });
 
   module.transform([](OpPassManager& passes) {
     passes.addPass(createConvertLinalgToLoopsPass());
@@ -129,7 +151,7 @@ std::vector<std::string> lowerToLlvm(Module& module) {
     passes.addPass(createLowerAffinePass());
     passes.addPass(arith::createArithExpandOpsPass());
     passes.addPass(createSCFToControlFlowPass());
-    passes.addPass(createConvertMathToLibmPass());
+
     passes.addPass(createConvertMathToLLVMPass());
     passes.addPass(createFinalizeMemRefToLLVMConversionPass({.useGenericFunctions = true}));
     passes.addPass(createConvertFuncToLLVMPass());

@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from samples import leaf, sample, with_gradients
+from view_chains import SHAPE, random_chain
 
 MOVES = {
     "view": lambda x: x.view(6, 20),
@@ -70,3 +71,19 @@ def test_creation(check):
         )
 
     check(program, sample(2, 3))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_chains_of_views_and_writes(check, seed):
+    chain = random_chain(seed)
+    check(lambda x: [(alias * 1).flatten() for alias in chain(x)], sample(*SHAPE))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1, 2, 3, 2, 2), (2, 3, 2, 2, 3, 1, 2, 3)], ids=str)
+def test_ranks_above_six(check, shape):
+    def program(x, y):
+        turned = (x + y).permute(list(reversed(range(x.dim()))))
+        padded = F.pad(x[1:, ::2], (1, 2)).flip(1, -1)
+        return turned.exp(), x.sum((1, 4)), torch.cat([x, x * 2], 3), padded, x.amax(-1, True) * y
+
+    check(program, sample(*shape), sample(3, 1, *shape[-3:])[:1])

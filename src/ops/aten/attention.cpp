@@ -44,7 +44,8 @@ Tensor forEachHead(const Tensor& x, const Tensor& query) {
   require(x.rank() >= 2 && query.rank() >= 2, "needs matrices, not the shape {}", x.shape);
   Shape shape = query.shape;
   std::copy(x.shape.end() - 2, x.shape.end(), shape.end() - 2);
-  if (x.rank() < 3 || x.rank() != query.rank() || x.size(-3) == query.size(-3)) return broadcast(x, shape);
+  if (x.rank() < 3 || x.rank() != query.rank() || x.size(-3) == query.size(-3))
+    return broadcast(x, shape);
   Shape grouped = shape;
   grouped.end()[-3] = query.size(-3) / x.size(-3);
   grouped.insert(grouped.end() - 3, x.size(-3));
@@ -60,8 +61,9 @@ Tensor sumOverHeads(const Tensor& grad, const Tensor& x) {
   return reshape(sum(reshape(grad, grouped), {2}), x.shape);
 }
 
-LAZULI_FLOAT_OP("lazuli::attention lazuli::keyed_attention", (Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
-                                      double p, bool causal, optional<double> scale, Key seed)) {
+LAZULI_FLOAT_OP("lazuli::attention lazuli::keyed_attention",
+                (Tensor query, Tensor key, Tensor value, optional<Tensor> mask, double p,
+                 bool causal, optional<double> scale, Key seed)) {
   Weights weights(query, key, mask, p, causal, scale, seed);
   Tensor result = matmul(weights.dropped(weights.probabilities), value);
   return p == 0 && result.shape == query.shape ? likeOperands(result, {query}) : result;
@@ -94,8 +96,15 @@ LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu",
   DType wide = widened(query.dtype);
   Tensor rows = query.to(wide), keys = forEachHead(key, query).to(wide);
   Tensor scores = Weights(rows, keys, mask, 0, causal, scale, {0}).scores(rows, keys, mask, causal);
-  return {call("aten::scaled_dot_product_attention",
-               {query, key, value, mask, Tensor(0.0), Tensor(causal), optional<Tensor>(scale), {}, Tensor(0)})[0],
+  return {call("aten::scaled_dot_product_attention", {query,
+                                                      key,
+                                                      value,
+                                                      mask,
+                                                      Tensor(0.0),
+                                                      Tensor(causal),
+                                                      optional<Tensor>(scale),
+                                                      {},
+                                                      Tensor(0)})[0],
           call("aten::logsumexp", {scores, sizes({-1}), Tensor(false)})[0]};
 }
 

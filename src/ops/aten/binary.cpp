@@ -116,11 +116,13 @@ LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
   return likeOperands(raise().to(dtype), {self});
 }
 
-LAZULI_POINTWISE("aten::maximum aten::max.other aten::clamp_min aten::clamp_min.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::maximum aten::max.other aten::clamp_min aten::clamp_min.Tensor",
+                 (Tensor a, Tensor b)) {
   return maximum(a, b);
 }
 
-LAZULI_POINTWISE("aten::minimum aten::min.other aten::clamp_max aten::clamp_max.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::minimum aten::min.other aten::clamp_max aten::clamp_max.Tensor",
+                 (Tensor a, Tensor b)) {
   return minimum(a, b);
 }
 

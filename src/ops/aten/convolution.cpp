@@ -88,7 +88,8 @@ LAZULI_FLOAT_OP("aten::convolution_backward_overrideable",
 }
 
 LAZULI_COMPOSITE("aten::conv1d aten::conv2d aten::conv3d",
-                 (Any x, Any weight, Any bias, Any strides, Any padding, Any dilations, Any groups)) {
+                 (Any x, Any weight, Any bias, Any strides, Any padding, Any dilations,
+                  Any groups)) {
   return call("aten::convolution",
               {x, weight, bias, strides, padding, dilations, Tensor(false), sizes({0}), groups});
 }

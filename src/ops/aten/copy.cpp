@@ -41,7 +41,9 @@ LAZULI_COMPOSITE("aten::contiguous", (Tensor x, int64_t format)) {
   return equivalentStrides(x.shape, x.strides(), copy.strides()) ? x : copy;
 }
 
-LAZULI_COMPOSITE("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) { return likeOperands(x, {x}); }
+LAZULI_COMPOSITE("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) {
+  return likeOperands(x, {x});
+}
 
 LAZULI_COMPOSITE("aten::copy", (Tensor x, Tensor source, Ignored /*nonBlocking*/)) {
   return likeOperands(broadcast(source.to(x.dtype), x.shape), {x});
@@ -54,12 +56,14 @@ LAZULI_COMPOSITE("aten::to.dtype", (Tensor x, DType dtype, Ignored /*nonBlocking
 
 LAZULI_COMPOSITE("aten::to.dtype_layout",
                  (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
-                  Ignored /*pinned*/, Ignored /*nonBlocking*/, bool copy, optional<int64_t> format)) {
+                  Ignored /*pinned*/, Ignored /*nonBlocking*/, bool copy,
+                  optional<int64_t> format)) {
   return converted(x, dtype, copy, format);
 }
 
-LAZULI_COMPOSITE("aten::to.device", (Tensor x, Ignored /*device*/, DType dtype,
-                                     Ignored /*nonBlocking*/, bool copy, optional<int64_t> format)) {
+LAZULI_COMPOSITE("aten::to.device",
+                 (Tensor x, Ignored /*device*/, DType dtype, Ignored /*nonBlocking*/, bool copy,
+                  optional<int64_t> format)) {
   return converted(x, dtype, copy, format);
 }
 

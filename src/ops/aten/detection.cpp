@@ -28,7 +28,8 @@ LAZULI_COMPOSITE("torchvision::nms", (Tensor boxes, Tensor scores, double thresh
           "boxes of shape {} need a score each, not {}", boxes.shape, scores.shape);
   Tensor order = argsort(scores, 0, true, scores.shape[0]);
   Tensor sorted = gather(boxes, {boxes.shape, {-1, 1}, {unsqueeze(order, 1)}});
-  return call("aten::masked_select", {order, call("lazuli::nms_mask", {sorted, Tensor(threshold)})[0]});
+  return call("aten::masked_select",
+              {order, call("lazuli::nms_mask", {sorted, Tensor(threshold)})[0]});
 }
 
 LAZULI_FLOAT_OP("torchvision::roi_align", (Tensor images, Tensor rois, double scale, Size rows,

@@ -38,7 +38,9 @@ Results integers(const Tensor& x, Size low, Size high, const Key& key) {
 
 LAZULI_COMPOSITE("aten::zeros", (Shape shape, OPTIONS)) { return filled(shape, 0, dtype); }
 LAZULI_COMPOSITE("aten::ones", (Shape shape, OPTIONS)) { return filled(shape, 1, dtype); }
-LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, OPTIONS)) { return filled({}, value, dtype); }
+LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, OPTIONS)) {
+  return filled({}, value, dtype);
+}
 
 LAZULI_COMPOSITE("aten::empty.memory_format", (Shape shape, OPTIONS, optional<int64_t> format)) {
   return like(filled(shape, 0, dtype), 0, {}, format);
@@ -64,7 +66,8 @@ LAZULI_COMPOSITE("aten::new_empty_strided", (Tensor x, Shape shape, Shape stride
   return strided(filled(shape, 0, dtype, x.dtype), strides);
 }
 
-LAZULI_COMPOSITE("aten::zeros_like aten::empty_like", (Tensor x, OPTIONS, optional<int64_t> format)) {
+LAZULI_COMPOSITE("aten::zeros_like aten::empty_like",
+                 (Tensor x, OPTIONS, optional<int64_t> format)) {
   return like(x, 0, dtype, format);
 }
 LAZULI_COMPOSITE("aten::ones_like", (Tensor x, OPTIONS, optional<int64_t> format)) {

@@ -20,7 +20,8 @@ Tensor checkedIndex(const Tensor& index, Size extent, Negative negative) {
 }
 
 /// A mask stands for the positions of its true elements, along each of its dimensions.
-std::vector<optional<Tensor>> withoutMasks(const Tensor& x, const std::vector<optional<Tensor>>& given) {
+std::vector<optional<Tensor>> withoutMasks(const Tensor& x,
+                                           const std::vector<optional<Tensor>>& given) {
   std::vector<optional<Tensor>> indices;
   for (const optional<Tensor>& index : given) {
     if (!index || index->dtype != DType::Bool) {
@@ -28,10 +29,12 @@ std::vector<optional<Tensor>> withoutMasks(const Tensor& x, const std::vector<op
       continue;
     }
     require(index->rank() > 0 && std::ssize(indices) + index->rank() <= x.rank() &&
-                std::equal(index->shape.begin(), index->shape.end(), x.shape.begin() + std::ssize(indices)),
+                std::equal(index->shape.begin(), index->shape.end(),
+                           x.shape.begin() + std::ssize(indices)),
             "a mask of shape {} does not fit the shape {}", index->shape, x.shape);
     Tensor places = call("aten::nonzero", {*index})[0];
-    for (int64_t dim = 0; dim < index->rank(); ++dim) indices.emplace_back(flat(narrow(places, 1, dim, 1)));
+    for (int64_t dim = 0; dim < index->rank(); ++dim)
+      indices.emplace_back(flat(narrow(places, 1, dim, 1)));
   }
   return indices;
 }
@@ -117,13 +120,16 @@ optional<Tensor> putUnderMask(const Tensor& x, const std::vector<optional<Tensor
                               const Tensor& values, bool accumulate) {
   auto given = [](const optional<Tensor>& index) { return index.has_value(); };
   auto mask = std::ranges::find_if(indices, given);
-  if (std::ranges::count_if(indices, given) != 1 || (*mask)->dtype != DType::Bool) return {};
+  if (std::ranges::count_if(indices, given) != 1 || (*mask)->dtype != DType::Bool ||
+      !values.numel().same(1))
+    return {};
   int64_t first = mask - indices.begin();
   Shape shape = (*mask)->shape;
   require(first + std::ssize(shape) <= x.rank() &&
               std::equal(shape.begin(), shape.end(), x.shape.begin() + first) &&
-              values.numel() == 1 && values.dtype == x.dtype,
-          "a mask of shape {} needs one value and must fit the shape {}", shape, x.shape);
+              values.dtype == x.dtype,
+          "a mask of shape {} needs a value of the same dtype and must fit the shape {}", shape,
+          x.shape);
   shape.resize(x.rank() - first, 1);
   Tensor value = reshape(values, {});
   return likeOperands(where(reshape(**mask, shape), accumulate ? x + value : value, x), {x});
@@ -187,7 +193,8 @@ LAZULI_OP("aten::scatter_add", (Tensor x, int64_t dim, Tensor index, Tensor sour
   return putElements(x, dim, index, source, Fn::Add);
 }
 
-LAZULI_OP("aten::index.Tensor aten::_unsafe_index.Tensor", (Tensor x, std::vector<optional<Tensor>> indices)) {
+LAZULI_OP("aten::index.Tensor aten::_unsafe_index.Tensor",
+          (Tensor x, std::vector<optional<Tensor>> indices)) {
   Indexing indexing = advanced(x, withoutMasks(x, indices), Negative::Wraps);
   // Eager lays the result out as if the dimensions that `x` keeps were an element-wise operand.
   Tensor kept(indexing.shape, x.dtype);

@@ -37,10 +37,14 @@ LAZULI_OP("aten::ge.Tensor aten::ge.Scalar", (Tensor a, Tensor b)) {
   return compare(Fn::Le, a, b, true);
 }
 
-LAZULI_POINTWISE("aten::bitwise_and.Tensor aten::bitwise_and.Scalar aten::bitwise_and.Scalar_Tensor aten::__and__.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE(
+    "aten::bitwise_and.Tensor aten::bitwise_and.Scalar aten::bitwise_and.Scalar_Tensor "
+    "aten::__and__.Tensor",
+    (Tensor a, Tensor b)) {
   return a & b;
 }
-LAZULI_POINTWISE("aten::bitwise_or.Tensor aten::bitwise_or.Scalar aten::__or__.Tensor", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::bitwise_or.Tensor aten::bitwise_or.Scalar aten::__or__.Tensor",
+                 (Tensor a, Tensor b)) {
   return a | b;
 }
 LAZULI_POINTWISE("aten::bitwise_xor.Tensor aten::bitwise_xor.Scalar", (Tensor a, Tensor b)) {
@@ -60,7 +64,8 @@ LAZULI_POINTWISE("aten::bitwise_right_shift.Tensor aten::__rshift__.Tensor aten:
   return where(shiftsWithin(count), a >> count, -(a < 0).to(a.dtype));
 }
 
-LAZULI_OP("aten::where.self aten::where.ScalarSelf aten::where.ScalarOther aten::where.Scalar", (Tensor condition, Tensor a, Tensor b)) {
+LAZULI_OP("aten::where.self aten::where.ScalarSelf aten::where.ScalarOther aten::where.Scalar",
+          (Tensor condition, Tensor a, Tensor b)) {
   return likeOperands(where(condition, a, b), {condition, a, b});
 }
 

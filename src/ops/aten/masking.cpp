@@ -33,7 +33,7 @@ LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
 }
 
 LAZULI_COMPOSITE("aten::nonzero", (Tensor x)) {
-  Size count = dataSize(sumAll(x.to(DType::Bool).to(DType::Int64)));
+  Size count = x.numel().same(0) ? 0 : dataSize(sumAll(x.to(DType::Bool).to(DType::Int64)));
   return inOrder(call("aten::nonzero_static", {x, Tensor(count), Tensor(-1)})[0], {1, 0});
 }
 
@@ -43,15 +43,17 @@ LAZULI_COMPOSITE("aten::masked_select", (Tensor x, Tensor mask)) {
   return gather(flat(broadcast(x, shape)), elementsAt(placesOf(flat(broadcast(mask, shape))), 0));
 }
 
-LAZULI_COMPOSITE("aten::_unique2", (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
+LAZULI_COMPOSITE("aten::_unique2",
+                 (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
   Tensor none = full({0}, 0, DType::Int64), index = iota(x.numel());
   if (x.numel() == 0) return {flat(x), wantsInverse ? reshape(none, x.shape) : none, none};
   Results sorted = call("aten::sort", {flat(x), Tensor(0), Tensor(false)});
   Tensor begins = (index == 0) | (sorted[0] != gather(sorted[0], elementsAt(index - 1, 0)));
   Tensor starts = placesOf(begins), groups = scan(Fn::Add, begins.to(DType::Int64), 0) - 1;
-  return {gather(sorted[0], elementsAt(starts, 0)),
-          wantsInverse ? reshape(scatter(index, elementsAt(sorted[1], 0), groups, {}), x.shape) : none,
-          wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
+  return {
+      gather(sorted[0], elementsAt(starts, 0)),
+      wantsInverse ? reshape(scatter(index, elementsAt(sorted[1], 0), groups, {}), x.shape) : none,
+      wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
 }
 
 LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
@@ -61,6 +63,16 @@ LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
   checkAll(~mask | (places < source.numel()), 0, "the source has too few elements", false);
   if (source.numel() == 0) return where(mask, x, x);
   return where(mask, gather(flat(source), {mask.shape, {-1}, {places}}), x);
+}
+
+LAZULI_COMPOSITE("aten::masked_scatter_backward", (Tensor grad, Tensor given, Shape shape)) {
+  // What the mask leaves out goes to one spare place at the end.
+  Size count = numel(shape);
+  Tensor mask = flat(broadcast(given, grad.shape)), places = where(mask, ranks(mask), count);
+  return reshape(
+      narrow(scatter(full({count + 1}, 0, grad.dtype), elementsAt(places, 0), flat(grad), {}), 0, 0,
+             count),
+      shape);
 }
 
 LAZULI_OP("aten::isin.Tensor_Tensor", (Tensor x, Tensor set, Ignored /*unique*/, bool invert)) {

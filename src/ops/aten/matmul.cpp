@@ -55,9 +55,10 @@ LAZULI_COMPOSITE("aten::matmul", (Tensor a, Tensor b)) {
     whole.insert(whole.end(), x.shape.end() - 2, x.shape.end());
     return broadcast(x, whole);
   };
-  Tensor result = right.rank() == 2
-                      ? product(reshape(left, {numel(shape) * left.size(-2), left.size(-1)}), right, 2)
-                      : product(batched(left), batched(right), std::ssize(shape) + 2);
+  Tensor result =
+      right.rank() == 2
+          ? product(reshape(left, {numel(shape) * left.size(-2), left.size(-1)}), right, 2)
+          : product(batched(left), batched(right), std::ssize(shape) + 2);
   if (a.rank() > 1) shape.push_back(a.size(-2));
   if (b.rank() > 1) shape.push_back(b.size(-1));
   return reshape(result, shape).to(a.dtype);

@@ -137,12 +137,14 @@ LAZULI_COMPOSITE("aten::layer_norm",
 
 LAZULI_COMPOSITE("aten::batch_norm", (Any x, Any weight, Any bias, Any center, Any variance,
                                       Any training, Any momentum, Any eps, Ignored /*cudnn*/)) {
-  return call("aten::native_batch_norm", {x, weight, bias, center, variance, training, momentum, eps})[0];
+  return call("aten::native_batch_norm",
+              {x, weight, bias, center, variance, training, momentum, eps})[0];
 }
 
 LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
                  (Any x, Any weight, Any bias, Any center, Any variance, Any momentum, Any eps)) {
-  return call("aten::native_batch_norm", {x, weight, bias, center, variance, Tensor(false), momentum, eps});
+  return call("aten::native_batch_norm",
+              {x, weight, bias, center, variance, Tensor(false), momentum, eps});
 }
 
 LAZULI_COMPOSITE("aten::_native_batch_norm_legit.no_stats",

@@ -73,7 +73,9 @@ LAZULI_COMPOSITE("aten::Int.Tensor aten::Int.Scalar aten::Int.float aten::Int.bo
 LAZULI_COMPOSITE("aten::Float.Tensor aten::Float.Scalar", (Tensor x)) {
   return asNumber(x, DType::Float64);
 }
-LAZULI_COMPOSITE("aten::Bool.Tensor aten::Bool.int", (Tensor x)) { return asNumber(x, DType::Bool); }
+LAZULI_COMPOSITE("aten::Bool.Tensor aten::Bool.int", (Tensor x)) {
+  return asNumber(x, DType::Bool);
+}
 LAZULI_COMPOSITE("aten::item aten::_local_scalar_dense", (Tensor x)) {
   return asNumber(x, std::array{DType::Bool, DType::Int64, DType::Float64}[category(x.dtype)]);
 }

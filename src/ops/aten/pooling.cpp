@@ -159,7 +159,8 @@ const bool defined = definePooling<2>("aten::max_pool2d_with_indices", "aten::av
 
 LAZULI_COMPOSITE("aten::max_pool2d",
                  (Any x, Any kernel, Any strides, Any padding, Any dilations, Any ceilMode)) {
-  return call("aten::max_pool2d_with_indices", {x, kernel, strides, padding, dilations, ceilMode})[0];
+  return call("aten::max_pool2d_with_indices",
+              {x, kernel, strides, padding, dilations, ceilMode})[0];
 }
 
 }  // namespace

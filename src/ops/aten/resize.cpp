@@ -1,7 +1,7 @@
 // Nearest and linear resizing in one to three dimensions, and their gradients.
 
-#include "ops/define.h"
 #include <cmath>
+#include "ops/define.h"
 
 namespace lazuli::ops {
 namespace {
@@ -112,8 +112,9 @@ class Resize {
 /// The overloads that take either a size or scales.
 Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
                 const optional<std::vector<double>>& factors) {
-  require(given.has_value() != factors.has_value() && (given || std::ssize(*factors) == x.rank() - 2),
-          "needs either a size or a scale for each dimension");
+  require(
+      given.has_value() != factors.has_value() && (given || std::ssize(*factors) == x.rank() - 2),
+      "needs either a size or a scale for each dimension");
   Shape size = given.value_or(Shape());
   Scales scales(size.size());
   for (double factor : factors.value_or(std::vector<double>())) {
@@ -130,8 +131,8 @@ LAZULI_COMPOSITE("aten::upsample_nearest2d.vec",
   return resizeTo(Mode::Nearest, x, size, factors);
 }
 
-LAZULI_COMPOSITE("aten::upsample_bilinear2d.vec",
-                 (Tensor x, optional<Shape> size, bool corners, optional<std::vector<double>> factors)) {
+LAZULI_COMPOSITE("aten::upsample_bilinear2d.vec", (Tensor x, optional<Shape> size, bool corners,
+                                                   optional<std::vector<double>> factors)) {
   return resizeTo(linear(corners), x, size, factors);
 }
 

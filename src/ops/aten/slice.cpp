@@ -19,7 +19,7 @@ struct Span {
     };
     start = from ? resolve(*from) : 0;
     Size length = (to ? resolve(*to) : extent) - start;
-    count = length <= 0 ? 0 : (length - 1) / step + 1;
+    count = length < 0 ? 0 : ceilDiv(length, step);
   }
 
   Tensor read(const Tensor& x) const {
@@ -175,7 +175,8 @@ LAZULI_COMPOSITE("aten::split_with_sizes aten::split.sizes aten::unsafe_split_wi
   return split(x, lengths, dim);
 }
 
-LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor", (Tensor x, Size length, int64_t dim)) {
+LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor",
+                 (Tensor x, Size length, int64_t dim)) {
   Size extent = x.size(dim);
   require(length > 0 || extent == 0, "cannot split into parts of {}", length);
   Shape lengths(extent == 0 ? 0 : ceilDiv(extent, length).pinned() - 1, length);
@@ -211,7 +212,8 @@ LAZULI_COMPOSITE("aten::unfold", (Tensor x, int64_t over, Size length, int64_t s
   require(x.rank() > 0 && length > 0 && step > 0, "needs a dimension, a length and a step");
   Shape strides = x.strides();
   strides.push_back(std::exchange(strides[dim], strides[dim] * step));
-  return viewOf(x, swapDims(windows(swapDims(x, dim, last), {length}, {step}, {1}), dim, last), strides);
+  return viewOf(x, swapDims(windows(swapDims(x, dim, last), {length}, {step}, {1}), dim, last),
+                strides);
 }
 
 LAZULI_OP("aten::unfold_backward",

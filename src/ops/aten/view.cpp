@@ -88,7 +88,8 @@ LAZULI_COMPOSITE("aten::_reshape_alias", (Tensor x, Shape shape, Ignored /*strid
 
 LAZULI_COMPOSITE("aten::flatten.using_ints", (Tensor x, int64_t from, int64_t to)) {
   Shape shape = atLeastVector(x).shape;
-  auto first = shape.begin() + wrapDim(from, x.rank()), last = shape.begin() + wrapDim(to, x.rank());
+  auto first = shape.begin() + wrapDim(from, x.rank()),
+       last = shape.begin() + wrapDim(to, x.rank());
   require(first <= last, "cannot flatten from dimension {} to {}", from, to);
   *last = numel({first, last + 1});
   shape.erase(first, last);

@@ -1,6 +1,6 @@
 #include "ops/builder/control.h"
 
-#include <mlir/Transforms/RegionUtils.h>
+#include <llvm/ADT/SetVector.h>
 
 #include "ir/prim.h"
 #include "ops/builder/emission.h"
@@ -13,7 +13,8 @@ namespace {
 
 using Body = std::function<Tensors(const Tensors&)>;
 
-/// Fills a region that takes `operands` and yields the types of `model`, or its own if that is null.
+/// Fills a region that takes `operands` and yields the types of `model`, or its own if that is
+/// null.
 Tensors fill(Region& region, ValueRange operands, const Body& body, const Tensors* model) {
   Emission& emission = *currentEmission();
   OpBuilder::InsertionGuard guard(emission.builder);
@@ -43,20 +44,20 @@ Tensors finish(OperationState& state, const Tensors& results) {
   OpBuilder& builder = currentEmission()->builder;
   llvm::SetVector<Value> outside;
   for (auto& region : state.regions)
-    region->walk([&](Operation* op) {
-      for (Value operand : op->getOperands())
-        if (!region->isAncestor(operand.getParentRegion())) outside.insert(operand);
-    });
+    for (Operation& op : region->front())
+      for (Value operand : op.getOperands())
+        if (operand.getParentBlock() != &region->front()) outside.insert(operand);
   for (Value value : outside) {
     bool isConstant = value.getDefiningOp<prim::ConstantOp>();
     if (!isConstant) state.addOperands(value);
-    for (auto& region : state.regions)
-      replaceAllUsesInRegionWith(
-          value,
-          isConstant
-              ? Value(OpBuilder(*region).clone(*value.getDefiningOp())->getResult(0))
-              : region->addArgument(value.getType(), state.location),
-          *region);
+    for (auto& region : state.regions) {
+      Value inside =
+          isConstant ? OpBuilder(builder.getContext()).clone(*value.getDefiningOp())->getResult(0)
+                     : Value(region->addArgument(value.getType(), state.location));
+      if (isConstant) region->front().push_front(inside.getDefiningOp());
+      value.replaceUsesWithIf(
+          inside, [&](OpOperand& use) { return use.getOwner()->getBlock() == &region->front(); });
+    }
   }
   for (const Tensor& result : results)
     state.addTypes(prim::tensorType(builder.getContext(), result.shape, result.dtype));

@@ -2,9 +2,9 @@
 
 #pragma once
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
 #include <functional>
-#include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "ops/builder/tensor.h"
 

@@ -245,10 +245,10 @@ Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& sourc
                std::optional<Fn> combine) {
   require(source.weak || source.dtype == base.dtype, "the dtypes {} and {} differ", base.dtype,
           source.dtype);
-  
-  return emit<prim::ScatterOp>(base.shape, base.dtype, base,
-                               broadcast(source.to(base.dtype), indexing.shape),
-                               expandIndices(base, indexing), indexing.follows, functionAttr(combine));
+
+  return emit<prim::ScatterOp>(
+      base.shape, base.dtype, base, broadcast(source.to(base.dtype), indexing.shape),
+      expandIndices(base, indexing), indexing.follows, functionAttr(combine));
 }
 
 Tensor reverse(const Tensor& input, const Ints& dims) {
@@ -259,7 +259,8 @@ Tensor take(const Tensor& table, const Tensor& rows) {
   return emit<prim::TakeOp>({rows.shape[0], table.shape[1]}, table.dtype, table, rows);
 }
 
-Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source, std::optional<Fn> combine) {
+Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source,
+           std::optional<Fn> combine) {
   return emit<prim::PutOp>(table.shape, table.dtype, table, rows, source, functionAttr(combine));
 }
 

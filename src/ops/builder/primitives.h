@@ -57,7 +57,8 @@ Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& sourc
 
 Tensor reverse(const Tensor& input, const Ints& dims);
 Tensor take(const Tensor& table, const Tensor& rows);
-Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source, std::optional<Fn> combine);
+Tensor put(const Tensor& table, const Tensor& rows, const Tensor& source,
+           std::optional<Fn> combine);
 
 Tensor nms(const Tensor& boxes, double threshold);
 Tensor roiAlign(const Tensor& input, const Tensor& regions, const Shape& bins, int64_t samples);

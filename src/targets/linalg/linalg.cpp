@@ -39,16 +39,22 @@ class LinalgTranslator : public Translator {
     return Translator::typeOf(shape, dtype == DType::UInt8 ? DType::Int8 : dtype);
   }
 
-  Value extentOf(Value argument, int64_t dim) override { return builder_.create<tensor::DimOp>(argument, dim); }
+  Value extentOf(Value argument, int64_t dim) override {
+    return builder_.create<tensor::DimOp>(argument, dim);
+  }
 
   Values translate(Operation* op) override {
     return llvm::TypeSwitch<Operation*, Values>(op)
-        .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp, prim::MatmulOp,
-              prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp, prim::TransposeOp, prim::SliceOp,
-              prim::ReverseOp, prim::WindowsOp, prim::PadOp, prim::ConcatOp, prim::UpdateOp, prim::TakeOp,
-              prim::PutOp>([&](auto typed) { return Values{castTo(build(typed), typeOf(typed))}; })
-        .Case<prim::IfOp, prim::WhileOp, prim::CheckOp, prim::BindOp>([&](auto typed) { return build(typed); })
-        .Default([](Operation* other) -> Values { fail("Linalg has no {}", other->getName().getStringRef().str()); });
+        .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
+              prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp, prim::TransposeOp,
+              prim::SliceOp, prim::ReverseOp, prim::WindowsOp, prim::PadOp, prim::ConcatOp,
+              prim::UpdateOp, prim::TakeOp, prim::PutOp>(
+            [&](auto typed) { return Values{castTo(build(typed), typeOf(typed))}; })
+        .Case<prim::IfOp, prim::WhileOp, prim::CheckOp, prim::BindOp>(
+            [&](auto typed) { return build(typed); })
+        .Default([](Operation* other) -> Values {
+          fail("Linalg has no {}", other->getName().getStringRef().str());
+        });
   }
 
   // ---- Pieces
@@ -58,31 +64,37 @@ class LinalgTranslator : public Translator {
   }
 
   Value indexOf(Size size) {
-    return size.fold<Value>([&](int64_t number) -> Value { return builder_.create<arith::ConstantIndexOp>(number); },
-                            [&](int number) { return symbol(number); },
-                            [&](char operation, Value a, Value b) {
-                              return operation == '+'   ? builder_.createOrFold<arith::AddIOp>(a, b)
-                                     : operation == '*' ? builder_.createOrFold<arith::MulIOp>(a, b)
-                                                        : builder_.createOrFold<arith::FloorDivSIOp>(a, b);
-                            });
+    return size.fold<Value>(
+        [&](int64_t number) -> Value { return builder_.create<arith::ConstantIndexOp>(number); },
+        [&](int number) { return symbol(number); },
+        [&](char operation, Value a, Value b) {
+          return operation == '+'   ? builder_.createOrFold<arith::AddIOp>(a, b)
+                 : operation == '*' ? builder_.createOrFold<arith::MulIOp>(a, b)
+                                    : builder_.createOrFold<arith::FloorDivSIOp>(a, b);
+        });
   }
 
   SmallVector<OpFoldResult> mixed(const Shape& sizes) {
     return llvm::map_to_vector(sizes, [&](Size size) {
-      return size.isConstant() ? OpFoldResult(builder_.getIndexAttr(size.example())) : indexOf(size);
+      return size.isConstant() ? OpFoldResult(builder_.getIndexAttr(size.example()))
+                               : indexOf(size);
     });
   }
 
   Type elementOf(DType dtype) { return typeOf({}, dtype).getElementType(); }
-  Value empty(const Shape& shape, DType dtype) { return builder_.create<tensor::EmptyOp>(mixed(shape), elementOf(dtype)); }
+  Value empty(const Shape& shape, DType dtype) {
+    return builder_.create<tensor::EmptyOp>(mixed(shape), elementOf(dtype));
+  }
 
   Value number(prim::Number value, DType dtype) {
-    return builder_.create<arith::ConstantOp>(splat(typeOf({}, dtype), value).getSplatValue<TypedAttr>());
+    return builder_.create<arith::ConstantOp>(
+        splat(typeOf({}, dtype), value).getSplatValue<TypedAttr>());
   }
 
   Value scalar(Value original) {
     std::optional<prim::Number> known = prim::splatOf(original);
-    return known ? number(*known, dtypeOf(original)) : builder_.create<tensor::ExtractOp>(lookup(original), ValueRange());
+    return known ? number(*known, dtypeOf(original))
+                 : builder_.create<tensor::ExtractOp>(lookup(original), ValueRange());
   }
 
   Value filled(const Shape& shape, DType dtype, prim::Number value) {
@@ -90,7 +102,8 @@ class LinalgTranslator : public Translator {
   }
 
   Indices loops(int64_t begin, int64_t end) {
-    return llvm::map_to_vector(range(begin, end), [&](int64_t dim) { return builder_.getAffineDimExpr(dim); });
+    return llvm::map_to_vector(range(begin, end),
+                               [&](int64_t dim) { return builder_.getAffineDimExpr(dim); });
   }
 
   /// The last access is the result's. The loops that it lacks are reductions.
@@ -102,13 +115,17 @@ class LinalgTranslator : public Translator {
       maps.push_back(AffineMap::get(count, 0, access.indices, builder_.getContext()));
     }
     auto iterators = llvm::map_to_vector(range(0, count), [&](int64_t dim) {
-      return maps.back().isFunctionOfDim(dim) ? utils::IteratorType::parallel : utils::IteratorType::reduction;
+      return maps.back().isFunctionOfDim(dim) ? utils::IteratorType::parallel
+                                              : utils::IteratorType::reduction;
     });
     Value result = tensors.pop_back_val();
-    auto op = builder_.create<linalg::GenericOp>(result.getType(), tensors, result, maps, iterators);
+    auto op =
+        builder_.create<linalg::GenericOp>(result.getType(), tensors, result, maps, iterators);
     tensors.push_back(result);
-    auto elements = llvm::map_to_vector(tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
-    fillRegion(op.getRegion(), elements, [&](ValueRange scalars) { builder_.create<linalg::YieldOp>(body(scalars)); });
+    auto elements =
+        llvm::map_to_vector(tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
+    fillRegion(op.getRegion(), elements,
+               [&](ValueRange scalars) { builder_.create<linalg::YieldOp>(body(scalars)); });
     return op.getResult(0);
   }
 
@@ -126,12 +143,15 @@ class LinalgTranslator : public Translator {
     Value source = repeat ? repeat.getInput() : original;
     Access access{lookup(source), loops(rankOf(original) - rankOf(source), rankOf(original))};
     Shape from = shapeOf(source), to = shapeOf(original);
-    for (auto [index, before, after] : llvm::zip(llvm::reverse(access.indices), llvm::reverse(from), llvm::reverse(to)))
+    for (auto [index, before, after] :
+         llvm::zip(llvm::reverse(access.indices), llvm::reverse(from), llvm::reverse(to)))
       if (before.same(1) && !after.same(1)) index = builder_.getAffineConstantExpr(0);
     return access;
   }
 
-  Value apply(Fn fn, DType dtype, ValueRange inputs) { return applyScalar(builder_, fn, dtype, elementOf(dtype), inputs); }
+  Value apply(Fn fn, DType dtype, ValueRange inputs) {
+    return applyScalar(builder_, fn, dtype, elementOf(dtype), inputs);
+  }
 
   /// Joins dimensions down to the finest runs that the two shapes share, and then splits those.
   Value reshape(Value x, const Shape& from, const Shape& to, DType dtype) {
@@ -152,7 +172,8 @@ class LinalgTranslator : public Translator {
     return builder_.create<tensor::ExpandShapeOp>(typeOf(to, dtype), x, splits, mixed(to));
   }
 
-  static std::pair<size_t, size_t> nextBorder(const Shape& from, const Shape& to, size_t first, size_t second) {
+  static std::pair<size_t, size_t> nextBorder(const Shape& from, const Shape& to, size_t first,
+                                              size_t second) {
     Size before = 1;
     for (size_t i = first + 1; i < from.size(); ++i) {
       before *= from[i - 1];
@@ -163,25 +184,31 @@ class LinalgTranslator : public Translator {
     return {from.size(), to.size()};
   }
 
-  Value pad(Value x, const Shape& shape, const Shape& low, const Shape& padded, DType dtype, Value fill) {
+  Value pad(Value x, const Shape& shape, const Shape& low, const Shape& padded, DType dtype,
+            Value fill) {
     if (same(shape, padded)) return x;
     Shape high;
-    for (auto [extent, front, whole] : llvm::zip(shape, low, padded)) high.push_back(whole - extent - front);
+    for (auto [extent, front, whole] : llvm::zip(shape, low, padded))
+      high.push_back(whole - extent - front);
     return builder_.create<tensor::PadOp>(typeOf(padded, dtype), x, mixed(low), mixed(high), fill);
   }
 
   // ---- Primitives
 
-  Value build(prim::ConstantOp op) { return builder_.create<arith::ConstantOp>(splat(typeOf(op), *prim::splatOf(op))); }
+  Value build(prim::ConstantOp op) {
+    return builder_.create<arith::ConstantOp>(splat(typeOf(op), *prim::splatOf(op)));
+  }
 
   Value build(prim::SizeOp op) {
-    Value size = builder_.create<arith::IndexCastOp>(builder_.getI64Type(), indexOf(op.getValue()[0]));
+    Value size =
+        builder_.create<arith::IndexCastOp>(builder_.getI64Type(), indexOf(op.getValue()[0]));
     return builder_.create<tensor::FromElementsOp>(typeOf(op), size);
   }
 
   Value build(prim::IotaOp op) {
     return elementwise(op, {}, [&](ValueRange) {
-      return builder_.create<arith::IndexCastOp>(elementOf(dtypeOf(op)), builder_.create<linalg::IndexOp>(0));
+      return builder_.create<arith::IndexCastOp>(elementOf(dtypeOf(op)),
+                                                 builder_.create<linalg::IndexOp>(0));
     });
   }
 
@@ -192,8 +219,10 @@ class LinalgTranslator : public Translator {
     return elementwise(op, accesses, [&](ValueRange scalars) {
       Values inputs;
       auto next = scalars.begin();
-      for (Value input : op.getInputs()) inputs.push_back(prim::splatOf(input) ? scalar(input) : *next++);
-      return applyScalar(builder_, op.getFunction(), dtypeOf(op.getInputs().back()), elementOf(dtypeOf(op)), inputs);
+      for (Value input : op.getInputs())
+        inputs.push_back(prim::splatOf(input) ? scalar(input) : *next++);
+      return applyScalar(builder_, op.getFunction(), dtypeOf(op.getInputs().back()),
+                         elementOf(dtypeOf(op)), inputs);
     });
   }
 
@@ -206,24 +235,28 @@ class LinalgTranslator : public Translator {
       indices.push_back(builder_.getAffineDimExpr(dim));
     }
     DType dtype = dtypeOf(op);
-    Value totals = generic(rankOf(op),
-                           {{lookup(op.getInput()), loops(0, rankOf(op))},
-                            {filled(kept, dtype, prim::identityOf(op.getFunction(), dtype)), indices}},
-                           [&](ValueRange scalars) { return apply(op.getFunction(), dtype, scalars); });
+    Value totals =
+        generic(rankOf(op),
+                {{lookup(op.getInput()), loops(0, rankOf(op))},
+                 {filled(kept, dtype, prim::identityOf(op.getFunction(), dtype)), indices}},
+                [&](ValueRange scalars) { return apply(op.getFunction(), dtype, scalars); });
     return reshape(totals, kept, shape, dtype);
   }
 
   Value build(prim::MatmulOp op) {
     DType dtype = dtypeOf(op);
     auto stacked = [](const Shape& shape) {
-      return shape.size() == 2 ? shape : Shape{numel({shape.begin(), shape.end() - 2}), shape.end()[-2], shape.back()};
+      return shape.size() == 2
+                 ? shape
+                 : Shape{numel({shape.begin(), shape.end() - 2}), shape.end()[-2], shape.back()};
     };
     Values factors;
     for (Value factor : op->getOperands())
       factors.push_back(reshape(lookup(factor), shapeOf(factor), stacked(shapeOf(factor)), dtype));
     Value zeros = filled(stacked(shapeOf(op)), dtype, int64_t(0));
-    Value product = rankOf(op) == 2 ? builder_.create<linalg::MatmulOp>(factors, zeros).getResult(0)
-                                    : builder_.create<linalg::BatchMatmulOp>(factors, zeros).getResult(0);
+    Value product = rankOf(op) == 2
+                        ? builder_.create<linalg::MatmulOp>(factors, zeros).getResult(0)
+                        : builder_.create<linalg::BatchMatmulOp>(factors, zeros).getResult(0);
     return reshape(product, stacked(shapeOf(op)), shapeOf(op), dtype);
   }
 
@@ -236,8 +269,10 @@ class LinalgTranslator : public Translator {
     Value x = pad(lookup(op.getInput()), image, low, padded, dtype, number(int64_t(0), dtype));
     if (count == 2 && groups == 1)
       return builder_
-          .create<linalg::Conv2DNchwFchwOp>(typeOf(op), ValueRange{x, lookup(op.getFilter())}, filled(shapeOf(op), dtype, int64_t(0)),
-                                            builder_.getI64TensorAttr(op.getStrides()), builder_.getI64TensorAttr(op.getDilations()))
+          .create<linalg::Conv2DNchwFchwOp>(typeOf(op), ValueRange{x, lookup(op.getFilter())},
+                                            filled(shapeOf(op), dtype, int64_t(0)),
+                                            builder_.getI64TensorAttr(op.getStrides()),
+                                            builder_.getI64TensorAttr(op.getDilations()))
           .getResult(0);
 
     auto grouped = [&](Shape shape, int64_t dim) {
@@ -249,19 +284,24 @@ class LinalgTranslator : public Translator {
     Indices all = loops(0, 4 + 2 * count);
     Access input{reshape(x, padded, grouped(padded, 1), dtype), {all[0], all[1], all[3 + count]}};
     Shape taps = shapeOf(op.getFilter()), result = grouped(shapeOf(op), 1);
-    Access filter{reshape(lookup(op.getFilter()), taps, grouped(taps, 0), dtype), {all[1], all[2], all[3 + count]}};
+    Access filter{reshape(lookup(op.getFilter()), taps, grouped(taps, 0), dtype),
+                  {all[1], all[2], all[3 + count]}};
     for (int64_t i = 0; i < count; ++i) {
-      input.indices.push_back(all[3 + i] * op.getStrides()[i] + all[4 + count + i] * op.getDilations()[i]);
+      input.indices.push_back(all[3 + i] * op.getStrides()[i] +
+                              all[4 + count + i] * op.getDilations()[i]);
       filter.indices.push_back(all[4 + count + i]);
     }
-    Value sums = generic(4 + 2 * count, {input, filter, {filled(result, dtype, int64_t(0)), loops(0, 3 + count)}},
-                         [&](ValueRange scalars) {
-                           return apply(Fn::Add, dtype, {scalars[2], apply(Fn::Mul, dtype, scalars.take_front(2))});
-                         });
+    Value sums = generic(
+        4 + 2 * count, {input, filter, {filled(result, dtype, int64_t(0)), loops(0, 3 + count)}},
+        [&](ValueRange scalars) {
+          return apply(Fn::Add, dtype, {scalars[2], apply(Fn::Mul, dtype, scalars.take_front(2))});
+        });
     return reshape(sums, result, shapeOf(op), dtype);
   }
 
-  Value build(prim::ReshapeOp op) { return reshape(lookup(op.getInput()), shapeOf(op.getInput()), shapeOf(op), dtypeOf(op)); }
+  Value build(prim::ReshapeOp op) {
+    return reshape(lookup(op.getInput()), shapeOf(op.getInput()), shapeOf(op), dtypeOf(op));
+  }
 
   Value build(prim::BroadcastOp op) {
     std::optional<prim::Number> known = prim::splatOf(op);
@@ -269,18 +309,24 @@ class LinalgTranslator : public Translator {
   }
 
   Value build(prim::TransposeOp op) {
-    return builder_.create<linalg::TransposeOp>(lookup(op.getInput()), empty(shapeOf(op), dtypeOf(op)), op.getDims()).getResult()[0];
+    return builder_
+        .create<linalg::TransposeOp>(lookup(op.getInput()), empty(shapeOf(op), dtypeOf(op)),
+                                     op.getDims())
+        .getResult()[0];
   }
 
   Value build(prim::SliceOp op) {
-    return builder_.create<tensor::ExtractSliceOp>(lookup(op.getInput()), mixed(op.getStarts()), mixed(shapeOf(op)), mixed(op.getSteps()));
+    return builder_.create<tensor::ExtractSliceOp>(lookup(op.getInput()), mixed(op.getStarts()),
+                                                   mixed(shapeOf(op)), mixed(op.getSteps()));
   }
 
   Value build(prim::ReverseOp op) {
     return elementwise(op, {}, [&](ValueRange) {
       Values at;
-      for (int64_t dim = 0; dim < rankOf(op); ++dim) at.push_back(builder_.create<linalg::IndexOp>(dim));
-      for (int64_t dim : op.getDims()) at[dim] = builder_.create<arith::SubIOp>(indexOf(shapeOf(op)[dim] - 1), at[dim]);
+      for (int64_t dim = 0; dim < rankOf(op); ++dim)
+        at.push_back(builder_.create<linalg::IndexOp>(dim));
+      for (int64_t dim : op.getDims())
+        at[dim] = builder_.create<arith::SubIOp>(indexOf(shapeOf(op)[dim] - 1), at[dim]);
       return builder_.create<tensor::ExtractOp>(lookup(op.getInput()), at);
     });
   }
@@ -290,17 +336,20 @@ class LinalgTranslator : public Translator {
     Access access{lookup(op.getInput()), loops(0, rank)};
     for (int64_t i = 0; i < count; ++i) {
       AffineExpr& index = access.indices[rank - count + i];
-      index = index * op.getStrides()[i] + builder_.getAffineDimExpr(rank + i) * op.getDilations()[i];
+      index =
+          index * op.getStrides()[i] + builder_.getAffineDimExpr(rank + i) * op.getDilations()[i];
     }
     return copy(op, access);
   }
 
   Value build(prim::PadOp op) {
-    return pad(lookup(op.getInput()), shapeOf(op.getInput()), op.getLow(), shapeOf(op), dtypeOf(op), scalar(op.getFill()));
+    return pad(lookup(op.getInput()), shapeOf(op.getInput()), op.getLow(), shapeOf(op), dtypeOf(op),
+               scalar(op.getFill()));
   }
 
   Value insert(Value source, Value base, const Shape& starts, const Shape& steps) {
-    return builder_.create<tensor::InsertSliceOp>(lookup(source), base, mixed(starts), mixed(shapeOf(source)), mixed(steps));
+    return builder_.create<tensor::InsertSliceOp>(lookup(source), base, mixed(starts),
+                                                  mixed(shapeOf(source)), mixed(steps));
   }
 
   Value build(prim::ConcatOp op) {
@@ -313,14 +362,21 @@ class LinalgTranslator : public Translator {
     return result;
   }
 
-  Value build(prim::UpdateOp op) { return insert(op.getSource(), lookup(op.getBase()), op.getStarts(), op.getSteps()); }
+  Value build(prim::UpdateOp op) {
+    return insert(op.getSource(), lookup(op.getBase()), op.getStarts(), op.getSteps());
+  }
 
-  Value element(Value tensor, ValueRange at) { return builder_.create<tensor::ExtractOp>(tensor, at); }
-  Value asIndex(Value integer) { return builder_.create<arith::IndexCastOp>(builder_.getIndexType(), integer); }
+  Value element(Value tensor, ValueRange at) {
+    return builder_.create<tensor::ExtractOp>(tensor, at);
+  }
+  Value asIndex(Value integer) {
+    return builder_.create<arith::IndexCastOp>(builder_.getIndexType(), integer);
+  }
 
   Value build(prim::TakeOp op) {
     return elementwise(op, {{lookup(op.getRows()), loops(0, 1)}}, [&](ValueRange scalars) {
-      return element(lookup(op.getTable()), {asIndex(scalars[0]), builder_.create<linalg::IndexOp>(1)});
+      return element(lookup(op.getTable()),
+                     {asIndex(scalars[0]), builder_.create<linalg::IndexOp>(1)});
     });
   }
 
@@ -339,7 +395,8 @@ class LinalgTranslator : public Translator {
       Value row = asIndex(element(lookup(op.getRows()), item));
       return forEach(shape[1], outer, [&](Value column, Value table) {
         Value value = element(lookup(op.getSource()), {item, column});
-        if (op.getFunction()) value = apply(*op.getFunction(), dtypeOf(op), {element(table, {row, column}), value});
+        if (op.getFunction())
+          value = apply(*op.getFunction(), dtypeOf(op), {element(table, {row, column}), value});
         return builder_.create<tensor::InsertOp>(value, table, ValueRange{row, column});
       });
     });
@@ -350,7 +407,8 @@ class LinalgTranslator : public Translator {
   }
 
   Values build(prim::IfOp op) {
-    Operation* branch = create(scf::IfOp::getOperationName(), scalar(op.getOperand(0)), typesOf(op.getResults()), {}, 2);
+    Operation* branch = create(scf::IfOp::getOperationName(), scalar(op.getOperand(0)),
+                               typesOf(op.getResults()), {}, 2);
     for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions()))
       fillRegion(to, {}, [&](ValueRange) {
         builder_.create<scf::YieldOp>(lookup(inlineBlock(from.front(), lookup(op.getInputs()))));
@@ -361,8 +419,11 @@ class LinalgTranslator : public Translator {
   Values build(prim::WhileOp op) {
     Values operands = lookup(op.getInputs());
     SmallVector<Type> types = typesOf(op.getResults());
-    Operation* loop = create(scf::WhileOp::getOperationName(), ValueRange(operands).take_front(types.size()), types, {}, 2);
-    fillRegion(loop->getRegion(0), types, [&](ValueRange state) { builder_.create<scf::ConditionOp>(element(state[0], {}), state); });
+    Operation* loop = create(scf::WhileOp::getOperationName(),
+                             ValueRange(operands).take_front(types.size()), types, {}, 2);
+    fillRegion(loop->getRegion(0), types, [&](ValueRange state) {
+      builder_.create<scf::ConditionOp>(element(state[0], {}), state);
+    });
     fillRegion(loop->getRegion(1), types, [&](ValueRange state) {
       llvm::copy(state, operands.begin());
       builder_.create<scf::YieldOp>(lookup(inlineBlock(op.getBody().front(), operands)));
@@ -371,8 +432,9 @@ class LinalgTranslator : public Translator {
   }
 
   Values build(prim::CheckOp op) {
-    Value passed = applyScalar(builder_, Fn::Eq, DType::Int64, builder_.getI1Type(),
-                               {scalar(op.getCulprit()), number(lowestInteger(DType::Int64), DType::Int64)});
+    Value passed =
+        applyScalar(builder_, Fn::Eq, DType::Int64, builder_.getI1Type(),
+                    {scalar(op.getCulprit()), number(lowestInteger(DType::Int64), DType::Int64)});
     // The message is fixed, so it cannot have the culprit.
     std::string message = op.getMessage().str();
     if (size_t at = message.find("{}"); at != message.npos) message.replace(at, 2, "N");

@@ -52,7 +52,8 @@ Value compare(ImplicitLocOpBuilder& builder, Fn fn, DType dtype, Value a, Value 
   using Whole = arith::CmpIPredicate;
   size_t which = size_t(fn) - size_t(Fn::Eq);
   if (isFloat(dtype))
-    return builder.create<arith::CmpFOp>(std::array{Real::OEQ, Real::UNE, Real::OLT, Real::OLE}[which], a, b);
+    return builder.create<arith::CmpFOp>(
+        std::array{Real::OEQ, Real::UNE, Real::OLT, Real::OLE}[which], a, b);
   auto predicates = isUnsigned(dtype) ? std::array{Whole::eq, Whole::ne, Whole::ult, Whole::ule}
                                       : std::array{Whole::eq, Whole::ne, Whole::slt, Whole::sle};
   return builder.create<arith::CmpIOp>(predicates[which], a, b);
@@ -77,9 +78,14 @@ Value applyScalar(ImplicitLocOpBuilder& builder, Fn fn, DType from, Type to, Val
   if (isComparison(fn)) return compare(builder, fn, from, inputs[0], inputs[1]);
   if (fn == Fn::Cast) return convert(builder, inputs[0], from, to);
   if (fn == Fn::Abs && isUnsigned(from)) return inputs[0];
-  if (fn == Fn::Neg && !isFloat(from)) return builder.create<arith::SubIOp>(zeroLike(builder, inputs[0]), inputs[0]);
+  if (fn == Fn::Neg && !isFloat(from))
+    return builder.create<arith::SubIOp>(zeroLike(builder, inputs[0]), inputs[0]);
   const Spellings& names = kSpellings.at(fn == Fn::Add && from == DType::Bool ? Fn::Or : fn);
-  OperationState state(builder.getLoc(), isFloat(from) ? names.real : isUnsigned(from) ? names.unsignedWhole : names.whole, inputs, to);
+  OperationState state(builder.getLoc(),
+                       isFloat(from)      ? names.real
+                       : isUnsigned(from) ? names.unsignedWhole
+                                          : names.whole,
+                       inputs, to);
   return static_cast<OpBuilder&>(builder).create(state)->getResult(0);
 }
 

@@ -8,6 +8,7 @@
 namespace lazuli::targets {
 
 /// `fn` in the arith and math dialects. `from` is the dtype of the last input.
-mlir::Value applyScalar(mlir::ImplicitLocOpBuilder& builder, Fn fn, DType from, mlir::Type to, mlir::ValueRange inputs);
+mlir::Value applyScalar(mlir::ImplicitLocOpBuilder& builder, Fn fn, DType from, mlir::Type to,
+                        mlir::ValueRange inputs);
 
 }  // namespace lazuli::targets

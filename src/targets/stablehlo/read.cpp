@@ -22,12 +22,14 @@ using namespace stablehlo;
 void expect(bool condition) { require(condition, "Lazuli does not read this form of the op"); }
 
 std::string nameOf(Operation* op) {
-  return op->getName().getDialectNamespace() == "stablehlo" ? op->getName().stripDialect().str() : "";
+  return op->getName().getDialectNamespace() == "stablehlo" ? op->getName().stripDialect().str()
+                                                            : "";
 }
 
 RankedTensorType tensorTypeOf(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
-  require(type && dtypeOfElement(type.getElementType()), "needs ranked tensors of PyTorch's dtypes");
+  require(type && dtypeOfElement(type.getElementType()),
+          "needs ranked tensors of PyTorch's dtypes");
   return type;
 }
 
@@ -59,13 +61,16 @@ struct Call {
     return list ? list.asArrayRef().vec() : Ints(count, otherwise);
   }
 
-  RankedTensorType type() const { return expect(op->getNumResults() > 0), tensorTypeOf(op->getResult(0)); }
+  RankedTensorType type() const {
+    return expect(op->getNumResults() > 0), tensorTypeOf(op->getResult(0));
+  }
   DType dtype() const { return *dtypeOfElement(type().getElementType()); }
 
   /// The one op of the region, which must take the region's first two arguments. Null if the region
   /// only returns the second.
   Operation* regionOp() const {
-    expect(op->getNumRegions() == 1 && op->getRegion(0).hasOneBlock() && op->getRegion(0).getNumArguments() >= 2);
+    expect(op->getNumRegions() == 1 && op->getRegion(0).hasOneBlock() &&
+           op->getRegion(0).getNumArguments() >= 2);
     Block& block = op->getRegion(0).front();
     expect(!block.empty() && block.back().getNumOperands() == 1);
     if (block.back().getOperand(0) == block.getArgument(1)) return nullptr;
@@ -77,7 +82,8 @@ struct Call {
   std::optional<Fn> combiner() const {
     if (!regionOp()) return {};
     std::optional<Fn> fn = functionOf(regionOp());
-    if (dtype() == DType::Bool && (fn == Fn::Or || fn == Fn::And)) return fn == Fn::Or ? Fn::Max : Fn::Min;
+    if (dtype() == DType::Bool && (fn == Fn::Or || fn == Fn::And))
+      return fn == Fn::Or ? Fn::Max : Fn::Min;
     return expect(fn && isCombiner(*fn)), fn;
   }
 
@@ -87,7 +93,8 @@ struct Call {
 
 class Reader {
  public:
-  explicit Reader(func::FuncOp function) : function_(function), builder_(function.getContext()), emission_(builder_) {}
+  explicit Reader(func::FuncOp function)
+      : function_(function), builder_(function.getContext()), emission_(builder_) {}
 
   LogicalResult run() {
     auto body = std::make_unique<Block>();
@@ -99,13 +106,19 @@ class Reader {
       int symbols = 0;
       for (BlockArgument argument : function_.getArguments()) {
         RankedTensorType type = tensorTypeOf(argument);
-        auto bound = function_.getArgAttrOfType<prim::SizesAttr>(argument.getArgNumber(), attribute::kBoundSizes);
+        auto bound = function_.getArgAttrOfType<prim::SizesAttr>(argument.getArgNumber(),
+                                                                 attribute::kBoundSizes);
         Shape shape;
-        for (int64_t extent : type.getShape()) shape.push_back(ShapedType::isDynamic(extent) ? Size::symbol(symbols++) : extent);
-        arguments.push_back(fromValue(body->addArgument(
-            prim::tensorType(builder_.getContext(), bound ? bound.shape() : shape, *dtypeOfElement(type.getElementType())), argument.getLoc())));
+        for (int64_t extent : type.getShape())
+          shape.push_back(ShapedType::isDynamic(extent) ? Size::symbol(symbols++) : extent);
+        arguments.push_back(fromValue(
+            body->addArgument(prim::tensorType(builder_.getContext(), bound ? bound.shape() : shape,
+                                               *dtypeOfElement(type.getElementType())),
+                              argument.getLoc())));
       }
-      builder_.create<func::ReturnOp>(function_.getLoc(), llvm::map_to_vector(readRegion(function_.getBody(), arguments), toValue));
+      builder_.create<func::ReturnOp>(
+          function_.getLoc(),
+          llvm::map_to_vector(readRegion(function_.getBody(), arguments), toValue));
     } catch (const Error& error) {
       return emitError(at_->getLoc()) << at_->getName() << ": " << error.what();
     }
@@ -124,8 +137,10 @@ class Reader {
   }
 
   Tensors readRegion(Region& region, const Tensors& arguments) {
-    expect(region.hasOneBlock() && !region.front().empty() && region.getNumArguments() == arguments.size());
-    for (auto [argument, tensor] : llvm::zip(region.getArguments(), arguments)) values_.insert_or_assign(argument, tensor);
+    expect(region.hasOneBlock() && !region.front().empty() &&
+           region.getNumArguments() == arguments.size());
+    for (auto [argument, tensor] : llvm::zip(region.getArguments(), arguments))
+      values_.insert_or_assign(argument, tensor);
     for (Operation& op : llvm::drop_end(region.front())) {
       at_ = &op;
       emission_.location = op.getLoc();
@@ -136,11 +151,14 @@ class Reader {
         RankedTensorType type = tensorTypeOf(value);
         require(dtypeOfElement(type.getElementType()) == result.dtype &&
                     std::ranges::equal(type.getShape(), result.shape,
-                                       [](int64_t extent, Size size) { return ShapedType::isDynamic(extent) || size == extent; }),
+                                       [](int64_t extent, Size size) {
+                                         return ShapedType::isDynamic(extent) || size == extent;
+                                       }),
                 "gives {} of shape {}, which is not the declared type", result.dtype, result.shape);
         values_.insert_or_assign(value, result);
       }
-      if (std::optional<Shape> sizes = op.getNumResults() == 1 ? sizesFrom(call) : std::nullopt) sizes_[op.getResult(0)] = *sizes;
+      if (std::optional<Shape> sizes = op.getNumResults() == 1 ? sizesFrom(call) : std::nullopt)
+        sizes_[op.getResult(0)] = *sizes;
     }
     return lookup(region.front().back().getOperands());
   }
@@ -152,17 +170,22 @@ class Reader {
     if (name == "get_dimension_size") return Shape{call[0].size(call.integer("dimension"))};
     Shape all;
     if (name == "constant" && call.type().getNumElements() <= 64) {
-      for (const APInt& value : call.op->getAttrOfType<DenseElementsAttr>("value").getValues<APInt>()) all.push_back(value.getSExtValue());
+      for (const APInt& value :
+           call.op->getAttrOfType<DenseElementsAttr>("value").getValues<APInt>())
+        all.push_back(value.getSExtValue());
       return all;
     }
     for (Value operand : call.op->getOperands()) {
       if (!sizes_.contains(operand)) return {};
       llvm::append_range(all, sizes_.at(operand));
     }
-    if (name == "reshape" || (name == "convert" && call.dtype() == DType::Int64) || (name == "concatenate" && call[0].rank() == 1)) return all;
+    if (name == "reshape" || (name == "convert" && call.dtype() == DType::Int64) ||
+        (name == "concatenate" && call[0].rank() == 1))
+      return all;
     if (call.type().getRank() != 0 || all.size() != 2) return {};
     if (name == "divide" && all[0] >= 0 && all[1] > 0) return Shape{all[0] / all[1]};
-    if (name == "add" || name == "multiply") return Shape{name == "add" ? all[0] + all[1] : all[0] * all[1]};
+    if (name == "add" || name == "multiply")
+      return Shape{name == "add" ? all[0] + all[1] : all[0] * all[1]};
     return {};
   }
 
@@ -174,13 +197,16 @@ class Reader {
 
   /// One size for each dimension of the first operand, from an attribute or else an operand.
   Shape perDimension(const Call& call, StringRef attribute, unsigned operand) const {
-    Shape sizes = call.op->hasAttr(attribute) ? toShape(call.ints(attribute)) : sizesOf(call, operand);
+    Shape sizes =
+        call.op->hasAttr(attribute) ? toShape(call.ints(attribute)) : sizesOf(call, operand);
     return expect(std::ssize(sizes) == call[0].rank()), sizes;
   }
 
   /// A dynamic op has its result's shape as its last operand.
   Shape resultShape(const Call& call) const {
-    Shape shape = nameOf(call.op).starts_with("dynamic_") ? sizesOf(call, call.op->getNumOperands() - 1) : toShape(call.type().getShape().vec());
+    Shape shape = nameOf(call.op).starts_with("dynamic_")
+                      ? sizesOf(call, call.op->getNumOperands() - 1)
+                      : toShape(call.type().getShape().vec());
     return requireValid(shape), shape;
   }
 
@@ -190,7 +216,9 @@ class Reader {
     if (name == "sort") return sort(call);
     if (name == "if") {
       expect(regions.size() == 2);
-      return branch(call[0], [&] { return readRegion(regions[0], {}); }, [&] { return readRegion(regions[1], {}); });
+      return branch(
+          call[0], [&] { return readRegion(regions[0], {}); },
+          [&] { return readRegion(regions[1], {}); });
     }
     if (name != "while") return {readSingle(name, call)};
     expect(regions.size() == 2);
@@ -207,25 +235,35 @@ class Reader {
 
   Tensor readSingle(std::string name, const Call& call) {
     if (std::optional<Fn> fn = functionOf(call.op)) {
-      expect(call.operands.size() == describe(*fn).arity && (fn != Fn::Shr || (name == kLogicalShift) == isUnsigned(call.dtype())));
+      expect(call.operands.size() == describe(*fn).arity &&
+             (fn != Fn::Shr || (name == kLogicalShift) == isUnsigned(call.dtype())));
       return map(*fn, call.operands, call.dtype());
     }
-    if (name.starts_with("dynamic_") && name != "dynamic_slice") name = name.substr(name.find('_') + 1);
+    if (name.starts_with("dynamic_") && name != "dynamic_slice")
+      name = name.substr(name.find('_') + 1);
     if (name == "constant") return constant(call);
     if (name == "compare") return compare(call);
-    if (name == "get_dimension_size") return literal(call[0].size(call.integer("dimension")), DType::Int32);
+    if (name == "get_dimension_size")
+      return literal(call[0].size(call.integer("dimension")), DType::Int32);
     if (name == "reshape") return reshape(call[0], resultShape(call));
     if (name == "transpose") return transpose(call[0], call.ints("permutation"));
     if (name == "reverse") return flip(call[0], wrapDims(call.ints("dimensions"), call[0].rank()));
-    if (name == "concatenate") return expect(call[0].rank() > 0), concat(call.operands, wrapDim(call.integer("dimension"), call[0].rank()));
-    if (name == "reduce" || name == "reduce_window") return reduction(call, name == "reduce_window");
+    if (name == "concatenate")
+      return expect(call[0].rank() > 0),
+             concat(call.operands, wrapDim(call.integer("dimension"), call[0].rank()));
+    if (name == "reduce" || name == "reduce_window")
+      return reduction(call, name == "reduce_window");
     if (name == "convolution") return convolution(call);
     if (name == "gather" || name == "scatter") return moveRows(call, name == "scatter");
-    if (name == "dot_general") return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())), matmul(call[0], call[1]);
+    if (name == "dot_general")
+      return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())),
+             matmul(call[0], call[1]);
     if (name == "iota") {
       Shape shape = resultShape(call);
       expect(!shape.empty());
-      return full(shape, positions(shape, wrapDim(call.integer("iota_dimension"), std::ssize(shape))), call.dtype());
+      return full(shape,
+                  positions(shape, wrapDim(call.integer("iota_dimension"), std::ssize(shape))),
+                  call.dtype());
     }
     if (name == "broadcast_in_dim") {
       Shape shape = resultShape(call), aligned(shape.size(), 1);
@@ -236,12 +274,15 @@ class Reader {
     }
     if (name == "pad") {
       expect(same(perDimension(call, "interior_padding", 4), Shape(call[0].rank())));
-      return pad(call[0], call[1], perDimension(call, "edge_padding_low", 2), perDimension(call, "edge_padding_high", 3));
+      return pad(call[0], call[1], perDimension(call, "edge_padding_low", 2),
+                 perDimension(call, "edge_padding_high", 3));
     }
     require(name == "slice" || name == "real_dynamic_slice", "Lazuli does not read this op");
-    Shape starts = perDimension(call, "start_indices", 1), counts = perDimension(call, "limit_indices", 2), steps = perDimension(call, "strides", 3);
+    Shape starts = perDimension(call, "start_indices", 1),
+          counts = perDimension(call, "limit_indices", 2), steps = perDimension(call, "strides", 3);
     for (auto [start, count, step, extent] : llvm::zip(starts, counts, steps, call[0].shape)) {
-      require(start >= 0 && start <= count && count <= extent && step > 0, "reaches outside the shape {}", call[0].shape);
+      require(start >= 0 && start <= count && count <= extent && step > 0,
+              "reaches outside the shape {}", call[0].shape);
       count = ceilDiv(count - start, step);
     }
     return slice(call[0], starts, counts, steps);
@@ -253,12 +294,14 @@ class Reader {
     Tensors numbers;
     for (Attribute element : elements.getValues<Attribute>()) {
       auto real = dyn_cast<FloatAttr>(element);
-      Number number = real ? Number(real.getValueAsDouble()) : Size(cast<IntegerAttr>(element).getValue().getSExtValue());
+      Number number = real ? Number(real.getValueAsDouble())
+                           : Size(cast<IntegerAttr>(element).getValue().getSExtValue());
       numbers.push_back(literal(number, call.dtype()));
       if (elements.isSplat()) return broadcast(numbers[0], resultShape(call));
       numbers.back() = flat(numbers.back());
     }
-    return numbers.empty() ? full(resultShape(call), 0, call.dtype()) : reshape(concat(numbers, 0), resultShape(call));
+    return numbers.empty() ? full(resultShape(call), 0, call.dtype())
+                           : reshape(concat(numbers, 0), resultShape(call));
   }
 
   static Tensor compare(const Call& call) {
@@ -277,9 +320,12 @@ class Reader {
     expect(fn && call.operands.size() == 2);
     Ints dims = overWindows ? range(rank, 2 * rank) : wrapDims(call.ints("dimensions"), rank);
     if (overWindows) {
-      Ints taps = call.ints("window_dimensions", rank), strides = call.ints("window_strides", rank, 1);
-      expect(!call.op->hasAttr("padding") && !call.op->hasAttr("base_dilations") && !call.op->hasAttr("window_dilations") &&
-             llvm::all_of(llvm::concat<int64_t>(taps, strides), [](int64_t value) { return value > 0; }));
+      Ints taps = call.ints("window_dimensions", rank),
+           strides = call.ints("window_strides", rank, 1);
+      expect(!call.op->hasAttr("padding") && !call.op->hasAttr("base_dilations") &&
+             !call.op->hasAttr("window_dilations") &&
+             llvm::all_of(llvm::concat<int64_t>(taps, strides),
+                          [](int64_t value) { return value > 0; }));
       x = windows(x, toShape(taps), strides, Ints(rank, 1));
     }
     return binary(*fn, squeeze(reduce(*fn, x, dims), dims), call[1]);
@@ -287,32 +333,40 @@ class Reader {
 
   static Tensor convolution(const Call& call) {
     int64_t count = call[0].rank() - 2;
-    expect(count >= 1 && count <= 3 && call.text("dimension_numbers") == convolutionDimensions(count + 2) &&
-           call.integer("batch_group_count") == 1 && call.ints("lhs_dilation", count, 1) == Ints(count, 1) &&
+    expect(count >= 1 && count <= 3 &&
+           call.text("dimension_numbers") == convolutionDimensions(count + 2) &&
+           call.integer("batch_group_count") == 1 &&
+           call.ints("lhs_dilation", count, 1) == Ints(count, 1) &&
            !call.op->hasAttr("window_reversal"));
     auto margins = call.op->getAttrOfType<DenseIntElementsAttr>("padding");
-    expect(margins && margins.getNumElements() == 2 * count && margins.getElementType().isInteger(64));
+    expect(margins && margins.getNumElements() == 2 * count &&
+           margins.getElementType().isInteger(64));
     Ints padding;
     for (int64_t i = 0; i < count; ++i) {
       padding.push_back(margins.getValues<APInt>()[2 * i].getSExtValue());
       expect(margins.getValues<APInt>()[2 * i + 1].getSExtValue() == padding.back());
     }
-    return conv(call[0], call[1], {call.ints("window_strides", count, 1), padding, call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")});
+    return conv(call[0], call[1],
+                {call.ints("window_strides", count, 1), padding,
+                 call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")});
   }
 
   Tensor moveRows(const Call& call, bool writes) const {
     const Tensor &table = call[0], &rows = call[1];
-    expect(table.rank() == 2 && rows.rank() == 2 && rows.shape[1] == 1 && category(rows.dtype) == 1);
+    expect(table.rank() == 2 && rows.rank() == 2 && rows.shape[1] == 1 &&
+           category(rows.dtype) == 1);
     Indexing indexing{{rows.shape[0], table.shape[1]}, {-1, 1}, {rows}};
     if (!writes) {
-      expect(call.text("dimension_numbers") == kRowGather && perDimension(call, "slice_sizes", 2) == Shape{1, table.shape[1]});
+      expect(call.text("dimension_numbers") == kRowGather &&
+             perDimension(call, "slice_sizes", 2) == Shape{1, table.shape[1]});
       return gather(table, indexing);
     }
     // A row that is out of range is skipped, which a spare one does.
     expect(call.text("scatter_dimension_numbers") == kRowScatter && call.operands.size() == 3);
     Size height = table.shape[0];
     indexing.indices[0] = where(rows < 0, height, rows.to(DType::Int64));
-    return narrow(scatter(pad(table, 0, {0, 0}, {1, 0}), indexing, call[2], call.combiner()), 0, 0, height);
+    return narrow(scatter(pad(table, 0, {0, 0}, {1, 0}), indexing, call[2], call.combiner()), 0, 0,
+                  height);
   }
 
   static Tensors sort(const Call& call) {
@@ -321,9 +375,11 @@ class Reader {
     std::string wanted = comparison.text("comparison_direction");
     expect(wanted == direction("LT") || wanted == direction("GT"));
     int64_t dim = wrapDim(call.integer("dimension"), call[0].rank());
-    Indexing order = elementsAt(argsort(call[0], dim, wanted == direction("GT"), call[0].shape[dim]), dim);
+    Indexing order =
+        elementsAt(argsort(call[0], dim, wanted == direction("GT"), call[0].shape[dim]), dim);
     Tensors results;
-    for (const Tensor& operand : call.operands) results.push_back((expect(operand.shape == call[0].shape), gather(operand, order)));
+    for (const Tensor& operand : call.operands)
+      results.push_back((expect(operand.shape == call[0].shape), gather(operand, order)));
     return results;
   }
 
@@ -339,7 +395,9 @@ struct ReadStableHlo : PassWrapper<ReadStableHlo, OperationPass<func::FuncOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ReadStableHlo)
   StringRef getArgument() const override { return "stablehlo-to-prim"; }
   StringRef getDescription() const override { return "Read StableHLO back into primitives"; }
-  void getDependentDialects(DialectRegistry& registry) const override { registry.insert<prim::PrimDialect>(); }
+  void getDependentDialects(DialectRegistry& registry) const override {
+    registry.insert<prim::PrimDialect>();
+  }
   void runOnOperation() override {
     if (failed(Reader(getOperation()).run())) signalPassFailure();
   }

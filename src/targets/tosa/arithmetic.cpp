@@ -5,16 +5,33 @@ using namespace mlir;
 namespace lazuli::targets {
 namespace {
 
-const std::map<Fn, const char*> kOnNumbers{
-    {Fn::Neg, "negate"}, {Fn::Abs, "abs"}, {Fn::Floor, "floor"}, {Fn::Ceil, "ceil"}, {Fn::Exp, "exp"},
-    {Fn::Log, "log"}, {Fn::Sin, "sin"}, {Fn::Cos, "cos"}, {Fn::Tanh, "tanh"}, {Fn::Erf, "erf"},
-    {Fn::Add, "add"}, {Fn::Sub, "sub"}, {Fn::Mul, "mul"}, {Fn::Div, "intdiv"}, {Fn::Pow, "pow"},
-    {Fn::Max, "maximum"}, {Fn::Min, "minimum"}, {Fn::And, "bitwise_and"}, {Fn::Or, "bitwise_or"},
-    {Fn::Xor, "bitwise_xor"}, {Fn::Shl, "logical_left_shift"}, {Fn::Shr, "arithmetic_right_shift"}};
+const std::map<Fn, const char*> kOnNumbers{{Fn::Neg, "negate"},
+                                           {Fn::Abs, "abs"},
+                                           {Fn::Floor, "floor"},
+                                           {Fn::Ceil, "ceil"},
+                                           {Fn::Exp, "exp"},
+                                           {Fn::Log, "log"},
+                                           {Fn::Sin, "sin"},
+                                           {Fn::Cos, "cos"},
+                                           {Fn::Tanh, "tanh"},
+                                           {Fn::Erf, "erf"},
+                                           {Fn::Add, "add"},
+                                           {Fn::Sub, "sub"},
+                                           {Fn::Mul, "mul"},
+                                           {Fn::Div, "intdiv"},
+                                           {Fn::Pow, "pow"},
+                                           {Fn::Max, "maximum"},
+                                           {Fn::Min, "minimum"},
+                                           {Fn::And, "bitwise_and"},
+                                           {Fn::Or, "bitwise_or"},
+                                           {Fn::Xor, "bitwise_xor"},
+                                           {Fn::Shl, "logical_left_shift"},
+                                           {Fn::Shr, "arithmetic_right_shift"}};
 
-const std::map<Fn, const char*> kOnBools{
-    {Fn::Add, "logical_or"}, {Fn::Max, "logical_or"}, {Fn::Or, "logical_or"}, {Fn::Mul, "logical_and"},
-    {Fn::Min, "logical_and"}, {Fn::And, "logical_and"}, {Fn::Xor, "logical_xor"}};
+const std::map<Fn, const char*> kOnBools{{Fn::Add, "logical_or"},  {Fn::Max, "logical_or"},
+                                         {Fn::Or, "logical_or"},   {Fn::Mul, "logical_and"},
+                                         {Fn::Min, "logical_and"}, {Fn::And, "logical_and"},
+                                         {Fn::Xor, "logical_xor"}};
 
 }  // namespace
 
@@ -27,14 +44,17 @@ TosaBuilder::Item TosaArithmetic::wrap(const Item& x, DType dtype) {
 TosaBuilder::Item TosaArithmetic::compare(Fn fn, Item a, Item b) {
   Type flag = builder_.getI1Type();
   if (elementOf(a) == flag) a = cast(a, builder_.getI32Type()), b = cast(b, builder_.getI32Type());
-  if (fn == Fn::Lt || fn == Fn::Le) return elementwise(fn == Fn::Lt ? "greater" : "greater_equal", {b, a}, flag);
+  if (fn == Fn::Lt || fn == Fn::Le)
+    return elementwise(fn == Fn::Lt ? "greater" : "greater_equal", {b, a}, flag);
   Item equal = elementwise("equal", {a, b}, flag);
   return fn == Fn::Eq ? equal : elementwise("logical_not", equal);
 }
 
 TosaBuilder::Item TosaArithmetic::convert(const Item& x, DType from, DType to) {
   if (to == DType::Bool) return compare(Fn::Ne, x, numberLike(x, int64_t(0)));
-  return wrap(cast(from == DType::Bool ? cast(x, builder_.getI32Type()) : x, typeOf({}, to).getElementType()), to);
+  return wrap(cast(from == DType::Bool ? cast(x, builder_.getI32Type()) : x,
+                   typeOf({}, to).getElementType()),
+              to);
 }
 
 TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<Item> inputs) {
@@ -46,14 +66,19 @@ TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<It
   if (fn == Fn::Div && isFloat(from)) {
     Operation* divisor = b.value.getDefiningOp();
     bool isInverse = divisor && divisor->getName().getStringRef() == "tosa.reciprocal";
-    return elementwise("mul", {a, isInverse ? Item{divisor->getOperand(0), b.shape} : elementwise("reciprocal", b)});
+    return elementwise("mul", {a, isInverse ? Item{divisor->getOperand(0), b.shape}
+                                            : elementwise("reciprocal", b)});
   }
   const auto& names = from == DType::Bool ? kOnBools : kOnNumbers;
   require(names.contains(fn), "TOSA has no {} of {}", lazuli::describe(fn).spelling, from);
-  if (from != DType::Int64 || (fn != Fn::Shl && fn != Fn::Shr)) return wrap(elementwise(names.at(fn), inputs), to);
+  if (from != DType::Int64 || (fn != Fn::Shl && fn != Fn::Shr))
+    return wrap(elementwise(names.at(fn), inputs), to);
   // A count may be up to 63.
-  Item most = numberLike(b, int64_t(31)), moved = elementwise(names.at(fn), {a, elementwise("minimum", {b, most})});
-  return fn == Fn::Shr ? moved : elementwise("select", {compare(Fn::Le, b, most), moved, numberLike(b, int64_t(0))});
+  Item most = numberLike(b, int64_t(31)),
+       moved = elementwise(names.at(fn), {a, elementwise("minimum", {b, most})});
+  return fn == Fn::Shr
+             ? moved
+             : elementwise("select", {compare(Fn::Le, b, most), moved, numberLike(b, int64_t(0))});
 }
 
 }  // namespace lazuli::targets

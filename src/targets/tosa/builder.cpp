@@ -12,21 +12,29 @@ int64_t product(ArrayRef<int64_t> extents) { return ShapedType::getNumElements(e
 }  // namespace
 
 RankedTensorType TosaBuilder::typeOf(const Shape& shape, DType dtype) {
-  DType carried = category(dtype) == 1 ? DType::Int32 : dtype == DType::Float64 ? DType::Float32 : dtype;
+  DType carried = category(dtype) == 1      ? DType::Int32
+                  : dtype == DType::Float64 ? DType::Float32
+                                            : dtype;
   return Translator::typeOf(shape.size() > kHighestRank ? Shape{numel(shape)} : shape, carried);
 }
 
 Ints TosaBuilder::around(const Ints& shape, int64_t dim) {
-  return {product(ArrayRef(shape).take_front(dim)), shape[dim], product(ArrayRef(shape).drop_front(dim + 1))};
+  return {product(ArrayRef(shape).take_front(dim)), shape[dim],
+          product(ArrayRef(shape).drop_front(dim + 1))};
 }
 
-TosaBuilder::Item TosaBuilder::emit(StringRef name, ValueRange operands, const Ints& shape, Type element, Attributes attributes) {
-  return {create(("tosa." + name).str(), operands, RankedTensorType::get(shape, element), attributes)->getResult(0), shape};
+TosaBuilder::Item TosaBuilder::emit(StringRef name, ValueRange operands, const Ints& shape,
+                                    Type element, Attributes attributes) {
+  return {
+      create(("tosa." + name).str(), operands, RankedTensorType::get(shape, element), attributes)
+          ->getResult(0),
+      shape};
 }
 
 Value TosaBuilder::shapeValue(const Ints& values) {
-  return builder_.create<tosa::ConstShapeOp>(tosa::shapeType::get(builder_.getContext(), int(values.size())),
-                                             builder_.getIndexTensorAttr(values));
+  return builder_.create<tosa::ConstShapeOp>(
+      tosa::shapeType::get(builder_.getContext(), int(values.size())),
+      builder_.getIndexTensorAttr(values));
 }
 
 Value TosaBuilder::shaped(Value value, const Ints& shape) {
@@ -57,16 +65,19 @@ TosaBuilder::Item TosaBuilder::elementwise(StringRef name, ArrayRef<Item> operan
   if (name == "mul") values.push_back(zero(builder_.getI8Type()));
   if (name == "negate") values.append(2, zero(element));
   SmallVector<std::pair<StringRef, Attribute>> attributes;
-  if (name == "arithmetic_right_shift") attributes.emplace_back("round", builder_.getBoolAttr(false));
-  return {emit(name, values, isFlat ? Ints{product(shape)} : shape, element, attributes).value, shape};
+  if (name == "arithmetic_right_shift")
+    attributes.emplace_back("round", builder_.getBoolAttr(false));
+  return {emit(name, values, isFlat ? Ints{product(shape)} : shape, element, attributes).value,
+          shape};
 }
 
 TosaBuilder::Item TosaBuilder::cast(const Item& x, Type element) {
   return elementOf(x) == element ? x : elementwise("cast", x, element);
 }
 
-TosaBuilder::Item TosaBuilder::eachDim(Item x, const Ints& starts, const Ints& shape,
-                                       function_ref<Item(const Item&, const Ints&, const Ints&)> apply) {
+TosaBuilder::Item TosaBuilder::eachDim(
+    Item x, const Ints& starts, const Ints& shape,
+    function_ref<Item(const Item&, const Ints&, const Ints&)> apply) {
   if (x.shape == shape) return x;
   if (shape.size() <= kHighestRank) return apply(x, starts, shape);
   for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
@@ -95,7 +106,8 @@ TosaBuilder::Item TosaBuilder::slice(const Item& x, const Ints& starts, const In
 TosaBuilder::Item TosaBuilder::pad(const Item& x, Value fill, const Ints& low, const Ints& shape) {
   return eachDim(x, low, shape, [&](const Item& from, const Ints& at, const Ints& to) {
     Ints margins;
-    for (auto [before, front, after] : llvm::zip(from.shape, at, to)) margins.insert(margins.end(), {front, after - before - front});
+    for (auto [before, front, after] : llvm::zip(from.shape, at, to))
+      margins.insert(margins.end(), {front, after - before - front});
     return emit("pad", {shaped(from), shapeValue(margins), shaped(fill, {1})}, to, elementOf(x));
   });
 }
@@ -105,8 +117,9 @@ TosaBuilder::Item TosaBuilder::transpose(Item x, const Ints& dims) {
   std::erase_if(moved, [&](int64_t dim) { return x.shape[dim] == 1; });
   if (llvm::is_sorted(moved)) return {x.value, shape};
   if (dims.size() <= kHighestRank)
-    return emit("transpose", shaped(x), shape, elementOf(x),
-                {{"perms", builder_.getDenseI32ArrayAttr(SmallVector<int32_t>(dims.begin(), dims.end()))}});
+    return emit(
+        "transpose", shaped(x), shape, elementOf(x),
+        {{"perms", builder_.getDenseI32ArrayAttr(SmallVector<int32_t>(dims.begin(), dims.end()))}});
   // Each dimension in turn goes past those that are before it and should not be.
   Ints order = range(0, std::ssize(dims));
   for (int64_t to = 0; to < std::ssize(dims); ++to) {
@@ -119,14 +132,18 @@ TosaBuilder::Item TosaBuilder::transpose(Item x, const Ints& dims) {
   return {x.value, shape};
 }
 
-TosaBuilder::Item TosaBuilder::alongAxis(StringRef name, ArrayRef<Item> operands, int64_t dim, int64_t extent) {
+TosaBuilder::Item TosaBuilder::alongAxis(StringRef name, ArrayRef<Item> operands, int64_t dim,
+                                         int64_t extent) {
   Ints shape = operands[0].shape;
   shape[dim] = extent;
   bool folds = shape.size() > kHighestRank;
   Values values;
-  for (const Item& operand : operands) values.push_back(shaped(operand.value, folds ? around(operand.shape, dim) : operand.shape));
+  for (const Item& operand : operands)
+    values.push_back(shaped(operand.value, folds ? around(operand.shape, dim) : operand.shape));
   return {emit(name, values, folds ? around(shape, dim) : shape, elementOf(operands[0]),
-               {{"axis", builder_.getI32IntegerAttr(folds ? 1 : int32_t(dim))}}).value, shape};
+               {{"axis", builder_.getI32IntegerAttr(folds ? 1 : int32_t(dim))}})
+              .value,
+          shape};
 }
 
 TosaBuilder::Item TosaBuilder::concat(ArrayRef<Item> parts, int64_t dim) {

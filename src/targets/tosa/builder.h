@@ -27,9 +27,12 @@ class TosaBuilder : public Translator {
 
   /// `[all before, dim, all after]`.
   static Ints around(const Ints& shape, int64_t dim);
-  static mlir::Type elementOf(const Item& x) { return mlir::cast<mlir::ShapedType>(x.value.getType()).getElementType(); }
+  static mlir::Type elementOf(const Item& x) {
+    return mlir::cast<mlir::ShapedType>(x.value.getType()).getElementType();
+  }
 
-  Item emit(llvm::StringRef name, mlir::ValueRange operands, const Ints& shape, mlir::Type element, Attributes attributes = {});
+  Item emit(llvm::StringRef name, mlir::ValueRange operands, const Ints& shape, mlir::Type element,
+            Attributes attributes = {});
   mlir::Value shapeValue(const Ints& values);
   /// In exactly this shape, or as a vector if its rank is too high.
   mlir::Value shaped(mlir::Value value, const Ints& shape);
@@ -52,7 +55,8 @@ class TosaBuilder : public Translator {
 
  private:
   /// An op that treats each dimension by itself, in one go if the rank allows.
-  Item eachDim(Item x, const Ints& starts, const Ints& shape, llvm::function_ref<Item(const Item&, const Ints&, const Ints&)> apply);
+  Item eachDim(Item x, const Ints& starts, const Ints& shape,
+               llvm::function_ref<Item(const Item&, const Ints&, const Ints&)> apply);
 };
 
 }  // namespace lazuli::targets

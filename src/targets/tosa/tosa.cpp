@@ -17,7 +17,24 @@ namespace {
 using prim::dtypeOf;
 using prim::rankOf;
 
-Ints extentsOf(Value original) { return llvm::cast<ShapedType>(original.getType()).getShape().vec(); }
+Ints extentsOf(Value original) {
+  return llvm::cast<ShapedType>(original.getType()).getShape().vec();
+}
+
+/// An element of a vector that is simple arithmetic on a count, such as the positions of a resize.
+std::optional<double> elementOfSequence(Value vector, int64_t index) {
+  if (std::optional<prim::Number> number = prim::splatOf(vector))
+    return std::visit([](auto known) { return double(known); }, *number);
+  if (vector.getDefiningOp<prim::IotaOp>()) return double(index);
+  auto op = vector.getDefiningOp<prim::MapOp>();
+  if (!op || !isFloat(dtypeOf(op)) || isHalf(dtypeOf(op))) return {};
+  std::optional<double> a = elementOfSequence(op.getOperand(0), index), b = a;
+  if (a && op.getNumOperands() > 1) b = elementOfSequence(op.getOperand(1), index);
+  Fn fn = op.getFunction();
+  if (!b || (fn != Fn::Cast && fn != Fn::Add && fn != Fn::Sub && fn != Fn::Mul)) return {};
+  double result = fn == Fn::Add ? *a + *b : fn == Fn::Sub ? *a - *b : fn == Fn::Mul ? *a * *b : *a;
+  return dtypeOf(op) == DType::Float32 ? float(result) : result;
+}
 
 class TosaTranslator : public TosaArithmetic {
  public:
@@ -27,7 +44,8 @@ class TosaTranslator : public TosaArithmetic {
   RankedTensorType outerTypeOf(Value value) override {
     DType dtype = dtypeOf(value);
     bool isNarrow = category(dtype) == 1 && byteWidth(dtype) < 4;
-    return isNarrow ? typeOf(value).clone(builder_.getIntegerType(8 * byteWidth(dtype))) : typeOf(value);
+    return isNarrow ? typeOf(value).clone(builder_.getIntegerType(8 * byteWidth(dtype)))
+                    : typeOf(value);
   }
 
   Value enter(Value original, Value argument) override {
@@ -35,23 +53,30 @@ class TosaTranslator : public TosaArithmetic {
     return (dtypeOf(original) == DType::UInt8 ? wrap(x, DType::UInt8) : x).value;
   }
 
-  Value leave(Value original) override { return shaped(cast(whole(original), outerTypeOf(original).getElementType())); }
+  Value leave(Value original) override {
+    return shaped(cast(whole(original), outerTypeOf(original).getElementType()));
+  }
 
   Values translate(Operation* op) override {
     if (passes::isMaxPool(op)) return {};  // its users read its input
     if (isa<prim::IfOp, prim::WhileOp>(op)) return control(op);
-    Item result = llvm::TypeSwitch<Operation*, Item>(op)
-        .Case<prim::ConstantOp, prim::IotaOp, prim::MapOp, prim::ReduceOp, prim::MatmulOp, prim::ConvOp,
-              prim::ReshapeOp, prim::BroadcastOp, prim::TransposeOp, prim::SliceOp, prim::ReverseOp, prim::PadOp,
-              prim::ConcatOp, prim::TakeOp, prim::PutOp>([&](auto typed) { return build(typed); })
-        .Default([](Operation* other) -> Item { fail("TOSA has no {}", other->getName().getStringRef().str()); });
+    Item result =
+        llvm::TypeSwitch<Operation*, Item>(op)
+            .Case<prim::ConstantOp, prim::IotaOp, prim::MapOp, prim::ReduceOp, prim::MatmulOp,
+                  prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp, prim::TransposeOp,
+                  prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp, prim::TakeOp,
+                  prim::PutOp>([&](auto typed) { return build(typed); })
+            .Default([](Operation* other) -> Item {
+              fail("TOSA has no {}", other->getName().getStringRef().str());
+            });
     compact_[op->getResult(0)] = result.shape;
     return {result.value};
   }
 
   /// With extent 1 where it only repeats, since element-wise ops broadcast.
   Item compact(Value original) {
-    return {lookup(original), compact_.contains(original) ? compact_[original] : extentsOf(original)};
+    return {lookup(original),
+            compact_.contains(original) ? compact_[original] : extentsOf(original)};
   }
 
   Item whole(Value original) { return tile(compact(original), extentsOf(original)); }
@@ -60,8 +85,10 @@ class TosaTranslator : public TosaArithmetic {
     prim::Number number = *prim::splatOf(op);
     if (auto* integer = std::get_if<int64_t>(&number)) {
       // The ends of the range stand for infinities.
-      if (*integer == INT64_MIN || *integer == INT64_MAX) *integer = *integer < 0 ? INT32_MIN : INT32_MAX;
-      require(*integer == int32_t(*integer), "TOSA has no integers of 64 bits, which {} needs", *integer);
+      if (*integer == INT64_MIN || *integer == INT64_MAX)
+        *integer = *integer < 0 ? INT32_MIN : INT32_MAX;
+      require(*integer == int32_t(*integer), "TOSA has no integers of 64 bits, which {} needs",
+              *integer);
     }
     return constant(number, typeOf(op).getElementType(), 0);
   }
@@ -71,17 +98,30 @@ class TosaTranslator : public TosaArithmetic {
     auto counting = [&](int64_t count, int64_t step) {
       SmallVector<int32_t> numbers;
       for (int64_t i = 0; i < count; ++i) numbers.push_back(int32_t(i * step));
-      return emit("const", {}, {count}, builder_.getI32Type(), {{"values", builder_.getI32TensorAttr(numbers)}}).value;
+      return emit("const", {}, {count}, builder_.getI32Type(),
+                  {{"values", builder_.getI32TensorAttr(numbers)}})
+          .value;
     };
     int64_t length = extentsOf(op)[0], rows = (length - 1) / kLongestLiteral + 1;
     if (rows == 1) return {counting(length, 1), {length}};
-    Item grid = elementwise("add", {{counting(rows, kLongestLiteral), {rows, 1}}, {counting(kLongestLiteral, 1), {1, kLongestLiteral}}});
+    Item grid = elementwise("add", {{counting(rows, kLongestLiteral), {rows, 1}},
+                                    {counting(kLongestLiteral, 1), {1, kLongestLiteral}}});
     return slice({grid.value, {rows * kLongestLiteral}}, {0}, {length});
   }
 
   Item build(prim::MapOp op) {
-    if (std::optional<prim::Number> count = prim::splatOf(op.getInputs().back()); count && op.getFunction() == Fn::Shl)
-      require(std::get<int64_t>(*count) < 32, "TOSA has no integers of 64 bits, which this op needs");
+    // What an op works out in float64 is exact here, if it needs no data.
+    if (dtypeOf(op.getOperand(0)) == DType::Float64 && dtypeOf(op) == DType::Float32 &&
+        rankOf(op) == 1 && elementOfSequence(op, 0)) {
+      auto numbers = llvm::map_to_vector(
+          range(0, extentsOf(op)[0]), [&](int64_t i) { return float(*elementOfSequence(op, i)); });
+      return emit("const", {}, extentsOf(op), builder_.getF32Type(),
+                  {{"values", DenseElementsAttr::get(typeOf(op), ArrayRef(numbers))}});
+    }
+    if (std::optional<prim::Number> count = prim::splatOf(op.getInputs().back());
+        count && op.getFunction() == Fn::Shl)
+      require(std::get<int64_t>(*count) < 32,
+              "TOSA has no integers of 64 bits, which this op needs");
     return apply(op.getFunction(), dtypeOf(op.getInputs().back()), dtypeOf(op),
                  llvm::map_to_vector(op.getInputs(), [&](Value input) { return compact(input); }));
   }
@@ -91,15 +131,17 @@ class TosaTranslator : public TosaArithmetic {
       return {maxPool(op.getInput().getDefiningOp<prim::WindowsOp>()).value, extentsOf(op)};
     Fn fn = op.getFunction();
     DType dtype = dtypeOf(op);
-    StringRef name = dtype == DType::Bool ? (fn == Fn::Add || fn == Fn::Max ? "reduce_any" : "reduce_all")
-                     : fn == Fn::Add      ? "reduce_sum"
-                     : fn == Fn::Mul      ? "reduce_product"
-                     : fn == Fn::Max      ? "reduce_max"
-                                          : "reduce_min";
+    StringRef name = dtype == DType::Bool
+                         ? (fn == Fn::Add || fn == Fn::Max ? "reduce_any" : "reduce_all")
+                     : fn == Fn::Add ? "reduce_sum"
+                     : fn == Fn::Mul ? "reduce_product"
+                     : fn == Fn::Max ? "reduce_max"
+                                     : "reduce_min";
     Item x = whole(op.getInput());
     for (int64_t dim : llvm::reverse(op.getDims()))
       if (x.shape[dim] > 1)
-        x = fn == Fn::Mul && category(dtype) == 1 ? integerProduct(x, dim) : alongAxis(name, x, dim, 1);
+        x = fn == Fn::Mul && category(dtype) == 1 ? integerProduct(x, dim)
+                                                  : alongAxis(name, x, dim, 1);
     return wrap(x, dtype);
   }
 
@@ -116,17 +158,22 @@ class TosaTranslator : public TosaArithmetic {
   }
 
   Item maxPool(prim::WindowsOp op) {
-    Ints image = extentsOf(op.getInput()), shape = extentsOf(op), taps(shape.end() - 2, shape.end());
-    int64_t channels = image.size() > 2 ? image.end()[-3] : 1, count = around(image, std::ssize(image) - 2)[0] / channels;
-    Item x = transpose({whole(op.getInput()).value, {count, channels, image.end()[-2], image.back()}}, {0, 2, 3, 1});
+    Ints image = extentsOf(op.getInput()), shape = extentsOf(op),
+         taps(shape.end() - 2, shape.end());
+    int64_t channels = image.size() > 2 ? image.end()[-3] : 1,
+            count = around(image, std::ssize(image) - 2)[0] / channels;
+    Item x =
+        transpose({whole(op.getInput()).value, {count, channels, image.end()[-2], image.back()}},
+                  {0, 2, 3, 1});
     Ints used = x.shape, pooled = x.shape;
     for (int i : {0, 1}) {
       pooled[i + 1] = shape.end()[i - 4];
       used[i + 1] = (pooled[i + 1] - 1) * op.getStrides()[i] + taps[i];
     }
-    return transpose(emit("max_pool2d", shaped(slice(x, Ints(4), used)), pooled, elementOf(x),
-                          {{"kernel", ints(taps)}, {"stride", ints(op.getStrides())}, {"pad", ints(Ints(4))}}),
-                     {0, 3, 1, 2});
+    return transpose(
+        emit("max_pool2d", shaped(slice(x, Ints(4), used)), pooled, elementOf(x),
+             {{"kernel", ints(taps)}, {"stride", ints(op.getStrides())}, {"pad", ints(Ints(4))}}),
+        {0, 3, 1, 2});
   }
 
   Item build(prim::MatmulOp op) {
@@ -135,24 +182,30 @@ class TosaTranslator : public TosaArithmetic {
       return around(shape, std::ssize(shape) - 2);
     };
     Type element = typeOf(op).getElementType();
-    return {emit("matmul",
-                 {shaped(whole(op.getLhs()).value, stacked(op.getLhs())), shaped(whole(op.getRhs()).value, stacked(op.getRhs())),
-                  zero(element), zero(element)},
-                 stacked(op), element).value, extentsOf(op)};
+    return {
+        emit("matmul",
+             {shaped(whole(op.getLhs()).value, stacked(op.getLhs())),
+              shaped(whole(op.getRhs()).value, stacked(op.getRhs())), zero(element), zero(element)},
+             stacked(op), element)
+            .value,
+        extentsOf(op)};
   }
 
   Item build(prim::ConvOp op) {
     Item x = whole(op.getInput()), filter = whole(op.getFilter());
-    Ints result = extentsOf(op), strides = op.getStrides().vec(), padding = op.getPadding().vec(), dilations = op.getDilations().vec();
+    Ints result = extentsOf(op), strides = op.getStrides().vec(), padding = op.getPadding().vec(),
+         dilations = op.getDilations().vec();
     if (strides.size() == 1) {
-      for (Ints* list : {&x.shape, &filter.shape, &result, &strides, &dilations}) list->push_back(1);
+      for (Ints* list : {&x.shape, &filter.shape, &result, &strides, &dilations})
+        list->push_back(1);
       padding.push_back(0);
     }
     size_t rank = result.size();
     Ints order = channelsLastOrder(rank), used = x.shape, margins;
     // The last window must end exactly at the end of the padding.
     for (size_t i = 0; i < strides.size(); ++i) {
-      int64_t end = (result[i + 2] - 1) * strides[i] + (filter.shape[i + 2] - 1) * dilations[i] + 1 - padding[i];
+      int64_t end = (result[i + 2] - 1) * strides[i] + (filter.shape[i + 2] - 1) * dilations[i] +
+                    1 - padding[i];
       require(end > 0, "TOSA cannot convolve padding alone");
       used[i + 2] = std::min(end, used[i + 2]);
       margins.insert(margins.end(), {padding[i], end - used[i + 2]});
@@ -160,8 +213,15 @@ class TosaTranslator : public TosaArithmetic {
     x = transpose(slice(x, Ints(rank), used), order);
     Type element = elementOf(x);
     auto convolve = [&](StringRef name, const Item& input, const Item& weights, const Ints& shape) {
-      return emit(name, {shaped(input), shaped(weights), shaped(tile({zero(element), {1}}, {shape.back()})), zero(element), zero(element)}, shape, element,
-                  {{"pad", ints(margins)}, {"stride", ints(strides)}, {"dilation", ints(dilations)}, {"acc_type", TypeAttr::get(element)}});
+      return emit(
+          name,
+          {shaped(input), shaped(weights), shaped(tile({zero(element), {1}}, {shape.back()})),
+           zero(element), zero(element)},
+          shape, element,
+          {{"pad", ints(margins)},
+           {"stride", ints(strides)},
+           {"dilation", ints(dilations)},
+           {"acc_type", TypeAttr::get(element)}});
     };
     auto groups = int64_t(op.getGroups());
     Ints shape = permuted(result, order);
@@ -174,14 +234,17 @@ class TosaTranslator : public TosaArithmetic {
       Ints images = x.shape, weights = filter.shape, channel(rank), output(rank);
       images.back() /= groups, weights[0] /= groups, shape.back() /= groups;
       for (; output[0] < filter.shape[0]; channel.back() += images.back(), output[0] += weights[0])
-        parts.push_back(convolve(rank == 4 ? "conv2d" : "conv3d", slice(x, channel, images), slice(filter, output, weights), shape));
+        parts.push_back(convolve(rank == 4 ? "conv2d" : "conv3d", slice(x, channel, images),
+                                 slice(filter, output, weights), shape));
     }
-    return {transpose(concat(parts, int64_t(rank) - 1), inversePermutation(order)).value, extentsOf(op)};
+    return {transpose(concat(parts, int64_t(rank) - 1), inversePermutation(order)).value,
+            extentsOf(op)};
   }
 
   Item build(prim::ReshapeOp op) {
     Item x = compact(op.getInput());
-    if (llvm::all_of(x.shape, [](int64_t extent) { return extent == 1; })) return {x.value, Ints(rankOf(op), 1)};
+    if (llvm::all_of(x.shape, [](int64_t extent) { return extent == 1; }))
+      return {x.value, Ints(rankOf(op), 1)};
     return {whole(op.getInput()).value, extentsOf(op)};
   }
 
@@ -192,8 +255,13 @@ class TosaTranslator : public TosaArithmetic {
   }
 
   Item build(prim::TransposeOp op) { return transpose(compact(op.getInput()), op.getDims().vec()); }
-  Item build(prim::SliceOp op) { return slice(whole(op.getInput()), evaluate(op.getStarts(), {}), extentsOf(op)); }
-  Item build(prim::PadOp op) { return pad(whole(op.getInput()), lookup(op.getFill()), evaluate(op.getLow(), {}), extentsOf(op)); }
+  Item build(prim::SliceOp op) {
+    return slice(whole(op.getInput()), evaluate(op.getStarts(), {}), extentsOf(op));
+  }
+  Item build(prim::PadOp op) {
+    return pad(whole(op.getInput()), lookup(op.getFill()), evaluate(op.getLow(), {}),
+               extentsOf(op));
+  }
 
   Item build(prim::ReverseOp op) {
     Item x = compact(op.getInput());
@@ -202,12 +270,14 @@ class TosaTranslator : public TosaArithmetic {
   }
 
   Item build(prim::ConcatOp op) {
-    return concat(llvm::map_to_vector(op.getInputs(), [&](Value input) { return whole(input); }), int64_t(op.getDim()));
+    return concat(llvm::map_to_vector(op.getInputs(), [&](Value input) { return whole(input); }),
+                  int64_t(op.getDim()));
   }
 
   /// Gathers and scatters have a batch, and do not take bools.
   Item byRows(StringRef name, Operation* op) {
-    Type element = typeOf(op->getResult(0)).getElementType(), moved = element.isInteger(1) ? builder_.getI8Type() : element;
+    Type element = typeOf(op->getResult(0)).getElementType(),
+         moved = element.isInteger(1) ? builder_.getI8Type() : element;
     auto batched = [](Ints shape) { return shape.insert(shape.begin(), 1), shape; };
     Values operands;
     for (OpOperand& use : op->getOpOperands()) {
@@ -232,8 +302,11 @@ class TosaTranslator : public TosaArithmetic {
     SmallVector<Type> types(ValueRange(inputs).getTypes()), results;
     for (Value result : op->getResults()) results.push_back(typeOf(result));
     if (!isLoop) operands.insert(operands.begin(), inputs[0]);
-    Operation* built = create(isLoop ? "tosa.while_loop" : "tosa.cond_if", operands, isLoop ? types : results, {}, 2);
-    if (isLoop) fillRegion(built->getRegion(0), types, [&](ValueRange state) { create("tosa.yield", state[0], {}); });
+    Operation* built = create(isLoop ? "tosa.while_loop" : "tosa.cond_if", operands,
+                              isLoop ? types : results, {}, 2);
+    if (isLoop)
+      fillRegion(built->getRegion(0), types,
+                 [&](ValueRange state) { create("tosa.yield", state[0], {}); });
     for (auto [from, to] : llvm::zip(op->getRegions(), built->getRegions().drop_front(isLoop)))
       fillRegion(to, types, [&](ValueRange state) {
         Values yielded = wholes(inlineBlock(from.front(), state));
@@ -252,7 +325,8 @@ const char* objectionTo(Value value, bool isOnBorder) {
   if (type.getElement().isF64()) return "TOSA has no float64";
   if (type.getElement().isBF16()) return "TOSA has no bfloat16 in its base profiles";
   if (ShapedType::isDynamicShape(type.getExtents())) return "TOSA has no dynamic sizes";
-  return isOnBorder && llvm::is_contained(type.getExtents(), 0) ? "TOSA has no empty tensors" : nullptr;
+  return isOnBorder && llvm::is_contained(type.getExtents(), 0) ? "TOSA has no empty tensors"
+                                                                : nullptr;
 }
 
 /// Blames only the ops at which something that TOSA lacks first appears.
@@ -267,8 +341,11 @@ bool admit(func::FuncOp function) {
       object(function.getLoc(), std::format("argument {}", argument.getArgNumber()), objection);
   function.walk([&](Operation* op) {
     for (Value result : op->getResults()) {
-      const char* objection = objectionTo(result, llvm::any_of(result.getUsers(), llvm::IsaPred<func::ReturnOp>));
-      if (objection && llvm::none_of(op->getOperands(), [&](Value input) { return objectionTo(input, false) == objection; }))
+      const char* objection =
+          objectionTo(result, llvm::any_of(result.getUsers(), llvm::IsaPred<func::ReturnOp>));
+      if (objection && llvm::none_of(op->getOperands(), [&](Value input) {
+            return objectionTo(input, false) == objection;
+          }))
         object(op->getLoc(), torch_ir::schemaName(op), objection);
     }
   });
@@ -292,12 +369,13 @@ const Target kTosa{
     .dialects = {"tosa"},
     .constantOp = "tosa.const",
     .constantAttribute = "values",
-    .expansions = {&passes::kRemoveEmpty, &passes::kExpandContractions, &passes::kExpandConvGradients,
-                   &passes::kExpandDetection, &passes::kExpandIndexing, &passes::kExpandPut,
-                   &passes::kExpandArgsort, &passes::kExpandIndexing, &passes::kExpandScan,
-                   &passes::kExpandWindows, &passes::kExpandUpdate, &passes::kExpandReversals,
-                   &passes::kRemoveEmpty, &passes::kExpandSteps, &passes::kExpandThreefry,
-                   &passes::kGuardIntegers, &passes::kExpandFunctions},
+    .expansions = {&passes::kRemoveEmpty, &passes::kExpandContractions,
+                   &passes::kExpandConvGradients, &passes::kExpandDetection,
+                   &passes::kExpandIndexing, &passes::kExpandPut, &passes::kExpandArgsort,
+                   &passes::kExpandIndexing, &passes::kExpandScan, &passes::kExpandWindows,
+                   &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kRemoveEmpty,
+                   &passes::kExpandSteps, &passes::kExpandThreefry, &passes::kGuardIntegers,
+                   &passes::kExpandFunctions},
     .admit = admit,
     .translate = [](func::FuncOp function) { return TosaTranslator(function).run(); },
     .finish = validate};

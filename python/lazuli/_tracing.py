@@ -1,0 +1,60 @@
+"""Mends the ops that PyTorch's tracing would turn into something other than eager does."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey
+from torch._decomp.decompositions import upsample_compute_output_size
+from torch._ops import OpOverload
+
+from lazuli._nodes import DEFINED
+
+aten = torch.ops.aten
+
+
+def _by_size(op: OpOverload) -> Callable[..., Any]:
+    def resize(x: Tensor, size: Any, *rest: Any) -> Any:
+        *corners, factors = rest
+        size = upsample_compute_output_size(x.size(), size, factors)
+        return op(x, size, *corners, *(factors or [None] * len(size)))
+
+    return resize
+
+
+def _unfold(x: Tensor, dim: int, length: int, step: int) -> Any:
+    """A write through windows would zero the elements that they leave out."""
+    if x.dim() == 0 or not 0 < length <= min(step, x.size(dim)):
+        return aten.unfold.default._op_dk(DispatchKey.Autograd, x, dim, length, step)
+    dim, count = dim % x.dim(), (x.size(dim) - length) // step + 1
+    strides = x.stride()
+    shape = *x.shape[:dim], count, *x.shape[dim + 1 :], length
+    if count == 1 or length == step:
+        return x.narrow(dim, 0, count * length).unflatten(dim, (count, length)).movedim(dim + 1, -1)
+    return x.as_strided(
+        shape, (*strides[:dim], strides[dim] * step, *strides[dim + 1 :], strides[dim])
+    )
+
+
+@contextlib.contextmanager
+def faithful() -> Iterator[None]:
+    keys = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
+    kernels: dict[OpOverload, Any] = {aten.unfold.default: {DispatchKey.Autograd: _unfold}}
+    # PyTorch's parts for resizing round otherwise than its kernels do.
+    for name in DEFINED:
+        if "upsample" in name and "backward" not in name:
+            packet = getattr(aten, name.removeprefix("aten::").partition(".")[0])
+            kernels |= {
+                packet.default: {},
+                packet.vec: dict.fromkeys(keys, _by_size(packet.default)),
+            }
+    with contextlib.ExitStack() as stack:
+        for op, own in kernels.items():
+            others = {key: kernel for key, kernel in op.py_kernels.items() if key not in keys}
+            stack.callback(op._dispatch_cache.clear)
+            stack.enter_context(mock.patch.dict(op.py_kernels, others | own, clear=True))
+            op._dispatch_cache.clear()
+        yield
