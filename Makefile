@@ -13,7 +13,7 @@ CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test lint format clean
+.PHONY: build demo test interop lint format clean
 
 build: build/installed
 
@@ -22,7 +22,17 @@ demo: build
 
 test: build
 	"$(ENV)/bin/lit" -sv tests/lit
-	"$(ENV)/bin/python" -m pytest
+	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS)
+
+interop: build build/interop/installed
+	build/interop/bin/python -m pytest tests/interop/check_tools.py
+
+# Other projects' tools stay out of .env/. torch-mlir uses the PyTorch that is there.
+build/interop/installed: .env/created tests/interop/requirements.txt
+	"$(ENV)/bin/python" -m venv --clear --system-site-packages build/interop
+	build/interop/bin/python -m pip install --requirement tests/interop/requirements.txt
+	build/interop/bin/python -m pip install --no-deps torch-mlir==20261001
+	touch $@
 
 lint: build
 	"$(ENV)/bin/ruff" check

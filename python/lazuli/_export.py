@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -44,6 +45,8 @@ def _results(output: Any) -> tuple[Any, ...]:
     return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
 
 
+# PyTorch would keep only the frames of functions that are called `forward`.
+@mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
 def trace(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> tuple[ExportedProgram, dict[str, str]]:
@@ -126,7 +129,7 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
         if is_weight and not written and not any(member.users for _, member in members):
             continue
         if is_weight:
-            weights[count] = names.get(name, name), state[name].detach(), embed and not written
+            weights[count] = names.get(name, name), state[name].detach(), (embed and not written) or not state[name].numel()
         attributes = (
             f"lazuli.name = {quoted(names.get(name, name))}" + ", lazuli.weight" * is_weight
         )

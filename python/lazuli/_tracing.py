@@ -32,8 +32,9 @@ def _unfold(x: Tensor, dim: int, length: int, step: int) -> Any:
     dim, count = dim % x.dim(), (x.size(dim) - length) // step + 1
     strides = x.stride()
     shape = *x.shape[:dim], count, *x.shape[dim + 1 :], length
-    if count == 1 or length == step:
-        return x.narrow(dim, 0, count * length).unflatten(dim, (count, length)).movedim(dim + 1, -1)
+    if (pitch := length if count == 1 else step) * count <= x.size(dim):
+        rows = x.narrow(dim, 0, count * pitch).unflatten(dim, (count, pitch))
+        return rows.narrow(dim + 1, 0, length).movedim(dim + 1, -1)
     return x.as_strided(
         shape, (*strides[:dim], strides[dim] * step, *strides[dim + 1 :], strides[dim])
     )

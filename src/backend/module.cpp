@@ -35,7 +35,7 @@ struct Module::Context {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
     std::string line;
     if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
-        at && !at.getFilename().empty())
+        at && at.getFilename() != "-")
       line = std::format("{}:{}: ", at.getFilename().str(), at.getLine());
     // A primitive is named after the op that it came from, and that op after its FX node.
     if (auto named = dyn_cast<NameLoc>(diagnostic.getLocation())) {

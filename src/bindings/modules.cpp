@@ -8,6 +8,7 @@
 #include "bindings/tensors.h"
 #include "targets/signature.h"
 #include "targets/weights.h"
+#include "targets/printing.h"
 
 namespace py = pybind11;
 
@@ -55,7 +56,7 @@ py::tuple takeApart(const Module& whole) {
   for (const targets::Weight& weight : targets::detachWeights(module))
     constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape,
                                 evaluate(contiguousStrides(toShape(weight.shape)), {}))));
-  return py::make_tuple(signature, module->text(/*withLocations=*/true), constants);
+  return py::make_tuple(signature, targets::portableText(*module, /*withLocations=*/true), constants);
 }
 
 }  // namespace
@@ -66,7 +67,7 @@ void bindModules(py::module_& module) {
       .def("attach", attach)
       .def("lower", lower)
       .def("target", [](const Module& self) { return targets::targetOf(self).name; })
-      .def("text", [](const Module& self) { return py::bytes(self.text(/*withLocations=*/false)); })
+      .def("text", [](const Module& self) { return py::bytes(targets::portableText(self, /*withLocations=*/false)); })
       .def("bytecode", [](const Module& self) { return py::bytes(self.bytecode()); })
       .def("take_apart", takeApart);
   module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());

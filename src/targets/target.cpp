@@ -47,6 +47,7 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
       liftWeights(function);
       if (target.translate && !lower(function)) return signalPassFailure();
       embedWeights(function, target);
+      if (target.finish && !run(target.finish)) return signalPassFailure();
     } catch (const Error& error) {
       emitError(module.getLoc(), error.what());
       return signalPassFailure();
@@ -89,7 +90,7 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
     symbols.record(function, scope.guards());
     dropChecks();
     prim::eraseDeadOps(function.front());
-    return target.translate(function) && (!target.finish || run(target.finish));
+    return target.translate(function);
   }
 
   const Target& target;

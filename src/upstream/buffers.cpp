@@ -5,6 +5,8 @@
 #include <mlir/Transforms/RegionUtils.h>
 
 #include <map>
+#include <mlir/Dialect/Arith/Utils/Utils.h>
+#include <mlir/IR/ImplicitLocOpBuilder.h>
 
 #include "upstream/lower.h"
 
@@ -36,6 +38,30 @@ void freeBuffers(func::FuncOp function) {
   });
   for (auto [buffer, last] : lastUses)
     OpBuilder(last->getNextNode()).create<memref::DeallocOp>(buffer.getLoc(), buffer);
+}
+
+void lowerDynamicExpansions(func::FuncOp function) {
+  function.walk([](memref::ExpandShapeOp op) {
+    if (op.getOutputShape().size() < 2) return;
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    auto source = builder.create<memref::ExtractStridedMetadataOp>(op.getSrc());
+    auto sizes = getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), builder);
+    auto [known, offset] = op.getType().getStridesAndOffset();
+    auto unlessKnown = [&](int64_t number, Value value) {
+      return ShapedType::isDynamic(number) ? OpFoldResult(value) : builder.getIndexAttr(number);
+    };
+    SmallVector<OpFoldResult> strides(sizes.size());
+    for (auto [group, innermost] : llvm::zip(op.getReassociationIndices(), source.getStrides())) {
+      Value stride = innermost;
+      for (int64_t dim : llvm::reverse(group)) {
+        strides[dim] = unlessKnown(known[dim], stride);
+        stride = builder.create<arith::MulIOp>(stride, getValueOrCreateConstantIndexOp(builder, op.getLoc(), sizes[dim]));
+      }
+    }
+    op->replaceAllUsesWith(builder.create<memref::ReinterpretCastOp>(op.getType(), source.getBaseBuffer(),
+                                                                     unlessKnown(offset, source.getOffset()), sizes, strides));
+    op.erase();
+  });
 }
 
 void outlineOps(func::FuncOp function) {

@@ -140,6 +140,7 @@ std::vector<std::string> lowerToLlvm(Module& module) {
     passes.addPass(createCanonicalizerPass());
   });
   freeBuffers(function);
+  lowerDynamicExpansions(function);
   std::vector<std::string> messages = lowerAssertions(function);
   outlineOps(function);
   applyPatterns(module.op(),

@@ -27,6 +27,8 @@ void arrangeLoops(mlir::func::FuncOp function);
 
 /// Frees each buffer after its last use, unless it leaves its block.
 void freeBuffers(mlir::func::FuncOp function);
+/// MLIR's own lowering crashes on a dimension that is split into several dynamic ones.
+void lowerDynamicExpansions(mlir::func::FuncOp function);
 /// Moves each Linalg op into a function, which equal ops share.
 void outlineOps(mlir::func::FuncOp function);
 

@@ -8,6 +8,7 @@
 #include "passes/expansion.h"
 #include "targets/target.h"
 #include "targets/tosa/arithmetic.h"
+#include "ir/attributes.h"
 
 using namespace mlir;
 
@@ -336,9 +337,12 @@ bool admit(func::FuncOp function) {
     emitError(location, subject + ": " + objection);
     admitted = false;
   };
-  for (BlockArgument argument : function.getArguments())
-    if (const char* objection = objectionTo(argument, true))
-      object(function.getLoc(), std::format("argument {}", argument.getArgNumber()), objection);
+  for (BlockArgument argument : function.getArguments()) {
+    unsigned number = argument.getArgNumber();
+    auto name = function.getArgAttrOfType<StringAttr>(number, attribute::kName);
+    if (const char* objection = objectionTo(argument, !function.getArgAttr(number, attribute::kValue)))
+      object(function.getLoc(), name ? name.str() : std::format("argument {}", number), objection);
+  }
   function.walk([&](Operation* op) {
     for (Value result : op->getResults()) {
       const char* objection =
