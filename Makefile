@@ -13,7 +13,7 @@ CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test interop lint format clean
+.PHONY: build demo test interop op-table lint format clean
 
 build: build/installed
 
@@ -33,6 +33,9 @@ build/interop/installed: .env/created tests/interop/requirements.txt
 	build/interop/bin/python -m pip install --requirement tests/interop/requirements.txt
 	build/interop/bin/python -m pip install --no-deps torch-mlir==20261001
 	touch $@
+
+op-table: build
+	"$(ENV)/bin/python" tests/op_table.py
 
 lint: build
 	"$(ENV)/bin/ruff" check

@@ -14,15 +14,26 @@ def tokens(batch, length):
 
 def bert():
     config = transformers.BertConfig(
-        vocab_size=500, hidden_size=64, num_hidden_layers=2, num_attention_heads=4, intermediate_size=128,
-        hidden_dropout_prob=0, attention_probs_dropout_prob=0,
+        vocab_size=500,
+        hidden_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=128,
+        hidden_dropout_prob=0,
+        attention_probs_dropout_prob=0,
     )
     return transformers.BertForSequenceClassification(config).eval(), tokens(2, 12)
 
 
 def gpt2():
     config = transformers.GPT2Config(
-        vocab_size=500, n_embd=64, n_layer=2, n_head=4, use_cache=False, bos_token_id=0, eos_token_id=0
+        vocab_size=500,
+        n_embd=64,
+        n_layer=2,
+        n_head=4,
+        use_cache=False,
+        bos_token_id=0,
+        eos_token_id=0,
     )
     return transformers.GPT2LMHeadModel(config).eval(), tokens(1, 12)[:1]
 
@@ -39,6 +50,6 @@ def logits_of(model, inputs):
     return getattr(output, "logits", output)
 
 
-def assert_near(actual, expected):
+def assert_near(actual, expected, error=1e-4):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    assert (actual - expected).norm() <= 1e-4 * expected.norm()
+    assert (actual - expected).norm() <= error * expected.norm()

@@ -17,6 +17,7 @@ REFUSALS = {
     "tosa": [
         "TOSA has no float64",
         "TOSA has no bfloat16",
+        "TOSA has no bitcast",
         "TOSA has no integers of 64 bits",
         "TOSA has no empty tensors",
         "TOSA has no dynamic sizes",

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from lazuli import _C, _decompositions, _tracing
 from lazuli._importer import Function, quoted
@@ -45,6 +45,17 @@ def _results(output: Any) -> tuple[Any, ...]:
     return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
 
 
+def _distinct(examples: Any, seen: set[Tensor]) -> Any:
+    """PyTorch would read one input in the place of another if their examples are one tensor."""
+
+    def own(x: Tensor) -> Tensor:
+        x = x.detach().clone().requires_grad_(x.requires_grad) if x in seen else x
+        seen.add(x)
+        return x
+
+    return tree_map_only(Tensor, own, examples)
+
+
 # PyTorch would keep only the frames of functions that are called `forward`.
 @mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
 def trace(
@@ -52,6 +63,7 @@ def trace(
 ) -> tuple[ExportedProgram, dict[str, str]]:
     """The program, and better names for its weights."""
     model = _as_module(function)
+    args, kwargs = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
     hook = model.register_forward_hook(lambda _, __, output: _results(output))
     with contextlib.suppress(TakesGradients), hook, NoticeGradients():
         return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes), {}
@@ -80,9 +92,16 @@ def functionalized(program: ExportedProgram) -> ExportedProgram:
     from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 
     implicit = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
-    # PyTorch warns about its own copying of the program.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return program.run_decompositions(implicit | _decompositions.table())
+    ours = _decompositions.table()
+    # PyTorch would keep an op whole that has a CPU kernel as well as an implicit one.
+    tables = {op: ours.get(op, parts) for op, parts in implicit.items()}, ours
+    split = "torch.export.exported_program._split_decomp_table_to_cia_and_python_decomp"
+    # It also warns about its own copying of the program.
+    with (
+        mock.patch(split, lambda _: tables),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
+        return program.run_decompositions(implicit | ours)
 
 
 def _refuse_unsupported(program: ExportedProgram) -> None:
@@ -129,7 +148,11 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
         if is_weight and not written and not any(member.users for _, member in members):
             continue
         if is_weight:
-            weights[count] = names.get(name, name), state[name].detach(), (embed and not written) or not state[name].numel()
+            weights[count] = (
+                names.get(name, name),
+                state[name].detach(),
+                (embed and not written) or not state[name].numel(),
+            )
         attributes = (
             f"lazuli.name = {quoted(names.get(name, name))}" + ", lazuli.weight" * is_weight
         )

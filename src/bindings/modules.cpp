@@ -6,9 +6,9 @@
 #include "backend/module.h"
 #include "bindings/bind.h"
 #include "bindings/tensors.h"
+#include "targets/printing.h"
 #include "targets/signature.h"
 #include "targets/weights.h"
-#include "targets/printing.h"
 
 namespace py = pybind11;
 
@@ -56,7 +56,8 @@ py::tuple takeApart(const Module& whole) {
   for (const targets::Weight& weight : targets::detachWeights(module))
     constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape,
                                 evaluate(contiguousStrides(toShape(weight.shape)), {}))));
-  return py::make_tuple(signature, targets::portableText(*module, /*withLocations=*/true), constants);
+  return py::make_tuple(signature, targets::portableText(*module, /*withLocations=*/true),
+                        constants);
 }
 
 }  // namespace
@@ -67,7 +68,10 @@ void bindModules(py::module_& module) {
       .def("attach", attach)
       .def("lower", lower)
       .def("target", [](const Module& self) { return targets::targetOf(self).name; })
-      .def("text", [](const Module& self) { return py::bytes(targets::portableText(self, /*withLocations=*/false)); })
+      .def("text",
+           [](const Module& self) {
+             return py::bytes(targets::portableText(self, /*withLocations=*/false));
+           })
       .def("bytecode", [](const Module& self) { return py::bytes(self.bytecode()); })
       .def("take_apart", takeApart);
   module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());

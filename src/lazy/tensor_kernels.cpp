@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
+#include <ATen/ops/_to_copy_native.h>
 
 #include "backend/counters.h"
 #include "lazy/functionalize.h"
@@ -30,6 +31,20 @@ Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at
   return at::detail::empty_generic(sizes, Storage::allocator(),
                                    c10::DispatchKeySet(c10::DispatchKey::Lazy),
                                    c10::dtype_or_default(dtype), format);
+}
+
+/// PyTorch's kernel takes it that a lazy tensor cannot have the strides of its source.
+Tensor toCopy(const Tensor& self, optional<at::ScalarType> dtype, optional<at::Layout> layout,
+              optional<at::Device> device, optional<bool> pinned, bool nonBlocking,
+              optional<at::MemoryFormat> format) {
+  count("lazy::_to_copy");
+  if (!device.value_or(self.device()).is_lazy() || self.is_quantized() ||
+      self.layout() != at::kStrided || layout.value_or(at::kStrided) != at::kStrided ||
+      format.value_or(at::MemoryFormat::Preserve) != at::MemoryFormat::Preserve)
+    return at::native::_to_copy(self, dtype, layout, device, pinned, nonBlocking, format);
+  if (device) checkDevice(*device);
+  return emptyTensor(self.sizes(), preservedStrides(self), dtype.value_or(self.scalar_type()))
+      .copy_(self);
 }
 
 /// Lets the storage grow, if need be, to hold all that the tensor sees.
@@ -205,6 +220,7 @@ void registerTensorKernels() {
   torch::Library& aten = library("aten", c10::DispatchKey::Lazy);
   aten.impl("empty.memory_format", empty)
       .impl("empty_strided", emptyStrided)
+      .impl("_to_copy", toCopy)
       .impl("resize_", resize);
   aten.impl("set_.source_Storage_storage_offset", setWindow)
       .impl("set_.source_Storage", setStorage);

@@ -76,13 +76,16 @@ void uploadInto(const at::Tensor& tensor, const at::Tensor& source) {
   uploadBytes(tensor, staged.const_data_ptr(), tensor.nbytes());
 }
 
+Ints preservedStrides(const at::Tensor& source) {
+  return source.is_non_overlapping_and_dense()
+             ? source.strides().vec()
+             : at::infer_dense_strides(source.sizes(), source.strides());
+}
+
 at::Tensor uploadCopy(const at::Tensor& source) {
   TORCH_CHECK_NOT_IMPLEMENTED(source.layout() == at::kStrided && !source.is_quantized(),
                               "the lazy device holds only dense tensors");
-  Ints strides = source.is_non_overlapping_and_dense()
-                     ? source.strides().vec()
-                     : at::infer_dense_strides(source.sizes(), source.strides());
-  at::Tensor tensor = emptyTensor(source.sizes(), strides, source.scalar_type());
+  at::Tensor tensor = emptyTensor(source.sizes(), preservedStrides(source), source.scalar_type());
   uploadInto(tensor, source);
   return tensor;
 }

@@ -22,4 +22,7 @@ at::Tensor uploadCopy(const at::Tensor& source);
 /// Replaces the tensor's whole storage, whose size may change.
 void uploadStorage(const at::Tensor& tensor, const c10::Storage& source);
 
+/// The strides that eager gives a copy.
+std::vector<int64_t> preservedStrides(const at::Tensor& source);
+
 }  // namespace lazuli::lazy

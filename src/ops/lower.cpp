@@ -53,7 +53,9 @@ void checkDeclaredType(const Operand& result, Type declared) {
 
 std::string lineOf(Location location) {
   auto at = location->findInstanceOf<FileLineColLoc>();
-  return at && at.getFilename() != "-" ? std::format("{}:{}: ", at.getFilename().str(), at.getLine()) : "";
+  return at && at.getFilename() != "-"
+             ? std::format("{}:{}: ", at.getFilename().str(), at.getLine())
+             : "";
 }
 
 class FunctionLowering {

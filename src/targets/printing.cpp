@@ -17,9 +17,10 @@ std::string portableText(const Module& module, bool withLocations) {
     if (op->getName().getDialectNamespace() != kOwn) return;
     NamedAttrList attributes(op->getAttrDictionary());
     // This is the default, and later versions spell it otherwise.
-    if (attributes.get("nan_mode") == StringAttr::get(op->getContext(), "PROPAGATE")) attributes.erase("nan_mode");
-    OperationState state(op->getLoc(), (kDisguise + "." + op->getName().stripDialect()).str(), op->getOperands(),
-                         op->getResultTypes(), attributes.getAttrs());
+    if (attributes.get("nan_mode") == StringAttr::get(op->getContext(), "PROPAGATE"))
+      attributes.erase("nan_mode");
+    OperationState state(op->getLoc(), (kDisguise + "." + op->getName().stripDialect()).str(),
+                         op->getOperands(), op->getResultTypes(), attributes.getAttrs());
     for (Region& region : op->getRegions()) state.addRegion()->takeBody(region);
     op->replaceAllUsesWith(OpBuilder(op).create(state));
     op->erase();

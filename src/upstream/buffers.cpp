@@ -4,9 +4,9 @@
 #include <mlir/IR/IRMapping.h>
 #include <mlir/Transforms/RegionUtils.h>
 
-#include <map>
 #include <mlir/Dialect/Arith/Utils/Utils.h>
 #include <mlir/IR/ImplicitLocOpBuilder.h>
+#include <map>
 
 #include "upstream/lower.h"
 
@@ -55,11 +55,13 @@ void lowerDynamicExpansions(func::FuncOp function) {
       Value stride = innermost;
       for (int64_t dim : llvm::reverse(group)) {
         strides[dim] = unlessKnown(known[dim], stride);
-        stride = builder.create<arith::MulIOp>(stride, getValueOrCreateConstantIndexOp(builder, op.getLoc(), sizes[dim]));
+        stride = builder.create<arith::MulIOp>(
+            stride, getValueOrCreateConstantIndexOp(builder, op.getLoc(), sizes[dim]));
       }
     }
-    op->replaceAllUsesWith(builder.create<memref::ReinterpretCastOp>(op.getType(), source.getBaseBuffer(),
-                                                                     unlessKnown(offset, source.getOffset()), sizes, strides));
+    op->replaceAllUsesWith(builder.create<memref::ReinterpretCastOp>(
+        op.getType(), source.getBaseBuffer(), unlessKnown(offset, source.getOffset()), sizes,
+        strides));
     op.erase();
   });
 }

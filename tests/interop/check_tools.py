@@ -45,11 +45,24 @@ def test_arms_reference_model_runs_our_tosa(tmp_path):
     numpy.save(tmp_path / "input.npy", arrays_for("tosa", inputs)[0])
 
     def run(tool, *arguments):
-        done = subprocess.run([TOOLS / tool, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [TOOLS / tool, *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr + done.stdout
 
-    run("tosa-opt", "model.mlir", "--tosa-serialize=tosa-flatbuffer-filename=model.tosa", "-o", "unused.mlir")
-    files = {"ifm_name": ["TosaInput_0"], "ifm_file": ["input.npy"], "ofm_name": ["TosaOutput_0"], "ofm_file": ["output.npy"]}
+    run(
+        "tosa-opt",
+        "model.mlir",
+        "--tosa-serialize=tosa-flatbuffer-filename=model.tosa",
+        "-o",
+        "unused.mlir",
+    )
+    files = {
+        "ifm_name": ["TosaInput_0"],
+        "ifm_file": ["input.npy"],
+        "ofm_name": ["TosaOutput_0"],
+        "ofm_file": ["output.npy"],
+    }
     (tmp_path / "desc.json").write_text(json.dumps({"tosa_file": "model.tosa"} | files))
     run("tosa_reference_model", "--test_desc=desc.json")
     assert_near(torch.from_numpy(numpy.load(tmp_path / "output.npy")), logits_of(model, inputs))

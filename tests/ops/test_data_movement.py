@@ -92,3 +92,13 @@ def test_ranks_above_six(check, shape):
         return turned.exp(), x.sum((1, 4)), torch.cat([x, x * 2], 3), padded, x.amax(-1, True) * y
 
     check(program, sample(*shape), sample(3, 1, *shape[-3:])[:1])
+
+
+def test_a_conversion_keeps_the_strides(check):
+    check(lambda x, y: (x.t().half(), x.t()[::2].int(), y * 1), sample(3, 4), sample(3, 4).t())
+
+
+@pytest.mark.parametrize("source", [torch.float32, torch.int64, torch.uint8])
+@pytest.mark.parametrize("seen", [torch.int16, torch.int64, torch.uint8])
+def test_a_view_in_a_dtype_of_another_width(check, source, seen):
+    check(lambda x: (x * 5).view(seen) + 1, sample(3, 8, dtype=source))

@@ -2,45 +2,47 @@ import pytest
 import torch
 import torch.nn.functional as F
 from counters import compiles
+from front_ends import FRONT_ENDS
 
 COUNT = 200_000
 
 
-def empty(dtype=torch.float32):
-    return torch.empty(COUNT, dtype=dtype, device="lazy")
+def weights(x):
+    return x.new_tensor([1.0, 0, 0, 3])
 
 
-def weights():
-    return torch.tensor([1.0, 0, 0, 3], device="lazy")
-
-
-# How to draw, the mean, and the standard deviation.
+# How to draw, given a vector of ones, then the mean and the standard deviation.
 DISTRIBUTIONS = {
-    "uniform": (lambda: empty().uniform_(2, 5), 3.5, 0.75**0.5),
-    "uniform_double": (lambda: empty(torch.float64).uniform_(), 0.5, 12**-0.5),
-    "normal": (lambda: empty().normal_(1, 3), 1, 3),
-    "randn": (lambda: torch.randn(COUNT, device="lazy"), 0, 1),
-    "exponential": (lambda: empty().exponential_(4), 0.25, 0.25),
-    "bernoulli": (lambda: empty().bernoulli_(0.2), 0.2, 0.4),
-    "bernoulli_tensor": (lambda: empty().fill_(0.9).bernoulli(), 0.9, 0.3),
-    "randint": (lambda: torch.randint(-3, 4, (COUNT,), device="lazy"), 0, 2),
-    "random_bytes": (lambda: empty(torch.uint8).random_(), 127.5, 73.9),
-    "multinomial": (lambda: weights().multinomial(COUNT, replacement=True), 2.25, 1.299),
-    "multinomial_once": (lambda: weights().expand(COUNT, 4).multinomial(1)[:, 0], 2.25, 1.299),
-    "randperm": (lambda: torch.randperm(COUNT, device="lazy") / COUNT, 0.5, 12**-0.5),
-    "dropout": (lambda: F.dropout(empty().fill_(1), 0.2), 1, 0.5),
+    "uniform": (lambda x: x.uniform_(2, 5), 3.5, 0.75**0.5),
+    "uniform_double": (lambda x: x.double().uniform_(), 0.5, 12**-0.5),
+    "normal": (lambda x: x.normal_(1, 3), 1, 3),
+    "randn": (lambda x: torch.randn(COUNT, device=x.device), 0, 1),
+    "exponential": (lambda x: x.exponential_(4), 0.25, 0.25),
+    "bernoulli": (lambda x: x.bernoulli_(0.2), 0.2, 0.4),
+    "bernoulli_tensor": (lambda x: (x * 0.9).bernoulli(), 0.9, 0.3),
+    "randint": (lambda x: torch.randint(-3, 4, (COUNT,), device=x.device), 0, 2),
+    "random_bytes": (lambda x: x.byte().random_(), 127.5, 73.9),
+    "multinomial": (lambda x: weights(x).multinomial(COUNT, replacement=True), 2.25, 1.299),
+    "multinomial_once": (lambda x: weights(x).expand(COUNT, 4).multinomial(1)[:, 0], 2.25, 1.299),
+    "randperm": (lambda x: torch.randperm(COUNT, device=x.device) / COUNT, 0.5, 12**-0.5),
+    "dropout": (lambda x: F.dropout(x, 0.2), 1, 0.5),
 }
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_distribution(name):
+def test_distribution(name, front_end):
     draw, mean, deviation = DISTRIBUTIONS[name]
-    first, second = draw().cpu().double(), draw().cpu().double()
-    noise = 5 / COUNT**0.5
-    assert first.mean() == pytest.approx(mean, abs=deviation * noise)
-    assert first.std() == pytest.approx(deviation, rel=2 * noise)
-    correlations = torch.stack([first, first.roll(1), second]).corrcoef()
-    assert correlations.triu(1).abs().max() < noise
+
+    def twice(x):
+        return draw(x.clone()), draw(x.clone())
+
+    inputs, noise = [torch.ones(COUNT)], 5 / COUNT**0.5
+    for way, (draws, _) in FRONT_ENDS[front_end](twice, inputs, (twice(*inputs), inputs)):
+        first, second = (x.double() for x in draws)
+        assert first.mean() == pytest.approx(mean, abs=deviation * noise), way
+        assert first.std() == pytest.approx(deviation, rel=2 * noise), way
+        correlations = torch.stack([first, first.roll(1), second]).corrcoef()
+        assert correlations.triu(1).abs().max() < noise, way
 
 
 def test_the_seed_decides_and_compiles_nothing():

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torchvision  # noqa: F401 (has schemas)
 from required_calls import value_for
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 LINES = Path(__file__).with_name("required-ops.txt").read_text().splitlines()
 NAMES = [name for line in LINES if not line.startswith("#") for name in line.split()]
@@ -38,20 +38,29 @@ def overloads(name):
                 yield schema
 
 
+def op_of(schema):
+    space, base = schema.name.split("::")
+    return getattr(getattr(getattr(torch.ops, space), base), schema.overload_name or "default")
+
+
+def parameters_of(schema):
+    return [(argument.name, argument.kwarg_only) for argument in schema.arguments]
+
+
+def split(parameters, values, device):
+    """Into positional and keyword arguments."""
+    named = {
+        name: torch.device(device) if name == "device" else value
+        for (name, _), value in zip(parameters, values, strict=True)
+    }
+    return [named.pop(name) for name, is_keyword in parameters if not is_keyword], named
+
+
 def call(name, schema, values, device):
     """The op's results and its arguments afterwards."""
-    space, base = schema.name.split("::")
-    op = getattr(getattr(getattr(torch.ops, space), base), schema.overload_name or "default")
     moved = tree_map_only(torch.Tensor, lambda x: x.to(device, copy=True), values)
-    positional, keywords = [], {}
-    for argument, value in zip(schema.arguments, moved, strict=True):
-        value = torch.device(device) if argument.name == "device" else value
-        if argument.kwarg_only:
-            keywords[argument.name] = value
-        else:
-            positional.append(value)
-    if device == "cpu" and name in STAND_INS:
-        op = stand_in(name)
+    positional, keywords = split(parameters_of(schema), moved, device)
+    op = stand_in(name) if device == "cpu" and name in STAND_INS else op_of(schema)
     return op(*positional, **keywords), moved
 
 
@@ -110,3 +119,30 @@ def test_every_overload(name):
                 equal_nan=True,
                 msg=lambda text, schema=schema: f"{schema}: {text}",
             )
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES if name not in [*TEXT_ONLY, *UNPREDICTABLE, *STAND_INS]]
+)
+@torch._dynamo.config.patch(capture_scalar_outputs=True)
+def test_every_front_end(name, check):
+    """The overloads without `out`, each in the first dtype that it takes, as one program."""
+    calls = []
+    for schema in overloads(name):
+        if not any(argument.is_out for argument in schema.arguments):
+            accepted = filter(None, (accepted_call(name, schema, dtype) for dtype in DTYPES))
+            leaves, structure = tree_flatten(next(accepted)[0])
+            calls.append((op_of(schema), parameters_of(schema), leaves, structure))
+
+    def program(*tensors):
+        given, results = iter(tensors), [tensors[0]]
+        for op, names, leaves, structure in calls:
+            values = [next(given).clone() if torch.is_tensor(x) else x for x in leaves]
+            positional, keywords = split(
+                names, tree_unflatten(values, structure), tensors[0].device
+            )
+            results += tree_leaves(op(*positional, **keywords))
+        return [torch.as_tensor(x, device=tensors[0].device) * 1 for x in results if x is not None]
+
+    tensors = [x for *_, leaves, _ in calls for x in leaves if torch.is_tensor(x)]
+    check(program, *tensors or [torch.ones(1)])

@@ -102,10 +102,34 @@ LAZULI_COMPOSITE("aten::unflatten.int", (Tensor x, int64_t dim, Shape parts)) {
   return reshaped(x, shape);
 }
 
+static DType integerLike(DType dtype) {
+  int width = byteWidth(dtype);
+  return width == 8   ? DType::Int64
+         : width == 4 ? DType::Int32
+         : width == 2 ? DType::Int16
+                      : DType::Int8;
+}
+
+/// The last dimension takes up a change of width. The low bytes come first.
 LAZULI_COMPOSITE("aten::view.dtype", (Tensor x, DType dtype)) {
-  require(byteWidth(dtype) == byteWidth(x.dtype) && category(dtype) && category(x.dtype),
-          "cannot see {} as {}", x.dtype, dtype);
-  return likeOperands(map(Fn::Bitcast, {x}, dtype), {x});
+  int64_t from = 8 * byteWidth(x.dtype), to = 8 * byteWidth(dtype), last = x.rank() - 1;
+  require(category(dtype) && category(x.dtype) &&
+              (from == to || (last >= 0 && x.shape[last] * from % to == 0)),
+          "cannot see {} of shape {} as {}", x.dtype, x.shape, dtype);
+  if (from == to) return likeOperands(map(Fn::Bitcast, {x}, dtype), {x});
+  Tensor bits = map(Fn::Bitcast, {x}, integerLike(x.dtype));
+  Shape shape = x.shape;
+  shape[last] = shape[last] * from / to;
+  Tensors parts;
+  for (int64_t shift = 0; from > to && shift < from; shift += to)
+    parts.push_back(unsqueeze(bits >> shift, last + 1).to(integerLike(dtype)));
+  if (from > to) return map(Fn::Bitcast, {reshape(concat(parts, last + 1), shape)}, dtype);
+  Tensor joined = 0;
+  for (int64_t i = 0; i < to / from; ++i) {
+    Tensor part = narrow(bits, last, i, shape[last], to / from).to(integerLike(dtype));
+    joined = joined | (part & ((int64_t(1) << from) - 1)) << i * from;
+  }
+  return map(Fn::Bitcast, {joined}, dtype);
 }
 
 }  // namespace lazuli::ops

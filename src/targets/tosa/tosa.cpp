@@ -4,11 +4,11 @@
 #include <mlir/Dialect/Tosa/Transforms/Passes.h>
 #include <mlir/Pass/PassManager.h>
 
+#include "ir/attributes.h"
 #include "ir/torch.h"
 #include "passes/expansion.h"
 #include "targets/target.h"
 #include "targets/tosa/arithmetic.h"
-#include "ir/attributes.h"
 
 using namespace mlir;
 
@@ -340,7 +340,8 @@ bool admit(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     unsigned number = argument.getArgNumber();
     auto name = function.getArgAttrOfType<StringAttr>(number, attribute::kName);
-    if (const char* objection = objectionTo(argument, !function.getArgAttr(number, attribute::kValue)))
+    if (const char* objection =
+            objectionTo(argument, !function.getArgAttr(number, attribute::kValue)))
       object(function.getLoc(), name ? name.str() : std::format("argument {}", number), objection);
   }
   function.walk([&](Operation* op) {

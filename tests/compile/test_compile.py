@@ -1,0 +1,146 @@
+import copy
+import subprocess
+import sys
+
+import lazuli
+import pytest
+import torch
+import torch.nn.functional as F
+from counters import compiles, count
+from export_models import MODELS, assert_near, logits_of
+from torch import nn
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch.compiler.reset()
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="lazuli", **options)
+
+
+def test_the_backend_is_found_with_no_import():
+    script = "import torch; print(torch.compile(lambda x: x + 1, backend='lazuli')(torch.ones(1)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models_infer_and_learn_as_one_graph(name):
+    model, inputs = MODELS[name]()
+    ours = copy.deepcopy(model)
+    with torch.no_grad():
+        assert_near(logits_of(compiled(ours, fullgraph=True), inputs), logits_of(model, inputs))
+    logits_of(compiled(ours, fullgraph=True), inputs).square().mean().backward()
+    logits_of(model, inputs).square().mean().backward()
+    found, expected = ([weight.grad.flatten() for weight in x.parameters()] for x in (ours, model))
+    assert_near(torch.cat(found), torch.cat(expected), 1e-3)
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD])
+def test_a_compiled_optimizer_updates_in_place(kind, foreach):
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Tanh()), torch.randn(5, 8)
+    model[0].bias = None  # its gradient is rounding alone, which Adam would magnify
+    ours = copy.deepcopy(model)
+    addresses = [weight.data_ptr() for weight in ours.parameters()]
+    for net, wrap in (model, lambda function: function), (ours, compiled):
+        optimizer = kind(net.parameters(), lr=0.01, foreach=foreach)
+        forward, step = wrap(net), wrap(optimizer.step)
+        for _ in range(4):
+            optimizer.zero_grad()
+            F.mse_loss(forward(x), x).backward()
+            step()
+    torch.testing.assert_close(ours.state_dict(), model.state_dict())
+    assert addresses == [weight.data_ptr() for weight in ours.parameters()]
+
+
+def test_symbolic_sizes_stop_compiling():
+    def program(x):
+        return (x @ x.t()).softmax(1).flatten()[1:] * x.shape[0]
+
+    function = compiled(program, dynamic=True)
+    for rows in range(3, 20):
+        x = torch.randn(rows, 32)
+        torch.testing.assert_close(function(x), program(x))
+        if rows == 8:
+            before = compiles()
+    assert compiles() == before
+
+
+def test_inputs_with_gaps_are_read_and_written_where_they_are():
+    def program(x, y):
+        x.mul_(2)
+        return x + y, x.t()
+
+    base, y = torch.randn(6, 8), torch.randn(4).expand(3, 4)
+    ours = base.clone()
+    found = compiled(program)(ours[1:4, ::2], y)
+    torch.testing.assert_close((found, ours), (program(base[1:4, ::2], y), base))
+    assert found[1].data_ptr() == ours[1].data_ptr()
+
+
+def test_attention_with_dropout_is_compiled():
+    x = torch.randn(2, 2, 16, 8, requires_grad=True)
+    function = compiled(lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5))
+    function(x).sum().backward()
+    assert not torch.equal(function(x), function(x))
+    assert count("lazy::keyed_attention") and x.grad.isfinite().all()
+
+
+def test_a_fallback_is_right_and_counted(fallbacks):
+    def program(x):
+        return torch.linalg.inv(x + 3 * torch.eye(3)).relu()
+
+    x = torch.randn(3, 3)
+    with pytest.warns(UserWarning, match="linalg_inv_ex"):
+        torch.testing.assert_close(compiled(program)(x), program(x))
+    assert (count("aten::linalg_inv_ex"), count("lazy::relu")) == (1, 1)
+
+
+def test_the_report_lists_graph_breaks():
+    def program(x):
+        print(end="")
+        return x + 1
+
+    compiled(lambda x: program(x * 2))(torch.ones(2))
+    assert "test_compile.py:" in lazuli.report().partition("Graph breaks")[2]
+
+
+def test_a_bad_index_leaves_the_inputs_as_they_were():
+    function, x = compiled(lambda x, at: x.add_(1)[at]), torch.zeros(4)
+    with pytest.raises(IndexError):
+        function(x, torch.tensor([7]))
+    assert function(x, torch.tensor([3])).tolist() == [1]
+
+
+WRITES = {
+    "in_place": lambda net: net[0].weight.mul_(-2),
+    "through_data": lambda net: net[1].running_var.data.add_(5),
+    "new_data": lambda net: setattr(net[3].weight, "data", net[3].weight.data * 3),
+    "numpy": lambda net: net[3].weight.detach().numpy().fill(0.5),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@torch.no_grad()
+def test_weights_are_prepared_once_and_never_stale(write):
+    layers = nn.Conv2d(32, 32, 3), nn.BatchNorm2d(32), nn.Flatten(2), nn.Linear(36, 64)
+    net, x = nn.Sequential(*layers).eval(), torch.randn(2, 32, 8, 8)
+    function = compiled(net)
+    function(x), function(x)
+    prepared = count("PreparedWeights")
+    function(x)
+    assert count("PreparedWeights") == prepared > 0
+    WRITES[write](net)
+    assert_near(function(x), net(x))
+
+
+@torch.no_grad()
+def test_the_switch_for_weights_that_are_written_unseen(monkeypatch):
+    monkeypatch.setenv("LAZULI_CACHE_WEIGHTS", "0")
+    net, x = nn.Linear(64, 64), torch.randn(8, 64)
+    alias, function = torch.from_dlpack(net.weight.detach()), compiled(net)
+    function(x), function(x)
+    alias.mul_(2)
+    assert_near(function(x), net(x))

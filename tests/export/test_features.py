@@ -1,0 +1,122 @@
+import inspect
+
+import lazuli
+import pytest
+import torch
+import torch.nn.functional as F
+from lazuli._module import TARGETS
+from tosa_checks import assert_valid_tosa
+
+each_target = pytest.mark.parametrize("target", TARGETS)
+
+
+@each_target
+def test_cond(target):
+    def program(x):
+        return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x * 2, (x,)) + 1
+
+    module = lazuli.export(program, (torch.rand(3, 4),), target=target)
+    for x in torch.rand(3, 4), -torch.rand(3, 4):
+        torch.testing.assert_close(module(x), program(x))
+    if target == "tosa":
+        assert_valid_tosa(module)
+
+
+@each_target
+def test_keywords_and_several_results(target):
+    x, y = torch.randn(2, 3)
+    module = lazuli.export(
+        lambda x, *, y, scale: (x + y, {"b": x * scale}), (x,), {"y": y, "scale": 3}, target
+    )
+    torch.testing.assert_close(module(x, y), (x + y, x * 3))
+
+
+@each_target
+def test_each_call_draws_a_key_from_the_seed(target):
+    x = torch.ones(20_000)
+    module = lazuli.export(lambda x: F.dropout(x, 0.25), (x,), target=target)
+    torch.manual_seed(1)
+    first, second = module(x), module(x)
+    torch.manual_seed(1)
+    assert torch.equal(module(x), first)
+    assert not torch.equal(first, second)
+    assert (first == 0).float().mean() == pytest.approx(0.25, abs=0.02)
+
+
+@each_target
+@pytest.mark.parametrize("front_end_name", ["lazy", "compile"])
+def test_last_graph(front_end_name, target):
+    x = torch.randn(3, 4)
+    if front_end_name == "lazy":
+        x.to("lazy").softmax(1).cpu()
+    else:
+        torch.compile(lambda x: x.softmax(1), backend="lazuli")(x)
+    other = torch.randn(3, 4)
+    torch.testing.assert_close(lazuli.last_graph(target)(other), other.softmax(1))
+
+
+def test_tosa_folds_ranks_above_six():
+    def program(x):
+        return (x + x.sum(2, keepdim=True)).permute(7, 0, 1, 2, 3, 6, 5, 4)
+
+    x = torch.randn(2, 3, 2, 2, 3, 2, 2, 2)
+    module = lazuli.export(program, (x,), target="tosa")
+    assert_valid_tosa(module)
+    torch.testing.assert_close(module(x), program(x))
+
+
+@each_target
+def test_an_index_out_of_range(target):
+    table, rows = torch.arange(4.0), torch.tensor([1, 9])
+    module = lazuli.export(lambda x, rows: x[rows], (table, rows % 4), target=target)
+    if target in ("tosa", "stablehlo"):
+        assert module(table, rows).tolist() == [1, 3]
+    else:
+        with pytest.raises((IndexError, RuntimeError), match="index"):
+            module(table, rows)
+
+
+@each_target
+def test_an_integer_division_by_zero(target):
+    a, b = torch.tensor([7, 8]), torch.tensor([2, 0])
+    module = lazuli.export(lambda a, b: a.div(b, rounding_mode="trunc"), (a, a), target=target)
+    if target in ("tosa", "stablehlo"):
+        assert module(a, b).tolist() == [3, 8]
+    else:
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            module(a, b)
+
+
+def test_wrong_inputs_are_named():
+    module = lazuli.export(lambda ids: ids + 1, (torch.arange(3),), target="tosa")
+    with pytest.raises(TypeError, match="takes 1 inputs, not 2"):
+        module(torch.arange(3), torch.arange(3))
+    with pytest.raises(ValueError, match=r"ids should be int64 of shape \[3\]"):
+        module(torch.arange(4))
+    with pytest.raises(ValueError, match="does not fit"):
+        module(torch.arange(3) << 40)
+
+
+def test_all_unsupported_ops_are_listed_with_their_lines():
+    def program(x):
+        y = torch.linalg.inv(x)
+        return torch.special.bessel_j0(y)
+
+    first = inspect.getsourcelines(program)[1]
+    with pytest.raises(NotImplementedError) as refusal:
+        lazuli.export(program, (torch.randn(3, 3),))
+    assert f"{__file__}:{first + 1}: aten::linalg_inv_ex" in str(refusal.value)
+    assert f"{__file__}:{first + 2}: aten::special_bessel_j0" in str(refusal.value)
+
+
+def test_what_tosa_lacks_is_refused_by_name():
+    with pytest.raises(NotImplementedError, match=r"test_features.py:\d+: .*TOSA has no float64"):
+        lazuli.export(lambda x: x.double().sum(), (torch.randn(3),), target="tosa")
+
+
+def test_examples_that_are_one_tensor_or_a_weight_are_separate_inputs():
+    model = torch.nn.Bilinear(3, 3, 3)
+    model.forward = lambda a, b, c: (a - b * 2 + c * 3) * model.bias
+    x, others = torch.ones(3), torch.randn(3, 3).unbind()
+    module = lazuli.export(model, (x, x, model.bias))
+    torch.testing.assert_close(module(*others), model(*others))

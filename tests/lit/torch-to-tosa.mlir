@@ -1,0 +1,10 @@
+// RUN: lazuli-opt %s --torch-to-tosa | FileCheck %s
+
+// CHECK: lazuli.format = 1 : i64, lazuli.target = "tosa"
+// CHECK-LABEL: @tanh
+// CHECK: tosa.tanh
+// CHECK-NOT: torch.
+func.func @tanh(%x: !torch.vtensor<[2,3],f32>) -> !torch.vtensor<[2,3],f32> {
+  %r = torch.aten.tanh %x : !torch.vtensor<[2,3],f32> -> !torch.vtensor<[2,3],f32>
+  return %r : !torch.vtensor<[2,3],f32>
+}
