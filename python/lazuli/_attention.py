@@ -1,4 +1,4 @@
-"""Puts one op with dropout in the place of PyTorch's attention, before autograd takes that apart."""
+"""Replaces PyTorch's attention by one op with dropout, before autograd takes it apart."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.nn.functional import scaled_dot_product_attention
 
-_PARAMETERS = "Tensor query, Tensor key, Tensor value, Tensor? mask, float p, bool causal, float? scale, Tensor seed"
+_PARAMETERS = (
+    "Tensor query, Tensor key, Tensor value, Tensor? mask, float p, bool causal, float? scale, "
+    "Tensor seed"
+)
 
 torch.library.define("lazuli::keyed_attention", f"({_PARAMETERS}) -> Tensor")
 torch.library.define(

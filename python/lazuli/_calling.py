@@ -11,7 +11,8 @@ from lazuli import _C
 
 
 def _describe(port: _C.Port) -> str:
-    return f"{port.dtype} of shape [{', '.join('?' if size < 0 else str(size) for size in port.shape)}]"
+    sizes = ", ".join("?" if size < 0 else str(size) for size in port.shape)
+    return f"{port.dtype} of shape [{sizes}]"
 
 
 def stored(port: _C.Port, given: Any, label: str) -> Any:

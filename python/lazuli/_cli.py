@@ -86,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         parser.exit(
             1,
-            f"lazuli {options.command} needs the package {error.name}; install torch-lazuli[demo].\n",
+            f"lazuli {options.command} needs {error.name}; install torch-lazuli[demo].\n",
         )
     except (OSError, RuntimeError, ValueError, TypeError, IndexError) as error:
         parser.exit(1, f"lazuli {options.command}: {error}\n")

@@ -21,7 +21,8 @@ aten = torch.ops.aten
 
 def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]:
     graph = module.graph
-    inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
+    inputs = graph.find_nodes(op="placeholder")
+    outputs: Any = graph.output_node().args[0]
     constants = {
         node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")
     }

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 import torch
@@ -101,7 +101,7 @@ def functionalized(program: ExportedProgram) -> ExportedProgram:
         mock.patch(split, lambda _: tables),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        return program.run_decompositions(implicit | ours)
+        return cast(ExportedProgram, program.run_decompositions(implicit | ours))
 
 
 def _refuse_unsupported(program: ExportedProgram) -> None:

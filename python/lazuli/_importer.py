@@ -131,10 +131,8 @@ class Function:
         if new.type != old.type or "?" in new.type:
             (new,) = self._call("aten::copy", [old, new, self._operand(False)], [old.type])
         types = f"{new.type}, {_mutable(old)}"
-        self._emit(
-            f"torch.overwrite.tensor.contents {new.name} overwrites {self._mutables[old]} : {types}",
-            [],
-        )
+        operands = f"{new.name} overwrites {self._mutables[old]}"
+        self._emit(f"torch.overwrite.tensor.contents {operands} : {types}", [])
 
     def finish(self, results: Sequence[Any], attributes: Sequence[str] = ()) -> str:
         values = [self._operand(result) for result in results]

@@ -69,7 +69,7 @@ def kind_of(value: object) -> str | None:
 def op_name(node: Node) -> str:
     target: Any = node.target
     if isinstance(target, OpOverload):
-        return target.name()
+        return str(target.name())
     if target in _ARITHMETIC:
         kinds = {kind_of(value_of(argument)) for argument in node.args}
         kind = "float" if "float" in kinds else "bool" if kinds == {"bool"} else "int"

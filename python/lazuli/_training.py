@@ -37,7 +37,7 @@ class _Undo(TorchDispatchMode):
     """Remembers what each storage held before it was first written."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._before: dict[torch.UntypedStorage, Any] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -78,7 +78,7 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
             for group in optimizer.param_groups:
                 if group.get("dampening") and not optimizer.state:
                     raise NotImplementedError(
-                        "SGD with dampening takes a first step unlike the rest; take it before exporting"
+                        "SGD with dampening has a first step of its own; take it before exporting"
                     )
                 stack.enter_context(
                     mock.patch.dict(

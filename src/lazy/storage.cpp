@@ -20,8 +20,7 @@ struct LazyAllocator : c10::Allocator {
     // Code compares `data_ptr()` to find aliases, so each storage has an address of its own. As on
     // a GPU, the host cannot read there.
     static std::atomic<uintptr_t> next = uintptr_t(1) << 62;
-    auto* address = reinterpret_cast<void*>(
-        next.fetch_add((bytes | 63) + 1));  // NOLINT(performance-no-int-to-ptr)
+    auto* address = std::bit_cast<void*>(next.fetch_add((bytes | 63) + 1));
     return {address, new std::shared_ptr(std::make_shared<Storage>(bytes)), release,
             c10::Device(c10::kLazy, 0)};
   }

@@ -1,4 +1,4 @@
-"""Holds Lazuli's exports against tools that others wrote. `make interop` installs them and runs it."""
+"""Holds Lazuli's exports against others' tools. `make interop` installs them and runs this."""
 
 import json
 import subprocess

@@ -53,7 +53,7 @@ inline Tensor square(const Tensor& x) { return x * x; }
 inline Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
 inline Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
 inline Tensor trunc(const Tensor& x) { return where(x < 0, ceil(x), floor(x)); }
-inline Tensor isNan(const Tensor& x) { return x != x; }
+inline Tensor isNan(const Tensor& x) { return binary(Fn::Ne, x, x); }
 inline Tensor sign(const Tensor& x) { return (x > 0).to(x.dtype) - (x < 0).to(x.dtype); }
 inline Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
   return minimum(maximum(x, low), high);
