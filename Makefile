@@ -42,7 +42,7 @@ lint: build
 	"$(ENV)/bin/ruff" format --check
 	"$(ENV)/bin/mypy"
 	@"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	"$(ENV)/bin/run-clang-tidy" -p build -j $(JOBS) -quiet
 
 format: .env/created
 	"$(ENV)/bin/ruff" check --fix-only

@@ -13,8 +13,8 @@
 #include "lazy/device.h"
 
 namespace py = pybind11;
-using namespace lazuli;
 
+namespace lazuli {
 namespace {
 
 std::map<std::string, std::vector<std::string>> signatures() {
@@ -103,3 +103,5 @@ PYBIND11_MODULE(_C, module) {
   bindings::bindModules(module);
   module.def("signatures", signatures);
 }
+
+}  // namespace lazuli

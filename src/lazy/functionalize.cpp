@@ -8,16 +8,14 @@
 namespace lazuli::lazy {
 namespace {
 
-using ops::Tensor;
-
-Shape shapeOf(const Value& value) { return lazy::shapeOf(value.shape().sizes()); }
+Shape sizesOf(const Value& value) { return shapeOf(value.shape().sizes()); }
 
 Window windowOf(const at::Tensor& tensor) {
-  return {lazy::shapeOf(tensor.sizes()), lazy::shapeOf(tensor.strides()), tensor.storage_offset()};
+  return {shapeOf(tensor.sizes()), shapeOf(tensor.strides()), tensor.storage_offset()};
 }
 
 Value view(const Value& value, const Shape& shape) {
-  return shapeOf(value) == shape ? value : apply("aten::view", value, {ops::sizes(shape)});
+  return sizesOf(value) == shape ? value : apply("aten::view", value, {ops::sizes(shape)});
 }
 
 Value permute(const Value& value, const Ints& dims) {
@@ -29,7 +27,8 @@ Value permute(const Value& value, const Ints& dims) {
 ops::Operand::List sliceArguments(const WindowSteps& steps, size_t dim) {
   if (steps.counts[dim] == steps.grid[dim]) return {};
   Size end = steps.starts[dim] + (steps.counts[dim] - 1) * steps.steps[dim] + 1;
-  return {Tensor(int64_t(dim)), Tensor(steps.starts[dim]), Tensor(end), Tensor(steps.steps[dim])};
+  return {ops::Tensor(int64_t(dim)), ops::Tensor(steps.starts[dim]), ops::Tensor(end),
+          ops::Tensor(steps.steps[dim])};
 }
 
 /// `whole`, with `part` in place of its slices from dimension `dim` on.
@@ -42,7 +41,7 @@ Value putSlices(const Value& whole, const Value& part, const WindowSteps& steps,
 }
 
 ops::Operand::List windowArguments(const Window& window) {
-  return {ops::sizes(window.shape), ops::sizes(window.strides), Tensor(window.offset)};
+  return {ops::sizes(window.shape), ops::sizes(window.strides), ops::Tensor(window.offset)};
 }
 
 /// The whole storage in the tensor's dtype, as a contiguous tensor.
@@ -82,16 +81,16 @@ Value read(const at::Tensor& tensor) {
     return contents.value;
 
   Value value = baseOf(tensor, window);
-  std::optional<WindowSteps> steps = findWindowSteps(shapeOf(value), window);
+  std::optional<WindowSteps> steps = findWindowSteps(sizesOf(value), window);
   if (!steps) return apply("aten::as_strided", value, windowArguments(window));
   if (steps->counts != steps->grid) value = view(value, steps->grid);
   for (size_t dim = 0; dim < steps->grid.size(); ++dim)
     if (ops::Operand::List arguments = sliceArguments(*steps, dim); !arguments.empty())
       value = apply("aten::slice.Tensor", value, arguments);
   value = permute(view(value, steps->sorted), steps->permutation);
-  return shapeOf(value) == window.shape
+  return sizesOf(value) == window.shape
              ? value
-             : apply("aten::expand", value, {ops::sizes(window.shape), Tensor(false)});
+             : apply("aten::expand", value, {ops::sizes(window.shape), ops::Tensor(false)});
 }
 
 void write(const at::Tensor& tensor, Value value) {
@@ -101,10 +100,10 @@ void write(const at::Tensor& tensor, Value value) {
   if (fillsStorage(tensor)) return storage.assign({std::move(value), window.strides});
 
   Value base = baseOf(tensor, window), written;
-  std::optional<WindowSteps> steps = findWindowSteps(shapeOf(base), window);
+  std::optional<WindowSteps> steps = findWindowSteps(sizesOf(base), window);
   if (steps && numel(steps->sorted) == tensor.numel()) {
     Value part = view(permute(value, inversePermutation(steps->permutation)), steps->counts);
-    written = view(putSlices(view(base, steps->grid), part, *steps, 0), shapeOf(base));
+    written = view(putSlices(view(base, steps->grid), part, *steps, 0), sizesOf(base));
   } else {
     written = apply("aten::as_strided_scatter", {base, value}, windowArguments(window));
   }
@@ -113,11 +112,12 @@ void write(const at::Tensor& tensor, Value value) {
 
 Value convert(Value value, at::ScalarType dtype) {
   if (value.shape().scalar_type() == dtype) return value;
-  return apply("aten::_to_copy", value, {Tensor(int(dtype)), {}, {}, {}, Tensor(false), {}});
+  return apply("aten::_to_copy", value,
+               {ops::Tensor(int(dtype)), {}, {}, {}, ops::Tensor(false), {}});
 }
 
 Value inMemoryOrder(const Contents& contents) {
-  return permute(contents.value, denseOrder(shapeOf(contents.value), contents.strides).value());
+  return permute(contents.value, denseOrder(sizesOf(contents.value), contents.strides).value());
 }
 
 at::Tensor emptyTensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, at::ScalarType dtype) {

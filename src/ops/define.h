@@ -90,13 +90,14 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
   return registerOp(names, {"", {Reader<Types>::kParameter...}, style, call});
 }
 
-#define LAZULI_JOIN_EXPANDED(a, b) a##b
-#define LAZULI_JOIN(a, b) LAZULI_JOIN_EXPANDED(a, b)
-#define LAZULI_DEFINE(style, names, parameters)          \
-  static Results LAZULI_JOIN(body, __LINE__) parameters; \
-  static const bool LAZULI_JOIN(defined, __LINE__) =     \
-      define(names, style, LAZULI_JOIN(body, __LINE__)); \
-  static Results LAZULI_JOIN(body, __LINE__) parameters
+#define LAZULI_JOIN(a, b) a##b
+#define LAZULI_DEFINE_NUMBERED(number, style, names, parameters) \
+  static Results LAZULI_JOIN(body, number) parameters;           \
+  static const bool LAZULI_JOIN(defined, number) =               \
+      define(names, style, LAZULI_JOIN(body, number));           \
+  static Results LAZULI_JOIN(body, number) parameters
+#define LAZULI_DEFINE(style, names, parameters) \
+  LAZULI_DEFINE_NUMBERED(__COUNTER__, style, names, parameters)
 
 // Each starts the definition of an op in one `Style`.
 #define LAZULI_OP(names, parameters) LAZULI_DEFINE(Style::Plain, names, parameters)

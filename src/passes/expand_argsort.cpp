@@ -11,7 +11,7 @@ Tensor isLess(const Tensor& a, const Tensor& b) {
   return isFloat(a.dtype) ? (a < b) | (isNan(b) & ~isNan(a)) : a < b;
 }
 
-Replacement expand(Operation* op) {
+Replacement expandArgsort(Operation* op) {
   auto sort = dyn_cast<prim::ArgsortOp>(op);
   if (!sort) return {};
   Tensor input = operandOf(op, 0);
@@ -39,6 +39,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandArgsort{"expand-argsort", "Restate sorting as a loop of gathers", expand};
+const Expansion kExpandArgsort{"expand-argsort", "Restate sorting as a loop of gathers",
+                               expandArgsort};
 
 }  // namespace lazuli::passes

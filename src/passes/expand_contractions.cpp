@@ -32,7 +32,7 @@ Tensor expandGradFilter(const Tensor& grad, const Tensor& x, const Shape& filter
   return sum(inputOverSpace(x, filter, geometry) * weights, summed);
 }
 
-Replacement expand(Operation* op) {
+Replacement expandContractions(Operation* op) {
   if (!isa<prim::MatmulOp, prim::ConvOp, prim::ConvGradInputOp, prim::ConvGradFilterOp>(op))
     return {};
   Tensor a = operandOf(op, 0), b = operandOf(op, 1);
@@ -51,6 +51,6 @@ Replacement expand(Operation* op) {
 
 const Expansion kExpandContractions{
     "expand-contractions", "Restate matmuls and convolutions that are empty or not float32 as sums",
-    expand};
+    expandContractions};
 
 }  // namespace lazuli::passes

@@ -3,7 +3,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandConvGradients(Operation* op) {
   if (isa<prim::ConvGradInputOp>(op)) {
     auto [input, filter, geometry] = gradInputAsConvolution(op);
     return conv(input, filter, geometry);
@@ -24,6 +24,7 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandConvGradients{"expand-conv-gradients",
-                                     "Restate a convolution's gradients as convolutions", expand};
+                                     "Restate a convolution's gradients as convolutions",
+                                     expandConvGradients};
 
 }  // namespace lazuli::passes

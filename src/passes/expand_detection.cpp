@@ -78,7 +78,7 @@ Tensor overSamples(Operation* op, const Shape& images, const Shape& bins, const 
   })[1];
 }
 
-Replacement expand(Operation* op) {
+Replacement expandDetection(Operation* op) {
   if (auto boxes = dyn_cast<prim::NmsOp>(op))
     return suppress(operandOf(op, 0), boxes.getThreshold().convertToDouble());
   if (!isa<prim::RoiAlignOp, prim::RoiAlignGradOp>(op)) return {};
@@ -100,7 +100,7 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandDetection{"expand-detection",
-                                 "Restate nms, roi_align and its gradient as loops", expand};
+const Expansion kExpandDetection{
+    "expand-detection", "Restate nms, roi_align and its gradient as loops", expandDetection};
 
 }  // namespace lazuli::passes

@@ -21,7 +21,7 @@ Tensor erfBySeries(const Tensor& given) {
   return clamp(2 * std::numbers::inv_sqrtpi * x * exp(-squared) * total, -1, 1);
 }
 
-Replacement expand(Operation* op) {
+Replacement expandErf(Operation* op) {
   auto function = dyn_cast<prim::MapOp>(op);
   if (!function) return {};
   Tensor x = operandOf(op, 0);
@@ -35,6 +35,6 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandErf{"expand-erf", "Compose erf and log2, which StableHLO lacks", expand};
+const Expansion kExpandErf{"expand-erf", "Compose erf and log2, which StableHLO lacks", expandErf};
 
 }  // namespace lazuli::passes

@@ -68,7 +68,7 @@ bool isRounded(Operation* op) {
   });
 }
 
-Replacement expand(Operation* op) {
+Replacement expandFunctions(Operation* op) {
   auto function = dyn_cast<prim::MapOp>(op);
   if (!function) return {};
   Tensor a = operandOf(op, 0), b = operandOf(op, op->getNumOperands() - 1);
@@ -90,6 +90,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandFunctions{"expand-functions", "Compose the scalar functions that TOSA lacks",
-                                 expand};
+                                 expandFunctions};
 
 }  // namespace lazuli::passes

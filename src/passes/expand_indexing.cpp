@@ -50,7 +50,7 @@ Tensor fromMatrix(const Tensor& matrix, const Shape& shape, const Ints& order) {
   return transpose(reshape(matrix, permuted(shape, order)), inversePermutation(order));
 }
 
-Replacement expand(Operation* op) {
+Replacement expandIndexing(Operation* op) {
   if (auto read = dyn_cast<prim::GatherOp>(op)) {
     Tensor table = operandOf(op, 0);
     Rows rows(table.shape, resultShape(op), read.getIndices(), read.getFollows());
@@ -71,6 +71,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandIndexing{"expand-indexing", "Restate gather and scatter as take and put",
-                                expand};
+                                expandIndexing};
 
 }  // namespace lazuli::passes

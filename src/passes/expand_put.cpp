@@ -6,7 +6,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandPut(Operation* op) {
   auto write = dyn_cast<prim::PutOp>(op);
   if (!write) return {};
   Tensor table = operandOf(op, 0), rows = operandOf(op, 1), values = operandOf(op, 2);
@@ -29,6 +29,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandPut{"expand-put", "Restate a put as one that replaces each row at most once",
-                           expand};
+                           expandPut};
 
 }  // namespace lazuli::passes

@@ -3,7 +3,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandReversals(Operation* op) {
   auto part = dyn_cast<prim::SliceOp>(op);
   if (!part) return {};
   Shape starts = part.getStarts(), steps = part.getSteps(), counts = resultShape(op);
@@ -20,7 +20,8 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandReversals{
-    "expand-reversals", "Restate a slice with negative steps as a slice and a reverse", expand};
+const Expansion kExpandReversals{"expand-reversals",
+                                 "Restate a slice with negative steps as a slice and a reverse",
+                                 expandReversals};
 
 }  // namespace lazuli::passes

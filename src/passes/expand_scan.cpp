@@ -5,7 +5,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandScan(Operation* op) {
   auto running = dyn_cast<prim::ScanOp>(op);
   if (!running) return {};
   Fn fn = running.getFunction();
@@ -28,6 +28,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandScan{"expand-scan", "Restate running sums and products as element-wise ops",
-                            expand};
+                            expandScan};
 
 }  // namespace lazuli::passes

@@ -5,7 +5,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandSteps(Operation* op) {
   auto part = dyn_cast<prim::SliceOp>(op);
   if (!part) return {};
   Shape starts = part.getStarts(), steps = part.getSteps(), counts = resultShape(op);
@@ -27,6 +27,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandSteps{"expand-steps",
-                             "Restate a slice with positive steps as slices without", expand};
+                             "Restate a slice with positive steps as slices without", expandSteps};
 
 }  // namespace lazuli::passes

@@ -13,7 +13,7 @@ struct Words {
   }
 };
 
-Replacement expand(Operation* op) {
+Replacement expandThreefry(Operation* op) {
   auto bits = dyn_cast<prim::MapOp>(op);
   if (!bits || bits.getFunction() != Fn::Threefry) return {};
   auto word = [&](int number) { return unbroadcast(op->getOperand(number)); };
@@ -23,6 +23,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandThreefry{"expand-threefry", "Restate random bits as 32-bit arithmetic",
-                                expand};
+                                expandThreefry};
 
 }  // namespace lazuli::passes

@@ -19,7 +19,7 @@ Tensor spread(prim::UpdateOp op, Tensor source, const Tensor& fill) {
   return place(source, fill, op.getStarts(), resultShape(op));
 }
 
-Replacement expand(Operation* op) {
+Replacement expandUpdate(Operation* op) {
   auto write = dyn_cast<prim::UpdateOp>(op);
   if (!write) return {};
   Tensor source = operandOf(op, 1);
@@ -32,6 +32,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kExpandUpdate{"expand-update", "Restate an update as padding and a selection",
-                              expand};
+                              expandUpdate};
 
 }  // namespace lazuli::passes

@@ -3,7 +3,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement expandWindows(Operation* op) {
   auto sliding = dyn_cast<prim::WindowsOp>(op);
   if (!sliding || isMaxPool(op)) return {};
   Tensor x = operandOf(op, 0);
@@ -21,7 +21,8 @@ Replacement expand(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandWindows{
-    "expand-windows", "Restate windows, other than max pooling, as a slice for each tap", expand};
+const Expansion kExpandWindows{"expand-windows",
+                               "Restate windows, other than max pooling, as a slice for each tap",
+                               expandWindows};
 
 }  // namespace lazuli::passes

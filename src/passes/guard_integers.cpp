@@ -5,7 +5,7 @@
 namespace lazuli::passes {
 namespace {
 
-Replacement expand(Operation* op) {
+Replacement guardIntegers(Operation* op) {
   auto function = dyn_cast<prim::MapOp>(op);
   if (!function || op->getNumOperands() != 2 || isFloat(prim::dtypeOf(function))) return {};
   Fn fn = function.getFunction();
@@ -25,6 +25,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kGuardIntegers{
-    "guard-integers", "Keep integer divisors and shift counts in their safe ranges", expand};
+    "guard-integers", "Keep integer divisors and shift counts in their safe ranges", guardIntegers};
 
 }  // namespace lazuli::passes

@@ -7,7 +7,7 @@ namespace {
 
 bool isEmpty(mlir::Value value) { return numel(prim::shapeOf(value)).same(0); }
 
-Replacement expand(Operation* op) {
+Replacement removeEmpty(Operation* op) {
   Tensor result = fromValue(op->getResult(0));
   auto filled = [&](const Tensor& value) { return full(result.shape, value, result.dtype); };
   if (isEmpty(op->getResult(0))) return filled(0);
@@ -27,6 +27,6 @@ Replacement expand(Operation* op) {
 }  // namespace
 
 const Expansion kRemoveEmpty{"remove-empty", "Replace ops on empty tensors by their results",
-                             expand};
+                             removeEmpty};
 
 }  // namespace lazuli::passes

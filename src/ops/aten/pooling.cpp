@@ -154,8 +154,8 @@ bool definePooling(const std::string& max, const std::string& average) {
       });
 }
 
-const bool defined = definePooling<2>("aten::max_pool2d_with_indices", "aten::avg_pool2d") &&
-                     definePooling<3>("aten::max_pool3d_with_indices", "aten::avg_pool3d");
+const bool poolingDefined = definePooling<2>("aten::max_pool2d_with_indices", "aten::avg_pool2d") &&
+                            definePooling<3>("aten::max_pool3d_with_indices", "aten::avg_pool3d");
 
 LAZULI_COMPOSITE("aten::max_pool2d",
                  (Any x, Any kernel, Any strides, Any padding, Any dilations, Any ceilMode)) {

@@ -165,7 +165,7 @@ bool defineResize(const std::string& nearest, const std::string& exact,
 
 // The ops differ only in having a scale for each dimension.
 using Scale = optional<Scalar>;
-const bool defined =
+const bool resizingDefined =
     defineResize<Scale>("aten::upsample_nearest1d", "aten::_upsample_nearest_exact1d",
                         "aten::upsample_linear1d") &&
     defineResize<Scale, Scale>("aten::upsample_nearest2d", "aten::_upsample_nearest_exact2d",
