@@ -82,6 +82,7 @@ lazuli_library(ops PUBLIC lazuli_support PRIVATE lazuli_ir)
 lazuli_library(passes PUBLIC lazuli_ir lazuli_ops)
 lazuli_library(backend PUBLIC lazuli_ops PRIVATE lazuli_ir)
 lazuli_library(runtime PUBLIC lazuli_support PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
+target_compile_options(lazuli_runtime PRIVATE -ffp-contract=fast -Wno-psabi)
 lazuli_library(cpu PUBLIC lazuli_backend PRIVATE lazuli_passes lazuli_runtime)
 
 lazuli_library(targets PUBLIC lazuli_backend PRIVATE lazuli_passes)

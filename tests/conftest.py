@@ -5,6 +5,13 @@ import torch._lazy.metrics
 from front_ends import FRONT_ENDS, check_against_eager
 
 
+@pytest.fixture(autouse=True, scope="session")
+def empty_disk_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LAZULI_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def fresh_start(monkeypatch):
     """Any fallback fails a test, unless the test asks for `fallbacks`."""

@@ -19,7 +19,6 @@ int main(int argc, char** argv) {
   mlir::registerCSEPass();
   mlir::registerPass([] { return ops::createLowerTorchToPrim(); });
   mlir::registerPass(ops::createReturnMutations);
-  mlir::registerPass(passes::createFoldChannelAffine);
   mlir::registerPass(targets::createReadStableHlo);
   for (const passes::Expansion* expansion : passes::allExpansions())
     mlir::registerPass([=] { return passes::create(*expansion); });

@@ -5,15 +5,18 @@ from lazuli._decompositions import register_decomposition
 from lazuli._device import mark_step
 from lazuli._export import export
 from lazuli._module import Module, last_graph, load
+from lazuli._profile import Profile, profile
 from lazuli._report import Report, report
 
 __all__ = [
     "Module",
+    "Profile",
     "Report",
     "export",
     "last_graph",
     "load",
     "mark_step",
+    "profile",
     "register_decomposition",
     "report",
 ]

@@ -42,6 +42,12 @@ def _run(options: argparse.Namespace) -> None:
     _files.run(options.module, options.inputs, options.output)
 
 
+def _cache(options: argparse.Namespace) -> None:
+    from lazuli import _cache
+
+    print(_cache.clear() if options.command_for_cache == "clear" else _cache.describe())
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lazuli", description="A PyTorch compiler built on MLIR.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -73,6 +79,10 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help=".npy or .safetensors (default: print the results)"
     )
     run.set_defaults(action=_run)
+
+    cache = commands.add_parser("cache", help="show or clear the compiled kernels on disk")
+    cache.add_argument("command_for_cache", nargs="?", choices=["show", "clear"], default="show")
+    cache.set_defaults(action=_cache)
     return parser
 
 

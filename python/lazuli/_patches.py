@@ -57,13 +57,22 @@ def _adapt_ltc_functions() -> None:
     _wrap(ltc, "_reset_metrics", reset)
 
 
-def _answer_autocast_queries() -> None:
-    """Models such as Llama ask whether autocast is on for their device."""
+def _share_the_cpus_autocast() -> None:
+    """To autocast, "lazy" is another name for "cpu"."""
 
-    def is_enabled(original: Callable[..., bool], *args: Any, **kwargs: Any) -> bool:
-        return "lazy" not in (*args, *kwargs.values()) and original(*args, **kwargs)
+    def rename(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if _is_lazy(kwargs.get("device_type")):
+            kwargs["device_type"] = "cpu"
+        return original(*("cpu" if each == "lazy" else each for each in args), **kwargs)
 
-    _wrap(torch, "is_autocast_enabled", is_enabled)
+    def switch(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        rename(original, *args, **kwargs)
+        original("ipu", torch.is_autocast_enabled("cpu"))  # see kAutocastKey
+
+    for name in "is_autocast_enabled", "get_autocast_dtype", "set_autocast_dtype":
+        _wrap(torch, name, rename)
+    _wrap(torch._C, "_is_autocast_available", rename)
+    _wrap(torch, "set_autocast_enabled", switch)
 
 
 def _make_generators() -> None:
@@ -139,7 +148,7 @@ def _deepcopy_views_together() -> None:
 def install() -> None:
     _prefer_foreach()
     _adapt_ltc_functions()
-    _answer_autocast_queries()
+    _share_the_cpus_autocast()
     _make_generators()
     _save_as_cpu_data()
     _send_between_processes()

@@ -50,11 +50,14 @@ def _summary() -> list[str]:
     return [f"{label:17} {value}" for label, value in rows.items()]
 
 
+def short_line(line: str) -> str:
+    """Without the working folder or the folder of installed packages."""
+    return line.rpartition(f"-packages{os.sep}")[2].removeprefix(f"{Path.cwd()}{os.sep}")
+
+
 def _place(script: str, caller: str) -> str:
     """The user's line, and the library's line that it led to."""
-    own = script.removeprefix(f"{Path.cwd()}{os.sep}")
-    library = caller.rpartition(f"-packages{os.sep}")[2] if caller != script else ""
-    return " via ".join(filter(None, (own, library)))
+    return " via ".join(map(short_line, filter(None, dict.fromkeys((script, caller)))))
 
 
 def _graph_breaks() -> list[Any]:

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
+
+#include "support/timeline.h"
 
 namespace lazuli {
 
@@ -14,18 +15,21 @@ inline void count(const std::string& name, int64_t amount = 1) {
   if (counterSink) counterSink(name, amount);
 }
 
-/// Adds the microseconds of its lifetime to a counter.
+/// Adds its lifetime to the timeline, and to the counter of this name and `Microseconds`.
 class Stopwatch {
  public:
   explicit Stopwatch(const char* name) : name_(name) {}
-  ~Stopwatch() { count(name_, (Clock::now() - start_) / std::chrono::microseconds(1)); }
+  ~Stopwatch() {
+    int64_t end = timeline::now();
+    count(name_ + "Microseconds", (end - begin_) / 1000);
+    if (timeline::isRecording()) timeline::add({name_, begin_, end});
+  }
   Stopwatch(const Stopwatch&) = delete;
   Stopwatch& operator=(const Stopwatch&) = delete;
 
  private:
-  using Clock = std::chrono::steady_clock;
-  const char* name_;
-  Clock::time_point start_ = Clock::now();
+  std::string name_;
+  int64_t begin_ = timeline::now();
 };
 
 }  // namespace lazuli

@@ -50,7 +50,7 @@ std::vector<BufferPtr> GraphCache::run(int device, const Graph& graph,
                              : Argument(std::get<Size>(variables[i].value).example()));
   }
   if (variant.description->takesKey) arguments.emplace_back(graph.key());
-  Stopwatch stopwatch("RunMicroseconds");
+  Stopwatch stopwatch("Run");
   return variant.executable->run(device, arguments, lastRun_.symbols);
 }
 
@@ -65,7 +65,7 @@ GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variabl
     return variant;
   }
 
-  Stopwatch stopwatch("CompileMicroseconds");
+  Stopwatch stopwatch("Compile");
   count("UncachedCompile");
   logEvent(family->variants.empty()
                ? Event{"compile", "a new graph", site}

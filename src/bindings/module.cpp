@@ -5,12 +5,15 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
 
 #include <array>
 
 #include "bindings/user_line.h"
 #include "cpu/cpu_backend.h"
+#include "cpu/disk_cache.h"
 #include "lazy/device.h"
+#include "runtime/limits.h"
 
 namespace py = pybind11;
 
@@ -35,6 +38,14 @@ py::list events() {
   for (const auto& [event, count] : loggedEvents())
     rows.append(py::make_tuple(event.kind, event.cause, text(event.site.script),
                                text(event.site.caller), count));
+  return rows;
+}
+
+py::list stopProfile() {
+  py::list rows;
+  for (const timeline::Interval& each : timeline::stop())
+    rows.append(py::make_tuple(each.name, each.begin, each.end, each.isStep, each.detail, each.line,
+                               each.operations, each.bytes));
   return rows;
 }
 
@@ -96,6 +107,16 @@ PYBIND11_MODULE(_C, module) {
   module.def(
       "set_optimizing", [](bool optimize) { lazy::setBackend(cpu::createBackend(optimize)); },
       WithoutGil());
+  module.def("start_profile", timeline::start);
+  module.def("stop_profile", stopProfile);
+  module.def(
+      "measure_limits",
+      [] {
+        runtime::Limits limits = runtime::measureLimits();
+        return std::pair(limits.operationsPerSecond, limits.bytesPerSecond);
+      },
+      WithoutGil());
+  module.def("cache_folder", cpu::cacheFolder);
   module.def("count_fallback", countFallback);
   refusalType = py::exception<Refusal>(module, "Refusal", PyExc_RuntimeError).release();
   py::register_local_exception_translator(raiseInPython);

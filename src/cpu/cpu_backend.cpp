@@ -85,7 +85,6 @@ class CpuBackend : public Backend {
     function.setAllArgAttrs(attributes);
     module.transform([&](mlir::OpPassManager& pipeline) {
       pipeline.addPass(passes::create(passes::kExpandContractions));
-      if (optimize_) pipeline.addPass(passes::createFoldChannelAffine());
     });
     return std::make_unique<CpuExecutable>(plan(function, roles, optimize_));
   }

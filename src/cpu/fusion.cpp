@@ -1,6 +1,9 @@
 #include "cpu/fusion.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "runtime/steps.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -73,6 +76,28 @@ std::optional<Kernel> fuse(Kernel first, Kernel second) {
         return {};
   }
   return first;
+}
+
+std::optional<Kernel> asEpilogue(Kernel kernel, const MatrixSlot& matrix) {
+  if (kernel.hasInnerLoops() || !matrix.columns.isConstant()) return {};
+  int64_t columns = matrix.columns.example(), width = std::gcd(columns, runtime::kWidestEpilogue);
+  Kernel pattern;
+  for (Size extent : {matrix.rows, Size(columns / width), Size(width)})
+    if (!extent.same(1)) pattern.loops.push_back({extent});
+  if (width < 8 || !alignLoops(pattern, kernel, false) || !kernel.loops.back().extent.same(width))
+    return {};
+  Shape extents;
+  for (const Loop& loop : kernel.loops) extents.push_back(loop.extent);
+  Affine inOrder{0, contiguousStrides(extents)};
+  for (const Node& node : kernel.nodes)
+    if (node.slot == matrix.slot && !(node.inputs.empty() && node.at.same(inOrder))) return {};
+  // The loops over blocks of columns go first.
+  Ints order = range(0, std::ssize(extents));
+  std::stable_partition(order.begin(), order.end() - 1, [&](int64_t loop) {
+    return inOrder.strides[loop].isConstant() && inOrder.strides[loop].example() < columns;
+  });
+  kernel.reorderLoops(order);
+  return kernel;
 }
 
 std::optional<Size> reductionChunk(const Kernel& kernel) {

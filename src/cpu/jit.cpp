@@ -9,8 +9,10 @@
 
 #include "backend/counters.h"
 #include "cpu/codegen.h"
+#include "cpu/disk_cache.h"
 #include "cpu/to_llvm.h"
 #include "ir/llvm_error.h"
+#include "runtime/simd.h"
 #include "support/lru_cache.h"
 
 namespace lazuli::cpu {
@@ -26,29 +28,39 @@ class Jit {
     auto host = check(llvm::orc::JITTargetMachineBuilder::detectHost());
     if (runtime::floatLanes() < 16) host.addFeatures({"-avx512f"});
     host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+    identity_.add(host.getCPU()).add(host.getFeatures().getString());
     machine_ = check(host.createTargetMachine());
     linker_ = check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(host).create());
   }
 
   Code compile(const LoopNest& nest) {
     std::lock_guard lock(mutex_);
-    Hash signature = nest.signature();
-    if (Code* known = cache_.find(signature)) return *known;
-    count("KernelCompile");
-    std::string name = std::format("lazuli_kernel_{}", ++compiled_);
-    llvm::LLVMContext context;
-    std::unique_ptr<llvm::Module> module = toLlvm(*generateKernel(mlir_, nest, name), context);
-    optimize(*module, *module->getFunction(name));
+    Hash key = nest.signature().add(identity_);
+    if (Code* known = cache_.find(key)) return *known;
+    std::unique_ptr<llvm::MemoryBuffer> object = readCached(key);
+    count(object ? "KernelLoad" : "KernelCompile");
+    if (!object) writeCached(key, *(object = objectOf(nest)));
 
-    llvm::orc::ResourceTrackerSP tracker = linker_->getMainJITDylib().createResourceTracker();
-    check(linker_->addObjectFile(tracker, check(llvm::orc::SimpleCompiler(*machine_)(*module))));
-    auto* function = check(linker_->lookup(name)).toPtr<runtime::KernelFunction>();
+    // A library for each kernel, as they all have one name.
+    llvm::orc::JITDylib& library = check(linker_->createJITDylib(std::to_string(++linked_)));
+    check(linker_->addObjectFile(library, std::move(object)));
+    auto* function = check(linker_->lookup(library, kName)).toPtr<runtime::KernelFunction>();
     return cache_.insert(
-        signature, Code(function, [tracker](auto*) { llvm::consumeError(tracker->remove()); }));
+        key, Code(function, [this, &library](auto*) {
+          llvm::consumeError(linker_->getExecutionSession().removeJITDylib(library));
+        }));
   }
 
  private:
   static constexpr size_t kKernelsKept = 4096;
+  static constexpr llvm::StringLiteral kName = "lazuli_kernel";
+
+  std::unique_ptr<llvm::MemoryBuffer> objectOf(const LoopNest& nest) {
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module = toLlvm(*generateKernel(mlir_, nest, kName), context);
+    optimize(*module, *module->getFunction(kName));
+    return check(llvm::orc::SimpleCompiler(*machine_)(*module));
+  }
 
   void optimize(llvm::Module& module, llvm::Function& function) {
     module.setDataLayout(machine_->createDataLayout());
@@ -79,7 +91,8 @@ class Jit {
   std::unique_ptr<llvm::TargetMachine> machine_;
   std::unique_ptr<llvm::orc::LLJIT> linker_;
   LruCache<Hash, Code> cache_{kKernelsKept};
-  int64_t compiled_ = 0;
+  Hash identity_ = buildIdentity();
+  int64_t linked_ = 0;
 };
 
 }  // namespace

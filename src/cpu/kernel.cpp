@@ -1,6 +1,7 @@
 #include "cpu/kernel.h"
 
 #include <algorithm>
+#include <map>
 
 namespace lazuli::cpu {
 
@@ -33,6 +34,24 @@ bool Kernel::variesInside(const Affine& at) const {
 const Store* Kernel::storeTo(int slot) const {
   auto found = std::ranges::find(stores, slot, &Store::slot);
   return found == stores.end() ? nullptr : &*found;
+}
+
+Size Kernel::traffic() const {
+  std::map<int, Size> read;
+  auto bytesAt = [&](const Affine& at, bool isIndirect, DType dtype) {
+    Size bytes = byteWidth(dtype);
+    for (size_t i = 0; i < loops.size(); ++i)
+      if (isIndirect || !at.strides[i].same(0)) bytes *= loops[i].extent;
+    return bytes;
+  };
+  for (const Node& node : nodes)
+    if (node.kind == Node::Load && !storeTo(node.slot))
+      read.emplace(node.slot, bytesAt(node.at, !node.inputs.empty(), node.dtype));
+  Size total = 0;
+  for (auto [slot, bytes] : read) total += bytes;
+  for (const Store& store : stores)
+    total += bytesAt(store.at, store.indirect >= 0, nodes[store.value].dtype);
+  return total;
 }
 
 void Kernel::reorderLoops(const Ints& order) {

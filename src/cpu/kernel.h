@@ -79,6 +79,8 @@ struct Kernel {
   /// Whether it runs in the inner loops, rather than once after them.
   bool isInner(const Store& store) const { return store.indirect >= 0 || variesInside(store.at); }
   const Store* storeTo(int slot) const;
+  /// The bytes that it reads and writes, with each slot counted once.
+  Size traffic() const;
 
   /// `order` may leave out loops, whose counters then count as zero.
   void reorderLoops(const Ints& order);

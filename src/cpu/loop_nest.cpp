@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/fusion.h"
+#include "runtime/simd.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -162,7 +163,7 @@ runtime::KernelLaunch extractArguments(LoopNest& nest) {
 
 Hash LoopNest::signature() const {
   Hash hash;
-  auto addSize = [&](Size size) { hash.add(size.identity().first).add(size.identity().second); };
+  auto addSize = [&](Size size) { hash.add(size.lastSymbol()).add(size.identity().first); };
   auto addAffine = [&](const Affine& at) {
     addSize(at.offset);
     std::ranges::for_each(at.strides, addSize);

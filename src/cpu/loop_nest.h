@@ -21,6 +21,7 @@ struct LoopNest : Kernel {
   int parameterCount = 0;
 
   size_t firstInnerLoop() const;
+  /// The same in every process. It needs the arguments to have been extracted.
   Hash signature() const;
 };
 

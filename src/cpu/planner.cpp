@@ -4,7 +4,7 @@
 //   an element-wise op          a kernel if `StoragePolicy` says so, or else part of its users'
 //   a reduction                 a kernel
 //   concat, update, scatter     kernels that each write part of one slot
-//   a matmul or a convolution   a call to oneDNN, with the bias that follows
+//   a matmul or a convolution   a hand-written step, with the bias that follows
 //   scan, argsort, detection    a hand-written step
 //   if, while                   a program for each region
 //
@@ -16,6 +16,7 @@
 
 #include "cpu/hoist.h"
 #include "cpu/kernel_builder.h"
+#include "cpu/narrow_contractions.h"
 #include "cpu/schedule.h"
 #include "cpu/storage_policy.h"
 #include "ir/prim.h"
@@ -46,6 +47,15 @@ OwningOpRef<func::FuncOp> functionOf(Region& region) {
   return function;
 }
 
+runtime::Origin originOf(Operation* op) {
+  auto named = op->getLoc()->findInstanceOf<NameLoc>();
+  auto at = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  StringRef name = named ? named.getName().getValue() : op->getName().stripDialect();
+  name.consume_front("aten::");
+  return {name.split('.').first.str(),
+          at ? std::format("{}:{}", at.getFilename().str(), at.getLine()) : ""};
+}
+
 class Planner {
  public:
   Planner(func::FuncOp function, bool optimize)
@@ -55,12 +65,13 @@ class Planner {
     std::vector<HoistedWork> hoisted;
     size_t inputs = function_.getNumArguments();
     prim::eraseDeadOps(function_.front());
+    if (optimize_ && runtime::multipliesBfloat16()) narrowContractions(function_);
     if (optimize_) hoisted = hoistStableWork(function_);
     prim::eraseDeadOps(function_.front());
     for (BlockArgument argument : function_.getArguments()) {
       size_t number = argument.getArgNumber();
       int slot = number < inputs ? schedule_.addSlot({Slot::Input, bytesOf(argument), int(number)})
-                                 : prepare(hoisted[number - inputs]);
+                                 : prepare(hoisted[number - inputs], bytesOf(argument));
       views_[argument] = dense(argument, slot, rowMajor(argument));
     }
     for (Operation& op : function_.front()) planOp(&op);
@@ -72,7 +83,7 @@ class Planner {
   }
 
  private:
-  int prepare(HoistedWork& work) {
+  int prepare(HoistedWork& work, Size bytes) {
     runtime::Preparation preparation{.inputs = work.inputs};
     if (work.function) {
       std::string text;
@@ -83,10 +94,11 @@ class Planner {
       if (!program) program = std::make_shared<runtime::Program>(plan(*work.function, {}, true));
       preparation.program = program;
     }
-    return schedule_.addPreparation(std::move(preparation));
+    return schedule_.addPreparation(std::move(preparation), bytes);
   }
 
   void planOp(Operation* op) {
+    schedule_.setOrigin(originOf(op));
     llvm::TypeSwitch<Operation*>(op)
         .Case<prim::ReduceOp, prim::ConcatOp, prim::UpdateOp, prim::ScatterOp, prim::MatmulOp,
               prim::CheckOp, func::ReturnOp>([&](auto typed) { planTyped(typed); })
@@ -229,8 +241,7 @@ class Planner {
     auto [value, bias] = withBias(op, rankOf(op) - 1);
     auto keepsRows = [](const Ints& order) { return order.back() == std::ssize(order) - 1; };
     View result = views_[value] = allocate(value, chooseOrder(value, rowMajor(op), keepsRows));
-    schedule_.addCall(runtime::matmulStep(lhs, rhs, bias, result),
-                      {lhs.slot, rhs.slot, bias.value_or(rhs).slot}, result.slot);
+    schedule_.addMatmul({lhs, rhs, bias, result});
   }
 
   template <typename Op>
@@ -254,8 +265,7 @@ class Planner {
                               op.getPadding().vec(),
                               op.getDilations().vec(),
                               int64_t(op.getGroups())};
-    schedule_.addCall(runtime::convolutionStep(std::move(call)),
-                      {first.slot, second.slot, bias.value_or(second).slot}, result.slot);
+    schedule_.addConvolution(std::move(call));
   }
 
   void planTyped(prim::CheckOp op) {
@@ -326,7 +336,8 @@ class Planner {
 
   View inMemory(Value value) {
     if (auto stored = views_.find(value); stored != views_.end()) return stored->second;
-    View view = copy(value, chooseOrder(value, naturalOrder(value)));
+    Ints natural = naturalOrder(value), order = chooseOrder(value, natural);
+    View view = copy(value, transposesFaster(value, natural, order) ? natural : order);
     return views_[value] = view;
   }
 

@@ -1,28 +1,11 @@
 #include "cpu/schedule.h"
 
 #include <algorithm>
-
-#include "backend/counters.h"
-#include "cpu/fusion.h"
-#include "cpu/jit.h"
+#include <utility>
 
 namespace lazuli::cpu {
-namespace {
 
 using runtime::Slot;
-
-/// Whether `store` can go over `slot`: each element is read only in the iteration that overwrites
-/// it, and in no later pass.
-bool overwritesSafely(const LoopNest& nest, const Store& store, int slot) {
-  if (store.indirect >= 0 || (nest.isInner(store) && store.pass != nest.passes - 1)) return false;
-  int width = byteWidth(nest.nodes[store.value].dtype);
-  return std::ranges::all_of(nest.nodes, [&](const Node& node) {
-    return node.slot != slot ||
-           (node.inputs.empty() && node.at.same(store.at) && byteWidth(node.dtype) == width);
-  });
-}
-
-}  // namespace
 
 int Schedule::addSlot(Slot slot) {
   program_.slots.push_back(slot);
@@ -31,24 +14,16 @@ int Schedule::addSlot(Slot slot) {
   return int(program_.slots.size()) - 1;
 }
 
-int Schedule::addPreparation(runtime::Preparation preparation) {
+int Schedule::addPreparation(runtime::Preparation preparation, Size bytes) {
   program_.preparations.push_back(std::move(preparation));
-  return addSlot({Slot::Prepared, 0, int(program_.preparations.size()) - 1});
-}
-
-Schedule::Entry Schedule::entryOf(Kernel kernel) {
-  Entry entry;
-  for (const Node& node : kernel.nodes)
-    if (node.kind == Node::Load) entry.reads.push_back(node.slot);
-  for (const Store& store : kernel.stores) entry.writes.push_back(store.slot);
-  entry.kernel = std::move(kernel);
-  return entry;
+  return addSlot({Slot::Prepared, bytes, int(program_.preparations.size()) - 1});
 }
 
 void Schedule::addKernel(Kernel kernel, bool fusable) {
   if (kernel.count(false).same(0)) return;
   kernel.collapseLoops();
-  Entry entry = entryOf(std::move(kernel));
+  Entry entry;
+  entry.setKernel(std::move(kernel));
   entry.fusable = fusable && optimize_;
   // Its producers, from the latest, and then kernels that read the same tensors.
   std::vector<Entries::iterator> hosts;
@@ -74,6 +49,7 @@ bool Schedule::joinInto(Entries::iterator host, const Entry& entry) {
   std::optional<Kernel> fused = fuse(*host->kernel, *entry.kernel);
   if (!fused) return false;
   host->kernel = std::move(fused);
+  host->addName(origin_.name);
   if (!host->consumed) {
     entries_.splice(entries_.end(), entries_, host);
     host->position = positions_++;
@@ -86,6 +62,44 @@ void Schedule::addCall(runtime::Step step, std::vector<int> reads, int written) 
   append({.step = std::move(step), .reads = std::move(reads), .writes = {written}});
 }
 
+void Schedule::addMatmul(const runtime::Matmul& matmul) {
+  const runtime::View& result = matmul.result;
+  Entry entry{.reads = {matmul.lhs.slot, matmul.rhs.slot, matmul.bias.value_or(matmul.rhs).slot},
+              .writes = {result.slot}};
+  if (matmul.lhs.dtype != DType::Float32) {
+    entry.step = runtime::libraryMatmulStep(matmul);
+    return append(std::move(entry));
+  }
+  entry.matmul = matmul;
+  if (result.shape.size() > 2)
+    entry.step = runtime::matmulStep({matmul}, {});
+  else
+    entry.contraction = {{result.slot, result.shape[0], result.shape[1]},
+                         [moved = matmul](int slot, auto epilogue) mutable {
+                           moved.result.slot = slot;
+                           return runtime::matmulStep({moved}, std::move(epilogue));
+                         }};
+  append(std::move(entry));
+}
+
+void Schedule::addConvolution(runtime::Convolution conv) {
+  runtime::View result = conv.result();
+  Entry entry{.writes = {result.slot}};
+  for (int slot :
+       {conv.input.slot, conv.filter.slot, conv.output.slot, conv.bias.value_or(result).slot})
+    if (slot != result.slot) entry.reads.push_back(slot);
+  Size channels = std::exchange(result.shape[1], 1);
+  if (!runtime::takesEpilogue(conv))
+    entry.step = runtime::convolutionStep(conv, {});
+  else
+    entry.contraction = {{result.slot, numel(result.shape), channels},
+                         [conv](int slot, auto epilogue) mutable {
+                           conv.result().slot = slot;
+                           return runtime::convolutionStep(conv, std::move(epilogue));
+                         }};
+  append(std::move(entry));
+}
+
 void Schedule::addCheck(runtime::Step step, std::vector<int> reads, std::vector<int> writes) {
   append({.step = std::move(step),
           .reads = std::move(reads),
@@ -94,8 +108,8 @@ void Schedule::addCheck(runtime::Step step, std::vector<int> reads, std::vector<
 }
 
 void Schedule::append(Entry entry) {
-  entry.position = positions_++;
-  auto added = entries_.insert(entries_.end(), std::move(entry));
+  entry.origin = origin_;
+  auto added = entries_.insert(entries_.end(), {std::move(entry), false, positions_++});
   connect(added, *added);
 }
 
@@ -107,85 +121,49 @@ void Schedule::connect(Entries::iterator entry, const Entry& added) {
   for (int slot : added.writes) writer_[slot] = entry;
 }
 
-std::vector<std::pair<Schedule::Entry, std::optional<LoopNest>>> Schedule::finalize() {
+std::vector<Entry> Schedule::takeLiveEntries() {
   std::vector<bool> read(program_.slots.size());
   auto isRead = [&](int number) { return read[number] || slot(number).kind == Slot::Output; };
-  std::vector<Entry> pending;  // from the last
+  std::vector<Entry> live;
   for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    if (entry->kernel) *entry = entryOf(assignPasses(*entry->kernel, isRead));
+    if (entry->kernel) entry->setKernel(assignPasses(*entry->kernel, isRead));
     if (entry->kernel && entry->writes.empty()) continue;
     for (int number : entry->reads) read[number] = true;
-    pending.push_back(std::move(*entry));
+    live.push_back(std::move(*entry));
   }
-  std::vector<std::pair<Entry, std::optional<LoopNest>>> result;
-  while (!pending.empty()) {
-    Entry entry = std::move(pending.back());
-    pending.pop_back();
-    if (!entry.kernel) {
-      result.emplace_back(std::move(entry), std::nullopt);
-      continue;
-    }
+  std::ranges::reverse(live);
+  return live;
+}
+
+std::vector<Entry> Schedule::nested(std::vector<Entry> entries) {
+  std::ranges::reverse(entries);
+  std::vector<Entry> result;
+  while (!entries.empty()) {
+    Entry& entry = result.emplace_back(std::move(entries.back()));
+    entries.pop_back();
+    if (!entry.kernel) continue;
+    if (optimize_ && !entry.contraction)
+      entry.step = asTransposingCopy(*entry.kernel).value_or(nullptr);
+    if (entry.step) continue;
     auto [nest, combiners] =
         buildNest(*entry.kernel, [&](Size bytes) { return addSlot({Slot::Temporary, bytes}); });
-    result.emplace_back(entryOf(nest), nest);
-    for (const Kernel& combiner : combiners)
-      pending.push_back(entryOf(assignPasses(combiner, [](int) { return true; })));
+    if (!combiners.empty()) entry.setKernel(nest);
+    entry.nest = std::move(nest);
+    for (const Kernel& combiner : combiners) {
+      entries.push_back({.origin = entry.origin});
+      entries.back().setKernel(assignPasses(combiner, [](int) { return true; }));
+    }
   }
   return result;
 }
 
 runtime::Program Schedule::finish(const std::vector<int>& donors) && {
-  auto entries = finalize();
-  std::vector<Slot>& slots = program_.slots;
-  std::vector<int> writers(slots.size());
-  int lastCheck = -1;
-  for (Slot& slot : slots) slot.first = -1;
-  for (int i = 0; i < std::ssize(entries); ++i) {
-    const Entry& entry = entries[i].first;
-    if (entry.canFail) lastCheck = i;
-    for (int number : entry.writes) ++writers[number];
-    for (const auto& numbers : {entry.reads, entry.writes}) {
-      for (int number : numbers) {
-        if (slots[number].first < 0) slots[number].first = i;
-        slots[number].last = i;
-      }
-    }
-  }
-
-  std::vector<bool> taken(slots.size());
-  for (int i = 0; i < std::ssize(entries); ++i) {
-    auto& [entry, nest] = entries[i];
-    for (const Store& store : nest&& optimize_ ? nest->stores : std::vector<Store>()) {
-      Slot& written = slots[store.slot];
-      auto canReuse = [&](int number) {
-        return number >= 0 && !taken[number] && writers[store.slot] == 1 &&
-               slots[number].last <= i && slots[number].bytes.same(written.bytes) &&
-               overwritesSafely(*nest, store, number);
-      };
-      // An input is overwritten only when nothing can fail any more.
-      if (written.kind == Slot::Output && i > lastCheck && canReuse(donors[written.index])) {
-        taken[written.reuses = donors[written.index]] = true;
-        count("UpdatedInPlace");
-      }
-      for (int number : entry.reads) {
-        if (written.kind != Slot::Temporary || written.reuses >= 0 ||
-            slots[number].kind != Slot::Temporary || slots[number].first == i || !canReuse(number))
-          continue;
-        taken[number] = true;
-        written.reuses = slots[number].reuses < 0 ? number : slots[number].reuses;
-        slots[written.reuses].last = written.last;
-      }
-    }
-    if (nest) {
-      runtime::KernelLaunch launch = extractArguments(*nest);
-      launch.function = compileKernel(*nest);
-      entry.step = runtime::kernelStep(std::move(launch));
-    }
-    count(nest ? "PlannedKernels" : entry.writes.empty() ? "PlannedChecks" : "PlannedLibraryCalls");
-    program_.steps.push_back(std::move(entry.step));
-  }
-  for (Slot& slot : slots)
-    if (slot.kind == Slot::Temporary && slot.first < 0) slot.kind = Slot::Unused;
+  std::vector<Entry> entries = takeLiveEntries();
+  attachEpilogues(entries, program_.slots, donors);
+  entries = nested(std::move(entries));
+  if (optimize_) entries = groupMatmuls(std::move(entries), program_.slots);
+  assignMemory(entries, program_.slots, donors, optimize_);
+  for (Entry& entry : entries) program_.calls.push_back(makeCall(std::move(entry), program_.slots));
   program_.outputCount = int(donors.size());
   return std::move(program_);
 }

@@ -2,12 +2,11 @@
 
 #include <list>
 
-#include "cpu/loop_nest.h"
-#include "runtime/program.h"
+#include "cpu/entry.h"
 
 namespace lazuli::cpu {
 
-/// Collects kernels and library calls in an order that can run, fusing kernels as they come, and
+/// Collects kernels and other steps in an order that can run, fusing kernels as they come, and
 /// turns them into a program.
 class Schedule {
  public:
@@ -15,11 +14,15 @@ class Schedule {
 
   int addSlot(runtime::Slot slot);
   runtime::Slot& slot(int number) { return program_.slots[number]; }
-  int addPreparation(runtime::Preparation preparation);
+  int addPreparation(runtime::Preparation preparation, Size bytes);
 
+  /// For all that is added from now on.
+  void setOrigin(runtime::Origin origin) { origin_ = std::move(origin); }
   /// A kernel that writes only part of a slot, or updates it, must not be `fusable`.
   void addKernel(Kernel kernel, bool fusable);
   void addCall(runtime::Step step, std::vector<int> reads, int written);
+  void addMatmul(const runtime::Matmul& matmul);
+  void addConvolution(runtime::Convolution conv);
   /// A step that can fail.
   void addCheck(runtime::Step step, std::vector<int> reads, std::vector<int> writes = {});
 
@@ -27,27 +30,25 @@ class Schedule {
   runtime::Program finish(const std::vector<int>& donors) &&;
 
  private:
-  struct Entry {
-    std::optional<Kernel> kernel;
-    runtime::Step step;
-    std::vector<int> reads, writes;
-    bool fusable = false, canFail = false;
+  struct Placed : Entry {
     bool consumed = false;  ///< A later entry reads what it writes.
     int64_t position = 0;   ///< Increases along the list.
   };
-  using Entries = std::list<Entry>;
+  using Entries = std::list<Placed>;
   using Link = std::optional<Entries::iterator>;
 
-  static Entry entryOf(Kernel kernel);
   void append(Entry entry);
   void connect(Entries::iterator entry, const Entry& added);
   bool joinInto(Entries::iterator host, const Entry& entry);
-  /// Drops what nothing reads, and makes the kernels nests. Those that are cut get combiners.
-  std::vector<std::pair<Entry, std::optional<LoopNest>>> finalize();
+  /// The entries, without the stores and kernels that nothing needs.
+  std::vector<Entry> takeLiveEntries();
+  /// Gives each kernel its nest. Those that are cut are followed by their combiners.
+  std::vector<Entry> nested(std::vector<Entry> entries);
 
   bool optimize_;
   runtime::Program program_;
   Entries entries_;
+  runtime::Origin origin_;
   std::vector<Link> writer_, lastReader_;  // by slot
   int64_t positions_ = 0;
 };

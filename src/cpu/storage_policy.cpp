@@ -25,6 +25,9 @@ struct Uses {
                 (isa<prim::GatherOp>(user) && use.getOperandNumber() == 0) ||
                 (isa<prim::BroadcastOp>(user) &&
                  !numel(prim::shapeOf(value)).same(numel(prim::shapeOf(user->getResult(0)))));
+      // Pooling reads through its padding.
+      if (isa<prim::PadOp>(user))
+        repeat |= llvm::any_of(user->getUsers(), llvm::IsaPred<prim::WindowsOp>);
       if (prim::isView(user))
         collect(user->getResult(0));
       else

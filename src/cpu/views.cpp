@@ -98,6 +98,23 @@ bool accepts(OpOperand& use, const View& view) {
   return !isConvolution(use.getOwner()) || denseOrder(view.shape, view.strides);
 }
 
+bool transposesFaster(Value value, const Ints& from, const Ints& to) {
+  constexpr int64_t kFewestElements = 1 << 15;
+  Shape shape = prim::shapeOf(value);
+  if (prim::dtypeOf(value) != DType::Float32 || numel(shape).example() < kFewestElements ||
+      from.back() == to.back())
+    return false;
+  // The run of dimensions that ends one order, and is a run in the other too.
+  auto isWide = [&](const Ints& order, const Ints& other) {
+    Size extent = 1;
+    auto theirs = std::find(other.rbegin(), other.rend(), order.back());
+    for (auto ours = order.rbegin(); theirs != other.rend() && *ours == *theirs; ++ours, ++theirs)
+      extent *= shape[*ours];
+    return extent.isConstant() && extent >= runtime::kNarrowestTransposed;
+  };
+  return isWide(from, to) && isWide(to, from);
+}
+
 Ints chooseOrder(Value value, const Ints& preferred,
                  llvm::function_ref<bool(const Ints&)> isPossible) {
   Shape shape = prim::shapeOf(value);

@@ -31,4 +31,7 @@ bool accepts(mlir::OpOperand& use, const View& view);
 Ints chooseOrder(mlir::Value value, const Ints& preferred,
                  llvm::function_ref<bool(const Ints&)> isPossible = nullptr);
 
+/// Whether computing `value` in one order and copying it to another beats computing it in that.
+bool transposesFaster(mlir::Value value, const Ints& from, const Ints& to);
+
 }  // namespace lazuli::cpu

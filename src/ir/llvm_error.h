@@ -14,7 +14,7 @@ inline void check(llvm::Error error) {
 template <typename T>
 T check(llvm::Expected<T> expected) {
   check(expected.takeError());
-  return std::move(*expected);
+  return std::forward<T>(*expected);
 }
 
 }  // namespace lazuli

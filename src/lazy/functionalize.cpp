@@ -121,8 +121,8 @@ Value inMemoryOrder(const Contents& contents) {
 }
 
 at::Tensor emptyTensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, at::ScalarType dtype) {
-  return at::detail::empty_strided_generic(sizes, strides, Storage::allocator(),
-                                           c10::DispatchKeySet(c10::DispatchKey::Lazy), dtype);
+  return at::detail::empty_strided_generic(sizes, strides, Storage::allocator(), kTensorKeys,
+                                           dtype);
 }
 
 }  // namespace lazuli::lazy

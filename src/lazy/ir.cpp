@@ -1,13 +1,57 @@
 #include "lazy/ir.h"
 
+#include <bit>
+
+#include "support/lru_cache.h"
+
 namespace lazuli::lazy {
 namespace {
+
+constexpr size_t kInferencesKept = 4096;
 
 ltc::OpKind kindOf(const ops::OpDefinition& op) {
   static auto& kinds = *new std::unordered_map<const ops::OpDefinition*, ltc::OpKind>;
   auto [entry, added] = kinds.try_emplace(&op);
   if (added) entry->second = ltc::OpKind::Get(op.name.substr(0, op.name.find('.')));
   return entry->second;
+}
+
+/// What an op's definition says of its results.
+struct Inference {
+  std::vector<ltc::Shape> shapes;
+  std::vector<std::optional<Shape>> strides;  ///< Empty for a result that is None.
+};
+
+Inference infer(const Call& call) {
+  Inference inference;
+  for (const ops::Operand& result : (*call.op)(call.arguments)) {
+    const ops::Tensor* tensor = result.tensor();
+    inference.strides.push_back(tensor ? std::optional(tensor->strides()) : std::nullopt);
+    if (tensor)
+      inference.shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
+  }
+  return inference;
+}
+
+/// Running a definition is much of the cost of tracing, and steps repeat themselves.
+const Inference& inferOnce(const Call& call) {
+  static auto& known = *new LruCache<Hash, Inference>(kInferencesKept);
+  Hash key = call.structure;
+  for (const ops::Operand& argument : call.arguments) {
+    forEachTensor(argument, [&](const ops::Tensor& tensor) {
+      key.add(uint64_t(tensor.dtype)).add(tensor.weak);
+      for (const Shape* sizes : {&tensor.shape, &tensor.layout.strides}) {
+        key.add(sizes->size());
+        for (Size size : *sizes) key.add(size.example());
+      }
+    });
+  }
+  for (const Variable& variable : call.variables) {
+    const auto* real = std::get_if<double>(&variable.value);
+    key.add(real ? std::bit_cast<int64_t>(*real) : std::get<Size>(variable.value).example());
+  }
+  const Inference* found = known.find(key);
+  return found ? *found : known.insert(key, infer(call));
 }
 
 }  // namespace
@@ -57,19 +101,13 @@ Origin& currentOrigin() {
 
 std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List arguments,
                            ltc::OpList operands) {
-  std::vector<ltc::Shape> shapes;
-  std::vector<Result> results;
-  ops::Operand::List inferred = op(arguments);
-  for (const ops::Operand& result : inferred)
-    if (const ops::Tensor* tensor = result.tensor())
-      shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
   const Origin& origin = currentOrigin();
-  ltc::NodePtr node = std::make_shared<OpNode>(
-      Call(op, std::move(arguments), origin.site, origin.scalarsVary), operands, std::move(shapes));
-  size_t output = 0;
-  for (const ops::Operand& result : inferred)
-    results.push_back(result.tensor() ? Result{{node, output++}, result.tensor()->strides()}
-                                      : Result());
+  Call call(op, std::move(arguments), origin.site, origin.scalarsVary);
+  const Inference& inference = inferOnce(call);
+  ltc::NodePtr node = std::make_shared<OpNode>(std::move(call), operands, inference.shapes);
+  std::vector<Result> results;
+  for (size_t output = 0; const std::optional<Shape>& strides : inference.strides)
+    results.push_back(strides ? Result{{node, output++}, *strides} : Result());
   return results;
 }
 

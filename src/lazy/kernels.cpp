@@ -149,6 +149,7 @@ void registerKernels(Site (*findSite)()) {
   registerAttention();
   registerDataDependentOps();
   registerGenerator();
+  registerAutocast();
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());

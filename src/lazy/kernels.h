@@ -22,6 +22,7 @@ void registerBatchNorm();
 /// Those whose result has a size that depends on the data.
 void registerDataDependentOps();
 void registerGenerator();
+void registerAutocast();
 
 /// A place for registrations, which last for ever: for new ops, or for kernels at `key`.
 torch::Library& library(const char* space, std::optional<c10::DispatchKey> key = {});
@@ -49,7 +50,7 @@ class RecordedOp {
 
   const ops::OpDefinition& definition_;
   std::vector<size_t> inputs_, destinations_;  // argument numbers
-  bool inPlace_, wouldAutocast_, takesMasks_;
+  bool inPlace_, takesMasks_;
   std::string counter_;
 };
 

@@ -76,15 +76,9 @@ RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& defini
     (arguments[i].is_out() ? destinations_ : inputs_).push_back(i);
   if (inPlace) destinations_ = {0};
   takesMasks_ = arguments.size() > 1 && *arguments[1].type() == *c10::ListType::ofOptionalTensors();
-  wouldAutocast_ = definition.name.ends_with("mm") || definition.name == "aten::convolution" ||
-                   definition.name == "lazuli::attention";
 }
 
 void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      !wouldAutocast_ || c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU),
-      op.schema().name(),
-      ": autocast does not work on the lazy device; convert the model with .to(dtype) instead");
   if (takesMasks_) replaceMasks(op, *stack);
   beginOp();
   try {

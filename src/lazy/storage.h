@@ -10,6 +10,11 @@
 
 namespace lazuli::lazy {
 
+/// PyTorch has no autocast key for lazy tensors, so they carry one that it leaves to a backend
+/// outside its tree. `_patches.py` switches it together with the CPU's.
+inline constexpr c10::DispatchKey kAutocastKey = c10::DispatchKey::AutocastIPU;
+inline constexpr c10::DispatchKeySet kTensorKeys{c10::DispatchKey::Lazy, kAutocastKey};
+
 /// The contents of a storage: a tensor that fills it with these dense strides.
 struct Contents {
   Value value;  ///< Null if nothing has been written.

@@ -28,8 +28,7 @@ Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at
              optional<at::Device> device, optional<bool>, optional<at::MemoryFormat> format) {
   if (device) checkDevice(*device);
   count("lazy::empty");
-  return at::detail::empty_generic(sizes, Storage::allocator(),
-                                   c10::DispatchKeySet(c10::DispatchKey::Lazy),
+  return at::detail::empty_generic(sizes, Storage::allocator(), kTensorKeys,
                                    c10::dtype_or_default(dtype), format);
 }
 

@@ -103,6 +103,7 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
 #define LAZULI_OP(names, parameters) LAZULI_DEFINE(Style::Plain, names, parameters)
 #define LAZULI_COMPOSITE(names, parameters) LAZULI_DEFINE(Style::Composite, names, parameters)
 #define LAZULI_FLOAT_OP(names, parameters) LAZULI_DEFINE(Style::Floating, names, parameters)
+#define LAZULI_NORM_OP(names, parameters) LAZULI_DEFINE(Style::Normalizing, names, parameters)
 #define LAZULI_NUMERIC_OP(names, parameters) LAZULI_DEFINE(Style::Numeric, names, parameters)
 #define LAZULI_POINTWISE(names, parameters) LAZULI_DEFINE(Style::Pointwise, names, parameters)
 #define LAZULI_POINTWISE_FLOAT(names, parameters) \

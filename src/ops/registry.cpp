@@ -34,13 +34,17 @@ Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
   std::vector<Tensor*> tensors = tensorArguments(op, arguments);
   DType dtype = tensors[0]->dtype;
   require(op.style == Style::Numeric || isFloat(dtype), "is not defined for {}", dtype);
+  bool isMixed = false;
   for (Tensor* tensor : tensors) {
     if (!isFloat(tensor->dtype)) continue;
-    require(tensor->dtype == dtype, "the dtypes {} and {} differ", dtype, tensor->dtype);
+    require(tensor->dtype == dtype ||
+                (op.style == Style::Normalizing && tensor->dtype == widened(dtype)),
+            "the dtypes {} and {} differ", dtype, tensor->dtype);
+    isMixed |= tensor->dtype != dtype;
     convert(*tensor, widened(dtype));
   }
   Operand::List results = op.body(arguments);
-  for (Operand& result : results)
+  for (Operand& result : std::span(results).first(isMixed ? 1 : results.size()))
     if (Tensor* tensor = result.tensor(); tensor && tensor->dtype == widened(dtype))
       convert(*tensor, dtype);
   return results;
@@ -67,6 +71,7 @@ Operand::List OpDefinition::operator()(Operand::List arguments) const {
     case Style::Plain:
     case Style::Composite: return body(arguments);
     case Style::Floating:
+    case Style::Normalizing:
     case Style::Numeric: return buildFloating(*this, arguments);
     default: return buildPointwise(*this, arguments);
   }

@@ -71,6 +71,9 @@ enum class Style : uint8_t {
   /// The floating-point tensors must have one dtype. The body sees half precision as float32, and
   /// its results are rounded back.
   Floating,
+  /// Like `Floating`, but beside an input of half precision the weights and statistics may be in
+  /// float32. All results but the first then are too.
+  Normalizing,
   /// Like `Floating`, but the first tensor may also hold integers.
   Numeric,
   /// The `Tensor` parameters are promoted to one dtype and, like `Floating`, widened. The result

@@ -28,9 +28,4 @@ extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients
 std::span<const Expansion* const> allExpansions();
 std::unique_ptr<mlir::Pass> create(const Expansion& expansion);
 
-/// `fold-channel-affine`: moves a scale for each channel from a convolution's result into its
-/// filter, and merges the shifts that follow, where all of these depend only on stable arguments.
-/// That is how batch norm disappears in inference.
-std::unique_ptr<mlir::Pass> createFoldChannelAffine();
-
 }  // namespace lazuli::passes

@@ -1,96 +1,169 @@
-#include "runtime/onednn.h"
-#include "runtime/steps.h"
+// Chooses how a convolution runs: as a matmul, by Winograd's method, directly, or on oneDNN.
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/winograd.h"
 
 namespace lazuli::runtime {
 namespace {
 
-using namespace onednn;
-
-Layout denseLayout(const Ints& shape, const Ints& order) {
-  return strided(shape, evaluate(denseStrides(toShape(shape), order), {}));
+bool allAre(const Ints& values, int64_t wanted) {
+  return std::ranges::count(values, wanted) == std::ssize(values);
 }
 
-Layout imageLayout(const View& view, std::span<const int64_t> symbols) {
-  return denseLayout(evaluate(view.shape, symbols), channelsLastOrder(view.shape.size()));
+bool isPointwise(const Convolution& conv) {
+  return conv.groups == 1 && allAre(conv.strides, 1) && allAre(conv.padding, 0) &&
+         numel({conv.filter.shape.begin() + 2, conv.filter.shape.end()}).same(1);
 }
 
-/// oneDNN wants groups as a dimension of their own.
-Layout filterLayout(const Convolution& conv, std::span<const int64_t> symbols) {
-  Ints shape = evaluate(conv.filter.shape, symbols);
-  Layout plain = denseLayout(
-      shape, denseOrder(toShape(shape), toShape(evaluate(conv.filter.strides, symbols))).value());
-  if (conv.groups == 1) return plain;
-  shape[0] /= conv.groups;
-  shape.insert(shape.begin(), conv.groups);
-  return plain.reshape(shape);
+bool isPlanar(const Convolution& conv) { return conv.groups == 1 && conv.strides.size() == 2; }
+
+Matmul asMatmul(const Convolution& conv) {
+  auto rowsOf = [](View images) {
+    Size channels = std::exchange(images.shape[1], 1);
+    return View{
+        images.slot, images.dtype, {numel(images.shape), channels}, {channels, 1}, images.offset};
+  };
+  auto transposed = [](View view) {
+    view.shape = {view.shape[1], view.shape[0]};
+    view.strides = {view.strides[1], view.strides[0]};
+    return view;
+  };
+  View input = rowsOf(conv.input), output = rowsOf(conv.output), filter = transposed(conv.filter);
+  if (conv.direction == Convolution::Forward) return {input, filter, conv.bias, output};
+  if (conv.direction == Convolution::GradInput) return {output, transposed(filter), {}, input};
+  if (filter.strides[0].same(1)) return {transposed(output), input, {}, transposed(filter)};
+  return {transposed(input), output, {}, filter};
 }
 
-/// Takes the input, the filter in `filterLayout`, the output and the bias, whichever is written.
-struct Primitive {
-  Invocation invocation;
-  Layout filterLayout;
-};
-
-Primitive createPrimitive(const Convolution& conv, const Layout& input, const Ints& filterShape,
-                          const Layout& output, bool isInference) {
-  Ints gaps = conv.dilations;
-  for (int64_t& gap : gaps) --gap;
-  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  Layout filter = anyLayout(filterShape),
-         bias = conv.bias ? strided({output.get_dims()[1]}, {1}) : Layout();
-  auto purpose = isInference && conv.direction == Convolution::Forward
-                     ? dnnl::prop_kind::forward_inference
-                     : dnnl::prop_kind::forward_training;
-  dnnl::convolution_forward::primitive_desc forward(engine(), purpose, kDirect, input, filter, bias,
-                                                    output, conv.strides, gaps, conv.padding,
-                                                    conv.padding, ownScratch());
-  if (conv.direction == Convolution::Forward)
-    return {{forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS}},
-            forward.weights_desc()};
-  if (conv.direction == Convolution::GradInput) {
-    dnnl::convolution_backward_data::primitive_desc backward(
-        engine(), kDirect, input, filter, output, conv.strides, gaps, conv.padding, conv.padding,
-        forward, ownScratch());
-    return {{backward, {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST, DNNL_ARG_BIAS}},
-            backward.weights_desc()};
+Correlation correlationOf(const Convolution& conv, std::span<const int64_t> symbols) {
+  auto imagesOf = [&](const View& view) {
+    Ints shape = evaluate(view.shape, symbols);
+    return Images{shape[0], shape[1], shape[2], shape[3]};
+  };
+  Ints shape = evaluate(conv.filter.shape, symbols),
+       strides = evaluate(conv.filter.strides, symbols);
+  Correlation sizes{
+      imagesOf(conv.input),
+      imagesOf(conv.output),
+      {shape[0], shape[1], shape[2], shape[3], {strides[0], strides[1], strides[2], strides[3]}},
+      {conv.strides[0], conv.strides[1]},
+      {conv.padding[0], conv.padding[1]},
+      {conv.dilations[0], conv.dilations[1]}};
+  if (conv.direction != Convolution::GradInput) return sizes;
+  std::swap(sizes.input, sizes.output);
+  std::swap(sizes.filter.inputs, sizes.filter.outputs);
+  std::swap(sizes.filter.strides[0], sizes.filter.strides[1]);
+  for (int dim : {0, 1}) {
+    sizes.filter.offset += (shape[2 + dim] - 1) * strides[2 + dim];
+    sizes.filter.strides[2 + dim] *= -1;
+    sizes.padding[dim] = (shape[2 + dim] - 1) * sizes.dilations[dim] - sizes.padding[dim];
   }
-  dnnl::convolution_backward_weights::primitive_desc backward(
-      engine(), kDirect, input, filter, output, conv.strides, gaps, conv.padding, conv.padding,
-      forward, ownScratch());
-  return {{backward, {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_BIAS}},
-          backward.diff_weights_desc()};
+  return sizes;
+}
+
+/// The products that Winograd's method really does, so that its share of the limit is true.
+void creditWinograd(Cost& cost, int tile) {
+  cost.detail += std::format(", Winograd {0}x{0}", tile);
+  cost.operations = cost.operations / (9 * tile * tile) * (tile + 2) * (tile + 2);
+}
+
+Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epilogue,
+                     Binding& binding) {
+  Correlation sizes = correlationOf(conv, binding.symbols);
+  bool isPrepared = binding.isPrepared(conv.filter),
+       isForward = conv.direction == Convolution::Forward;
+  int tile = chooseWinogradTile(sizes, isPrepared);
+  DirectConvolution direct(sizes);
+  std::optional<WinogradConvolution> winograd;
+  if (tile) {
+    winograd.emplace(sizes, tile);
+    creditWinograd(binding.cost, tile);
+  }
+
+  // A prepared filter holds both forms. The direct one also lets the plain one be shed.
+  int64_t directFloats = direct.filterFloats(),
+          winogradFloats = tile ? winograd->filterFloats() : 0;
+  size_t staged = isPrepared ? 0 : std::max(directFloats, winogradFloats) * sizeof(float);
+  binding.needScratch(staged +
+                      std::max(direct.scratchBytes(), tile ? winograd->scratchBytes() : 0));
+  if (isPrepared) {
+    const Filter& filter = sizes.filter;
+    Hash layout = Hash().add("filter").add(tile);
+    for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
+      layout.add(number);
+    for (int64_t stride : filter.strides) layout.add(stride);
+    binding.packings[conv.filter.slot] = {
+        layout, (directFloats + winogradFloats) * sizeof(float),
+        asBytes([=](float* plain, float* packed) {
+          direct.pack(plain, packed);
+          if (winograd) winograd->pack(plain, packed + directFloats);
+        }),
+        asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
+  }
+
+  return [=, input = binding.address(isForward ? conv.input : conv.output),
+          output = binding.address(isForward ? conv.output : conv.input),
+          filter = binding.address(conv.filter), bias = binding.address(conv.bias),
+          finish =
+              BoundEpilogue(epilogue, binding, sizes.output.pixels())](const Frame& frame) mutable {
+    finish.enter(frame);
+    auto *weights = elementsAt<float>(filter, frame),
+         *spare = reinterpret_cast<float*>(frame.scratch);
+    auto attempt = [&](const auto& method, int64_t offset) {
+      if (!isPrepared) method.pack(weights, spare);
+      return method.run({elementsAt<float>(input, frame), isPrepared ? weights + offset : spare,
+                         elementsAt<float>(output, frame),
+                         bias ? elementsAt<float>(*bias, frame) : nullptr, finish},
+                        frame.scratch + staged);
+    };
+    if (!winograd || !attempt(*winograd, directFloats)) attempt(direct, 0);
+  };
+}
+
+Task bindFilterGradient(const Convolution& conv, Binding& binding) {
+  Task direct = libraryConvolutionStep(conv)(binding);
+  Correlation sizes = correlationOf(conv, binding.symbols);
+  int tile = chooseWinogradTile(sizes, /*isFilterPrepared=*/false);
+  if (!tile) return direct;
+  binding.cost = costOf(conv, binding);
+  creditWinograd(binding.cost, tile);
+  WinogradFilterGradient winograd(sizes, tile);
+  binding.needScratch(winograd.scratchBytes());
+  return [=, input = binding.address(conv.input), grad = binding.address(conv.output),
+          filter = binding.address(conv.filter)](const Frame& frame) {
+    if (!winograd.run(elementsAt<float>(input, frame), elementsAt<float>(grad, frame),
+                      elementsAt<float>(filter, frame), frame.scratch))
+      direct(frame);
+  };
 }
 
 }  // namespace
 
-Step convolutionStep(Convolution conv) {
-  return [conv = std::move(conv)](Binding& binding) -> Task {
-    Layout plain = filterLayout(conv, binding.symbols);
-    bool prepared = binding.isPrepared(conv.filter),
-         writesFilter = conv.direction == Convolution::GradFilter;
-    Primitive primitive =
-        createPrimitive(conv, imageLayout(conv.input, binding.symbols), plain.get_dims(),
-                        imageLayout(conv.output, binding.symbols), prepared);
-    const Layout& blocked = primitive.filterLayout;
+Cost costOf(const Convolution& conv, const Binding& binding) {
+  Shape input = toShape(evaluate(conv.input.shape, binding.symbols)),
+        filter = toShape(evaluate(conv.filter.shape, binding.symbols));
+  int64_t outputs = numel(conv.output.shape).evaluate(binding.symbols);
+  return {std::format("{} by {}", input, filter),
+          2 * outputs * (numel(filter) / filter[0]).example()};
+}
 
-    // A filter that changes goes to or from oneDNN's layout in each run, by way of scratch memory.
-    std::optional<Invocation> convert;
-    if (blocked != plain && prepared) binding.packings[conv.filter.slot] = packing(plain, blocked);
-    if (blocked != plain && !prepared)
-      convert = writesFilter ? reorder(blocked, plain) : reorder(plain, blocked);
-    size_t staged = convert ? aligned(blocked.get_size()) : 0;
-    binding.needScratch(staged + std::max(primitive.invocation.scratchBytes(),
-                                          convert ? convert->scratchBytes() : 0));
+bool takesEpilogue(const Convolution& conv) {
+  return (isPlanar(conv) || isPointwise(conv)) && conv.operandType() == DType::Float32 &&
+         (conv.direction == Convolution::Forward ||
+          (conv.direction == Convolution::GradInput && allAre(conv.strides, 1)));
+}
 
-    return [=, run = primitive.invocation, input = binding.address(conv.input),
-            filter = binding.address(conv.filter), output = binding.address(conv.output),
-            bias = binding.address(conv.bias.value_or(conv.output))](const Frame& frame) {
-      std::byte* scratch = frame.scratch + staged;
-      if (convert && !writesFilter) (*convert)({filter.in(frame), frame.scratch, scratch});
-      run({input.in(frame), convert ? frame.scratch : filter.in(frame), output.in(frame),
-           bias.in(frame), scratch});
-      if (convert && writesFilter) (*convert)({frame.scratch, filter.in(frame), scratch});
-    };
+Step convolutionStep(Convolution conv, std::optional<Epilogue> epilogue) {
+  bool isFloat32 = conv.operandType() == DType::Float32;
+  if (isFloat32 && isPointwise(conv)) return matmulStep({asMatmul(conv)}, std::move(epilogue));
+  if (isFloat32 && isPlanar(conv) && conv.direction == Convolution::GradFilter)
+    return [=](Binding& binding) { return bindFilterGradient(conv, binding); };
+  if (!takesEpilogue(conv)) return libraryConvolutionStep(std::move(conv));
+  return [=](Binding& binding) {
+    binding.cost = costOf(conv, binding);
+    return bindCorrelation(conv, epilogue, binding);
   };
 }
 

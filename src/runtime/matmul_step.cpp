@@ -1,67 +1,53 @@
-#include <omp.h>
-
-#include <array>
-#include <utility>
-
-#include "runtime/onednn.h"
-#include "runtime/steps.h"
+#include "runtime/bound_matmul.h"
 
 namespace lazuli::runtime {
 namespace {
 
-using namespace onednn;
+/// Rows that are contiguous are read where they are. Others are copied, a panel of them at a time.
+class MatrixRows : public LeftOperand {
+ public:
+  explicit MatrixRows(const Matrix& matrix)
+      : LeftOperand(matrix.across == 1 ? 1 : kPanel), matrix_(matrix) {}
 
-/// The last two dimensions of a view, whose strides along an extent of 1 may be anything.
-Layout matrixLayout(const View& view, std::span<const int64_t> symbols) {
-  Ints shape = evaluate(view.shape, symbols), strides = evaluate(view.strides, symbols);
-  int64_t rows = shape.end()[-2], columns = shape.back(), down = strides.end()[-2],
-          across = strides.back();
-  if (columns == 1 || across == 1) return strided({rows, columns}, {rows == 1 ? columns : down, 1});
-  return strided({rows, columns}, {1, across});
-}
-
-dnnl::matmul::primitive_desc describe(const Layout& lhs, const Layout& rhs, bool hasBias,
-                                      const Layout& result) {
-  int64_t columns = result.get_dims()[1];
-  return {engine(), lhs,         rhs, hasBias ? strided({1, columns}, {columns, 1}) : Layout(),
-          result,   ownScratch()};
-}
-
-Invocation invocationOf(const dnnl::matmul::primitive_desc& descriptor) {
-  return {descriptor, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST}};
-}
-
-/// The layout that oneDNN likes for these weights with a typical batch. It serves every batch, so
-/// that one packed copy does.
-Layout packedLayout(const Layout& plain) {
-  constexpr int64_t kTypicalRows = 128;
-  Ints shape = plain.get_dims();
-  return describe(strided({kTypicalRows, shape[0]}, {shape[0], 1}), anyLayout(shape), false,
-                  strided({kTypicalRows, shape[1]}, {shape[1], 1}))
-      .weights_desc();
-}
-
-/// The byte offset of each matrix of a batch.
-Ints matrixOffsets(const View& view, std::span<const int64_t> symbols) {
-  Ints offsets{0};
-  for (size_t dim = 0; dim + 2 < view.shape.size(); ++dim) {
-    int64_t extent = view.shape[dim].evaluate(symbols),
-            stride = view.strides[dim].evaluate(symbols);
-    Ints longer;
-    for (int64_t outer : offsets)
-      for (int64_t i = 0; i < extent; ++i)
-        longer.push_back(outer + i * stride * byteWidth(view.dtype));
-    offsets = std::move(longer);
+  void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
+              float* spare) const override {
+    Matrix part = matrix_.from(rows.begin, depth.begin);
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      if (step > 1 && row % kPanel == 0)
+        packPanel({&part.at(row, 0), part.across, part.down}, depth.size(),
+                  std::min(kPanel, rows.size() - row), spare + row * depth.size());
+      pointers[row] = step == 1 ? &part.at(row, 0)
+                                : spare + row / kPanel * kPanel * depth.size() + row % kPanel;
+    }
   }
-  return offsets;
-}
 
-/// oneDNN fixes a primitive's number of threads when it is made.
-struct OneThread {
-  OneThread() { omp_set_num_threads(1); }
-  ~OneThread() { omp_set_num_threads(threads); }
-  int threads = omp_get_max_threads();
+ private:
+  Matrix matrix_;
 };
+
+Packing panelPacking(const MatrixBatch& right) {
+  int64_t depth = right.rows, columns = right.columns, down = right.down, across = right.across;
+  auto forEachPanel = [=](const auto& visit) {
+    return [=](float* plain, float* packed) {
+      shareOut(threadsFor(panelsOf(columns), depth * columns), panelsOf(columns),
+               [&](int, int64_t begin, int64_t end) {
+                 for (int64_t panel = begin; panel < end; ++panel)
+                   visit(Matrix{plain, down, across}.from(0, panel * kPanel),
+                         columnsOf(panel, columns).size(), packed + panel * depth * kPanel);
+               });
+    };
+  };
+  return {Hash().add("panels").add(depth).add(columns).add(down).add(across),
+          packedFloats(depth, columns) * sizeof(float),
+          asBytes(forEachPanel([=](const Matrix& plain, int64_t width, float* panel) {
+            packPanel(plain, depth, width, panel);
+          })),
+          asBytes(forEachPanel([=](const Matrix& plain, int64_t width, const float* panel) {
+            for (int64_t row = 0; row < depth; ++row)
+              for (int64_t column = 0; column < width; ++column)
+                plain.at(row, column) = panel[row * kPanel + column];
+          }))};
+}
 
 }  // namespace
 
@@ -72,41 +58,56 @@ bool isMatrixLayout(const View& view) {
   return (rows == 1 || down == 1) && across >= rows;
 }
 
-Step matmulStep(View lhs, View rhs, std::optional<View> bias, View result) {
-  return [=](Binding& binding) -> Task {
-    auto symbols = binding.symbols;
-    Layout left = matrixLayout(lhs, symbols), right = matrixLayout(rhs, symbols),
-           out = matrixLayout(result, symbols);
-    if (Layout packed = binding.isPrepared(rhs) ? packedLayout(right) : right; packed != right)
-      binding.packings[rhs.slot] = packing(std::exchange(right, packed), packed);
-    std::array offsets{matrixOffsets(lhs, symbols), matrixOffsets(rhs, symbols),
-                       matrixOffsets(result, symbols)};
-    int64_t batch = std::ssize(offsets[0]);
+BoundMatmul::BoundMatmul(const Matmul& matmul, Binding& binding, int threads)
+    : left_(matmul.lhs, binding),
+      right_(matmul.rhs, binding),
+      result_(matmul.result, binding),
+      bias_(binding.address(matmul.bias)),
+      threads_(threadsFor(threads, result_.size() * std::max(left_.rows, kTileRows) * right_.rows *
+                                       right_.columns / 8)),
+      product_({result_.rows, result_.columns, 1, left_.columns},
+               sharesOutWell(result_.size()) ? 1 : threads_, binding.isPrepared(matmul.rhs)) {
+  if (binding.isPrepared(matmul.rhs)) binding.packings[matmul.rhs.slot] = panelPacking(right_);
+}
 
-    // Threads share out a batch if it is long enough, and otherwise each product.
-    std::vector<Invocation> workers;
-    {
-      std::optional<OneThread> alone;
-      if (batch > 1 && batch >= omp_get_max_threads()) alone.emplace();
-      auto descriptor = describe(left, right, bias.has_value(), out);
-      for (int i = 0; i < (alone ? alone->threads : 1); ++i)
-        workers.push_back(invocationOf(descriptor));
+void BoundMatmul::run(const Frame& frame, int64_t item, std::byte* scratch,
+                      const BoundEpilogue& epilogue) const {
+  int64_t batch = result_.size();
+  auto matrixOf = [&](const MatrixBatch& all) {
+    return Matrix{reinterpret_cast<float*>(all.at(item % batch, frame)), all.down, all.across};
+  };
+  product_.run({MatrixRows(matrixOf(left_)), matrixOf(right_), matrixOf(result_),
+                bias_ ? elementsAt<float>(*bias_, frame) : nullptr, epilogue},
+               int(item / batch), scratch);
+}
+
+bool sharesOutWell(int64_t items) {
+  return items % omp_get_max_threads() == 0 || items >= 4 * omp_get_max_threads();
+}
+
+Step matmulStep(std::vector<Matmul> matmuls, std::optional<Epilogue> epilogue) {
+  return [matmuls = std::move(matmuls), epilogue = std::move(epilogue)](Binding& binding) -> Task {
+    std::vector<BoundMatmul> all;
+    int64_t items = 0;
+    int threads = 1;
+    size_t scratch = 0;
+    for (const Matmul& matmul : matmuls) {
+      const BoundMatmul& bound = all.emplace_back(matmul, binding, omp_get_max_threads());
+      items += bound.items();
+      threads = std::max(threads, bound.threads());
+      scratch = std::max(scratch, bound.scratchBytesPerThread());
+      binding.cost.detail += (all.size() > 1 ? " and " : "") + bound.cost().detail;
+      binding.cost.operations += bound.cost().operations;
     }
-    size_t scratch = workers[0].scratchBytes();
-    binding.needScratch(scratch * workers.size());
-
-    return [=, a = binding.address(lhs), b = binding.address(rhs), c = binding.address(result),
-            added = binding.address(bias.value_or(result))](const Frame& frame) {
-      auto multiply = [&](int worker, int64_t i) {
-        workers[worker]({a.in(frame) + offsets[0][i], b.in(frame) + offsets[1][i], added.in(frame),
-                         c.in(frame) + offsets[2][i], frame.scratch + worker * scratch});
-      };
-      if (workers.size() == 1) {
-        for (int64_t i = 0; i < batch; ++i) multiply(0, i);
-        return;
-      }
-#pragma omp parallel for num_threads(workers.size()) schedule(static)
-      for (int64_t i = 0; i < batch; ++i) multiply(omp_get_thread_num(), i);
+    binding.needScratch(scratch * threads);
+    int64_t rows = matmuls[0].result.shape[0].evaluate(binding.symbols);
+    return [=, finish = BoundEpilogue(epilogue, binding, rows)](const Frame& frame) mutable {
+      finish.enter(frame);
+      takeTurns(threads, items, [&](int thread, int64_t item) {
+        auto matmul = all.begin();
+        while (item >= matmul->items()) item -= matmul++->items();
+        matmul->run(frame, item, frame.scratch + thread * scratch, finish);
+      });
     };
   };
 }

@@ -1,13 +1,31 @@
 #include "runtime/onednn.h"
 
+#include "runtime/simd.h"
 #include "runtime/steps.h"
 
 namespace lazuli::runtime {
 
-int floatLanes() {
-  auto wide = unsigned(dnnl::cpu_isa::avx512_core);
-  return (unsigned(dnnl::get_effective_cpu_isa()) & wide) == wide ? 16 : 8;
+namespace {
+
+bool hostHas(dnnl::cpu_isa wanted) {
+  return (unsigned(dnnl::get_effective_cpu_isa()) & unsigned(wanted)) == unsigned(wanted);
 }
+
+dnnl::memory::data_type dataType(DType dtype) {
+  return dtype == DType::BFloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
+}  // namespace
+
+int floatLanes() {
+  static const int lanes = [] {
+    require(hostHas(dnnl::cpu_isa::avx2), "Lazuli needs a processor with AVX2");
+    return hostHas(dnnl::cpu_isa::avx512_core) ? 16 : 8;
+  }();
+  return lanes;
+}
+
+bool multipliesBfloat16() { return hostHas(dnnl::cpu_isa::avx512_core_bf16); }
 
 namespace onednn {
 
@@ -16,12 +34,12 @@ const dnnl::engine& engine() {
   return instance;
 }
 
-Layout strided(const Ints& shape, const Ints& strides) {
-  return {shape, dnnl::memory::data_type::f32, strides};
+Layout strided(const Ints& shape, DType dtype, const Ints& strides) {
+  return {shape, dataType(dtype), strides};
 }
 
-Layout anyLayout(const Ints& shape) {
-  return {shape, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+Layout anyLayout(const Ints& shape, DType dtype) {
+  return {shape, dataType(dtype), dnnl::memory::format_tag::any};
 }
 
 dnnl::primitive_attr ownScratch() {
@@ -60,13 +78,14 @@ Packing packing(const Layout& from, const Layout& to) {
     for (const Ints& part : {layout.get_dims(), layout.get_strides(), layout.get_inner_blks(),
                              layout.get_inner_idxs()})
       for (int64_t number : part) identity.add(part.size()).add(number);
-  auto converter = [](const Layout& source, const Layout& target) {
-    return [=](std::byte* input, std::byte* output) {
-      Invocation copy = reorder(source, target);
-      copy({input, output, Block(copy.scratchBytes()).data()});
-    };
+  auto convert = [](const Layout& source, const Layout& target, std::byte* input,
+                    std::byte* output) {
+    Invocation copy = reorder(source, target);
+    copy({input, output, Block(copy.scratchBytes()).data()});
   };
-  return {identity, to.get_size(), converter(from, to), converter(to, from)};
+  return {identity.add(int(to.get_data_type())), to.get_size(),
+          [=](std::byte* plain, std::byte* packed) { convert(from, to, plain, packed); },
+          [=](std::byte* plain, std::byte* packed) { convert(to, from, packed, plain); }};
 }
 
 }  // namespace onednn

@@ -12,9 +12,9 @@ namespace lazuli::runtime::onednn {
 using Layout = dnnl::memory::desc;
 
 const dnnl::engine& engine();
-Layout strided(const Ints& shape, const Ints& strides);
+Layout strided(const Ints& shape, DType dtype, const Ints& strides);
 /// Leaves the layout to the primitive.
-Layout anyLayout(const Ints& shape);
+Layout anyLayout(const Ints& shape, DType dtype);
 /// Makes a primitive take its scratch memory from us, so that running it allocates nothing.
 dnnl::primitive_attr ownScratch();
 inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }

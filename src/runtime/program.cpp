@@ -5,9 +5,13 @@
 #include <utility>
 
 #include "runtime/arena.h"
+#include "support/timeline.h"
 
 namespace lazuli::runtime {
 namespace {
+
+/// The body of a loop counts as part of the step that runs it.
+thread_local bool isInsideTimedStep = false;
 
 /// The address of a preparation's result, which stays valid as long as the pointer is held.
 std::shared_ptr<std::byte> prepare(const Preparation& preparation,
@@ -33,7 +37,7 @@ std::shared_ptr<std::byte> prepare(const Preparation& preparation,
     packing->pack(plain->data(), result->data());
     if (plain == owner)
       owner->shed([unpack = packing->unpack, packed = result->share()](std::byte* bytes) {
-        unpack(packed.get(), bytes);
+        unpack(bytes, packed.get());
       });
   }
   return owner->derived().insert(recipe, {versions, result->share()}).data;
@@ -60,11 +64,30 @@ Program::Instance& Program::instantiate(std::span<const int64_t> symbols) {
   Instance instance;
   instance.offsets.resize(slots.size());
   for (size_t i = 0; i < placed.size(); ++i) instance.offsets[placed[i]] = layout.offsets[i];
-  for (const Step& step : steps) instance.tasks.push_back(step(binding));
+  for (const Call& call : calls) {
+    instance.tasks.push_back(call.step(binding));
+    instance.costs.push_back(std::exchange(binding.cost, {}));
+  }
   instance.packings = std::move(binding.packings);
   instance.scratchOffset = layout.bytes;
   instance.arenaBytes = layout.bytes + binding.scratchBytes;
   return instances_.insert(key, std::move(instance));
+}
+
+void Program::runTimed(const Instance& instance, const Frame& frame,
+                       std::span<const int64_t> symbols) const {
+  struct Inside {
+    Inside() { isInsideTimedStep = true; }
+    ~Inside() { isInsideTimedStep = false; }
+  } inside;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    int64_t begin = timeline::now();
+    instance.tasks[i](frame);
+    int64_t end = timeline::now();
+    timeline::add({calls[i].origin.name, begin, end, true, instance.costs[i].detail,
+                   calls[i].origin.line, instance.costs[i].operations,
+                   calls[i].bytes.evaluate(symbols)});
+  }
 }
 
 std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
@@ -96,7 +119,10 @@ std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
     }
   }
   Frame frame{addresses.data(), arena.data() + instance.scratchOffset};
-  for (const Task& task : instance.tasks) task(frame);
+  if (timeline::isRecording() && !isInsideTimedStep)
+    runTimed(instance, frame, symbols);
+  else
+    for (const Task& task : instance.tasks) task(frame);
   for (const auto& output : outputs) output->markOverwritten();
   return outputs;
 }

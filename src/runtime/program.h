@@ -30,6 +30,17 @@ struct Preparation {
   std::shared_ptr<Program> program;  ///< Null if the result is the first input, perhaps packed.
 };
 
+/// Where a step comes from.
+struct Origin {
+  std::string name, line;
+};
+
+struct Call {
+  Step step;
+  Origin origin;
+  Size bytes;  ///< That it reads and writes.
+};
+
 struct Input {
   std::shared_ptr<Buffer> buffer;  ///< Null for a scalar.
   std::byte* scalar = nullptr;
@@ -47,7 +58,7 @@ class Program {
                                            Statistics& statistics);
 
   std::vector<Slot> slots;
-  std::vector<Step> steps;
+  std::vector<Call> calls;
   std::vector<Preparation> preparations;
   int outputCount = 0;
 
@@ -55,6 +66,7 @@ class Program {
   /// The program for one value of each symbol and one number of threads.
   struct Instance {
     std::vector<Task> tasks;
+    std::vector<Cost> costs;
     std::map<int, std::optional<Packing>> packings;
     std::vector<size_t> offsets;  ///< In the arena, by slot.
     size_t scratchOffset = 0, arenaBytes = 0;
@@ -62,6 +74,8 @@ class Program {
   static constexpr size_t kInstancesKept = 64;
 
   Instance& instantiate(std::span<const int64_t> symbols);
+  void runTimed(const Instance& instance, const Frame& frame,
+                std::span<const int64_t> symbols) const;
 
   LruCache<Ints, Instance> instances_{kInstancesKept};
 };

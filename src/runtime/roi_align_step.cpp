@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/simd.h"
 #include "runtime/steps.h"
 #include "runtime/typed_step.h"
 
@@ -78,13 +79,15 @@ Step roiAlignStep(View images, View regions, int64_t samples, View bins) {
               boxes = binding.address(regions), to = binding.address(bins)](const Frame& frame) {
         T *pixels = elementsAt<T>(from, frame), *result = elementsAt<T>(to, frame);
         shareOut(threads, count, [&](int, int64_t begin, int64_t end) {
-          for (int64_t i = begin; i < end; ++i) {
-            std::fill_n(result + i * size, size, 0);
-            geometry.forEachTap(
-                elementsAt<T>(boxes, frame), i, [&](int64_t bin, int64_t pixel, T weight) {
-                  addScaled(result + bin * channels, pixels + pixel * channels, weight, channels);
-                });
-          }
+          vectorized([&]<typename>() {
+            for (int64_t i = begin; i < end; ++i) {
+              std::fill_n(result + i * size, size, 0);
+              geometry.forEachTap(
+                  elementsAt<T>(boxes, frame), i, [&](int64_t bin, int64_t pixel, T weight) {
+                    addScaled(result + bin * channels, pixels + pixel * channels, weight, channels);
+                  });
+            }
+          });
         });
       };
     };
@@ -103,12 +106,14 @@ Step roiAlignGradStep(View bins, View regions, int64_t samples, View images) {
         std::fill_n(result, size, 0);
         // Regions overlap, so the threads share out the channels.
         shareOut(threads, channels, [&](int, int64_t begin, int64_t end) {
-          for (int64_t i = 0; i < geometry.bins[0]; ++i)
-            geometry.forEachTap(elementsAt<T>(boxes, frame), i,
-                                [&](int64_t bin, int64_t pixel, T weight) {
-                                  addScaled(result + pixel * channels + begin,
-                                            grad + bin * channels + begin, weight, end - begin);
-                                });
+          vectorized([&]<typename>() {
+            for (int64_t i = 0; i < geometry.bins[0]; ++i)
+              geometry.forEachTap(elementsAt<T>(boxes, frame), i,
+                                  [&](int64_t bin, int64_t pixel, T weight) {
+                                    addScaled(result + pixel * channels + begin,
+                                              grad + bin * channels + begin, weight, end - begin);
+                                  });
+          });
         });
       };
     };

@@ -29,7 +29,13 @@ using Task = std::function<void(const Frame&)>;
 struct Packing {
   Hash layout;
   size_t bytes;
-  std::function<void(std::byte* from, std::byte* to)> pack, unpack;
+  std::function<void(std::byte* plain, std::byte* packed)> pack, unpack;
+};
+
+/// What a step tells the profiler.
+struct Cost {
+  std::string detail;
+  int64_t operations = 0;
 };
 
 /// The sizes for which a step is bound, and what it asks of each run.
@@ -43,12 +49,16 @@ struct Binding {
   Address address(const View& view) const {
     return {view.slot, view.offset.evaluate(symbols) * byteWidth(view.dtype)};
   }
+  std::optional<Address> address(const std::optional<View>& view) const {
+    return view ? std::optional(address(*view)) : std::nullopt;
+  }
   void needScratch(size_t bytes) { scratchBytes = std::max(scratchBytes, bytes); }
   bool isPrepared(const View& view) const { return packings.contains(view.slot); }
 
   std::span<const int64_t> symbols;
   size_t scratchBytes = 0;
   std::map<int, std::optional<Packing>> packings;  ///< An entry for each prepared slot.
+  Cost cost;                                       ///< Of the step that is being bound.
 };
 
 /// One call of a program. It does all that can fail for lack of resources when it is bound, so

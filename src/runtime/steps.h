@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <variant>
 
 #include "runtime/step.h"
 #include "support/function.h"
@@ -23,24 +24,67 @@ struct KernelLaunch {
 };
 Step kernelStep(KernelLaunch launch);
 
+/// Copies matrices of float32 with contiguous columns to ones with contiguous rows. They have at
+/// least `kNarrowestTransposed` of each.
+Step transposeStep(View source, View result);
+inline constexpr int64_t kNarrowestTransposed = 16;
+
 /// Throws `CheckError` unless `culprit` holds the lowest int64.
 Step checkStep(View culprit, std::string message, int64_t origin, bool aboutIndex);
 
-/// Whether `matmulStep` can take this as an operand: rows or columns must be contiguous.
-bool isMatrixLayout(const View& view);
-/// In float32. The result's rows and the bias must be contiguous.
-Step matmulStep(View lhs, View rhs, std::optional<View> bias, View result);
+/// A kernel that a matmul or a convolution runs on each piece of its result, while that is in the
+/// cache. Item `block * rows + row` covers `width` columns of one row.
+struct Epilogue {
+  KernelLaunch launch;
+  int64_t width;  ///< A power of two, up to `kWidestEpilogue`.
+};
+inline constexpr int64_t kWidestEpilogue = 64;
 
-/// In float32. `input` and `output` must be channels-last, and `filter` dense in any order.
+/// Whether a matmul can take this as an operand: rows or columns must be contiguous.
+bool isMatrixLayout(const View& view);
+
+/// The result's rows and the bias are contiguous, and in float32.
+struct Matmul {
+  View lhs, rhs;
+  std::optional<View> bias;
+  View result;
+};
+/// Independent products in float32. With an epilogue there is one, of rank 2.
+Step matmulStep(std::vector<Matmul> matmuls, std::optional<Epilogue> epilogue);
+/// For operands in bfloat16.
+Step libraryMatmulStep(Matmul matmul);
+
+/// Batched matmuls and kernels that a thread runs one after another for one item of the batch, such
+/// as one head of attention.
+struct Chain {
+  Size batch;
+  std::vector<std::variant<Matmul, KernelLaunch>> links;
+  std::vector<int> slots;
+  /// Slots, with their bytes, that nothing else uses. Only one item's share of them ever exists.
+  std::vector<std::pair<int, Size>> inner;
+  size_t slotCount;
+};
+Step chainStep(Chain chain);
+/// Whether this many equal pieces of work keep all threads busy.
+bool sharesOutWell(int64_t items);
+
+/// `input` and `output` must be channels-last, and `filter` dense in any order.
 struct Convolution {
   enum Direction : uint8_t { Forward, GradInput, GradFilter } direction;
-  /// One of these is written: the output, or the gradient in place of the input or the filter.
+  /// One of these is written, in float32: the output, or the gradient in place of the input or the
+  /// filter. The other two are in float32 or in bfloat16.
   View input, filter, output;
   std::optional<View> bias;
   Ints strides, padding, dilations;
   int64_t groups;
+
+  View& result() { return direction == Forward ? output : direction == GradInput ? input : filter; }
+  DType operandType() const { return (direction == Forward ? input : output).dtype; }
 };
-Step convolutionStep(Convolution convolution);
+bool takesEpilogue(const Convolution& convolution);
+Step convolutionStep(Convolution convolution, std::optional<Epilogue> epilogue);
+Step libraryConvolutionStep(Convolution convolution);
+Cost costOf(const Convolution& convolution, const Binding& binding);
 
 // These take the operands and the result of the primitive of their name. Images and bins must be
 // channels-last, and the rest contiguous.
@@ -56,7 +100,7 @@ class Program;
 Step controlStep(std::vector<View> operands, std::vector<std::shared_ptr<Program>> bodies,
                  std::vector<View> results);
 
-/// 16 with AVX-512 and otherwise 8. oneDNN decides, so `ONEDNN_MAX_CPU_ISA` limits all code alike.
-int floatLanes();
+/// Whether the processor has instructions that multiply in bfloat16.
+bool multipliesBfloat16();
 
 }  // namespace lazuli::runtime

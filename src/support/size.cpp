@@ -7,9 +7,6 @@
 #include <tuple>
 
 namespace lazuli {
-namespace {
-
-thread_local SizeScope* currentScope = nullptr;
 
 /// A symbol, or a quotient that is no polynomial.
 struct Factor {
@@ -22,6 +19,10 @@ struct Factor {
 
 using Product = std::vector<Factor>;  // sorted
 using Coefficients = std::map<Product, int64_t>;
+
+namespace {
+
+thread_local SizeScope* currentScope = nullptr;
 
 int64_t floorDiv(int64_t a, int64_t b) {
   require(b != 0, "a size is divided by zero");

@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch._lazy.metrics
 import torch.nn.functional as F
+import torchvision
 from counters import count
 from lazuli import _C
 from samples import sample
@@ -20,6 +21,15 @@ from torch import nn
 @pytest.fixture(autouse=True)
 def empty_graph_cache():
     _C.set_optimizing(True)
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    """A plan depends on their number."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
 
 
 def plan_of(program, *inputs):
@@ -49,12 +59,29 @@ def test_a_linear_layer_is_one_call():
     assert plan_of(F.linear, sample(2, 8, 16), sample(32, 16), sample(32)) == (0, 1)
 
 
-def test_attention_copies_no_head():
+def test_attention_is_one_call_and_copies_no_head():
     def program(x):
         heads = x.view(2, 16, 4, 8).transpose(1, 2)
         return F.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).reshape(32, 32)
 
-    assert plan_of(program, sample(2, 16, 32)) == (1, 2)
+    assert plan_of(program, sample(2, 16, 32)) == (0, 1)
+
+
+def test_the_gradient_of_attention_is_one_call():
+    heads = [sample(4, 6, 16, 8).to("lazy").requires_grad_() for _ in range(3)]
+    result = F.scaled_dot_product_attention(*heads, dropout_p=0.25)
+    lazuli.mark_step()
+    assert plan_of(lambda grad: torch.autograd.grad(result, heads, grad), sample(4, 6, 16, 8)) == (
+        0,
+        1,
+    )
+
+
+def test_query_key_and_value_are_one_call():
+    def program(x, *weights):
+        return [F.linear(x, weight, weight[0]) for weight in weights]
+
+    assert plan_of(program, sample(2, 8, 16), *(sample(16, 16) for _ in range(3))) == (0, 1)
 
 
 def test_adamw_is_one_kernel_for_each_weight_and_works_in_place():
@@ -76,14 +103,39 @@ def convolutions():
     return nn.Sequential(*layers, nn.Flatten(2), nn.Linear(100, 64)).eval().requires_grad_(False)
 
 
-def test_weights_are_folded_and_packed_once():
+def test_weights_are_packed_once_and_batch_norm_is_an_epilogue():
     model, prepared = convolutions()[:9].to("lazy"), []
     for _ in range(3):
         model(sample(2, 16, 16, 16).to("lazy")).cpu()
         prepared.append(count("PreparedWeights"))
-    assert prepared == [6, 6, 6]
-    # The input's change of layout, three ReLUs, two kernels to prepare a filter, one for a bias.
-    assert (count("PlannedKernels"), count("PlannedLibraryCalls")) == (7, 3)
+    assert prepared == [9, 9, 9]  # for each layer a filter, a scale and a shift
+    # A change of layout at each end, and the kernels that prepare a scale and a shift.
+    assert (count("PlannedKernels"), count("PlannedEpilogues")) == (4, 2)
+
+
+def test_resnet_is_its_convolutions_with_no_change_of_layout():
+    model = torchvision.models.resnet18().eval().requires_grad_(False).to("lazy")
+    for _ in range(2):
+        with lazuli.profile() as profile:
+            model(sample(1, 3, 224, 224).to("lazy")).cpu()
+    calls = [kernel.calls for kernel in profile.kernels if not kernel.operations]
+    # The input's change of layout, and the two poolings.
+    assert (sum(calls), sum(kernel.calls for kernel in profile.kernels)) == (3, 24)
+
+
+def test_gelu_and_a_residual_are_epilogues():
+    def program(x, first, second):
+        return F.linear(F.gelu(F.linear(x, first)), second) + x
+
+    assert plan_of(program, sample(2, 8, 16), sample(64, 16), sample(16, 64)) == (0, 2)
+
+
+def test_a_weights_gradient_needs_no_transposed_copy():
+    def program(x, grad):
+        weight = torch.ones(32, 16).to("lazy").requires_grad_()
+        return torch.autograd.grad(F.linear(x, weight), weight, grad)
+
+    assert plan_of(program, sample(8, 16), sample(8, 32)) == (0, 1)
 
 
 def load_doubled(net):
@@ -114,9 +166,10 @@ def test_a_changed_weight_shows_in_the_next_result(name):
 
 
 def test_the_code_for_avx2():
-    layers = Path(__file__).parents[1] / "ops"
-    selection = "lazy and not plain and (norm or softmax or unary or long or attention or indexing)"
-    command = [sys.executable, "-m", "pytest", "-q", str(layers), "-k", selection]
+    tests = Path(__file__).parents[1]
+    ops = "lazy and not plain and (norm or softmax or unary or long or attention or indexing)"
+    folders = [str(tests / "ops"), str(tests / "cpu" / "test_contractions.py")]
+    command = [sys.executable, "-m", "pytest", "-q", *folders, "-k", f"1-threads or ({ops})"]
     done = subprocess.run(
         command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, capture_output=True, text=True
     )

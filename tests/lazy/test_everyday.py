@@ -262,7 +262,8 @@ def test_data_loader_workers(source):
 
 def test_the_patches_leave_the_cpu_alone():
     with torch.autocast("cpu"):
-        assert torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled("lazy")
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.bfloat16
+    assert not torch.is_autocast_enabled("cpu")
     weight = leaf(3)
     optimizer = torch.optim.AdamW([weight], fused=True)
     weight.sum().backward()

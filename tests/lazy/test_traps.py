@@ -114,12 +114,6 @@ def test_attention_on_views_is_not_dropped(check):
     check(program, sample(4, 16))
 
 
-def test_autocast_refuses_rather_than_being_ignored():
-    x = torch.ones(2, 2, device="lazy")
-    with torch.autocast("cpu"), pytest.raises(NotImplementedError, match="autocast"):
-        x @ x
-
-
 def test_a_scalar_that_changes_is_not_baked_in():
     reference, seen = sample(5), []
     weight = reference.to("lazy")

@@ -76,17 +76,17 @@ BatchNorm batchNorm(const Tensor& x, const optional<Tensor>& weight, const optio
 
 }  // namespace
 
-LAZULI_FLOAT_OP("aten::native_layer_norm", (Tensor x, Shape layer, optional<Tensor> weight,
-                                            optional<Tensor> bias, Scalar eps)) {
+LAZULI_NORM_OP("aten::native_layer_norm", (Tensor x, Shape layer, optional<Tensor> weight,
+                                           optional<Tensor> bias, Scalar eps)) {
   Moments moments(x, layerDims(x, layer, weight, bias), eps);
   Tensor y = (x - moments.center) * moments.inverseDeviation;
   if (weight) y = y * *weight;
   return {bias ? y + *bias : y, moments.center, moments.inverseDeviation};
 }
 
-LAZULI_FLOAT_OP("aten::native_layer_norm_backward",
-                (Tensor grad, Tensor x, Shape layer, Tensor center, Tensor inverseDeviation,
-                 optional<Tensor> weight, optional<Tensor> bias, std::vector<bool> wanted)) {
+LAZULI_NORM_OP("aten::native_layer_norm_backward",
+               (Tensor grad, Tensor x, Shape layer, Tensor center, Tensor inverseDeviation,
+                optional<Tensor> weight, optional<Tensor> bias, std::vector<bool> wanted)) {
   Ints dims = layerDims(x, layer, weight, bias), outer = range(0, dims[0]);
   Tensor unit = (x - center) * inverseDeviation;
   return masked(wanted,
@@ -94,10 +94,10 @@ LAZULI_FLOAT_OP("aten::native_layer_norm_backward",
                  reshape(sum(grad * unit, outer), layer), reshape(sum(grad, outer), layer)});
 }
 
-LAZULI_FLOAT_OP("aten::native_batch_norm",
-                (Tensor x, optional<Tensor> weight, optional<Tensor> bias,
-                 optional<Tensor> runningMean, optional<Tensor> runningVariance, bool training,
-                 Scalar momentum, Scalar eps)) {
+LAZULI_NORM_OP("aten::native_batch_norm",
+               (Tensor x, optional<Tensor> weight, optional<Tensor> bias,
+                optional<Tensor> runningMean, optional<Tensor> runningVariance, bool training,
+                Scalar momentum, Scalar eps)) {
   require(!training || !(runningMean || runningVariance),
           "cannot update running statistics; use _native_batch_norm_legit_functional");
   BatchNorm result =
@@ -105,20 +105,20 @@ LAZULI_FLOAT_OP("aten::native_batch_norm",
   return {result.output, result.savedMean, result.savedInverseDeviation};
 }
 
-LAZULI_FLOAT_OP("aten::_native_batch_norm_legit_functional",
-                (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Tensor runningMean,
-                 Tensor runningVariance, bool training, Scalar momentum, Scalar eps)) {
+LAZULI_NORM_OP("aten::_native_batch_norm_legit_functional",
+               (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Tensor runningMean,
+                Tensor runningVariance, bool training, Scalar momentum, Scalar eps)) {
   BatchNorm result =
       batchNorm(x, weight, bias, runningMean, runningVariance, training, momentum, eps);
   return {result.output, result.savedMean, result.savedInverseDeviation, result.runningMean,
           result.runningVariance};
 }
 
-LAZULI_FLOAT_OP("aten::native_batch_norm_backward",
-                (Tensor grad, Tensor x, optional<Tensor> weight, optional<Tensor> runningMean,
-                 optional<Tensor> runningVariance, optional<Tensor> savedMean,
-                 optional<Tensor> savedInverseDeviation, bool training, Scalar eps,
-                 std::vector<bool> wanted)) {
+LAZULI_NORM_OP("aten::native_batch_norm_backward",
+               (Tensor grad, Tensor x, optional<Tensor> weight, optional<Tensor> runningMean,
+                optional<Tensor> runningVariance, optional<Tensor> savedMean,
+                optional<Tensor> savedInverseDeviation, bool training, Scalar eps,
+                std::vector<bool> wanted)) {
   Tensor center = perChannel(training ? savedMean : runningMean, x);
   Tensor inverseDeviation =
       training ? perChannel(savedInverseDeviation, x) : rsqrt(perChannel(runningVariance, x) + eps);
@@ -142,9 +142,12 @@ LAZULI_COMPOSITE("aten::batch_norm", (Any x, Any weight, Any bias, Any center, A
 }
 
 LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
-                 (Any x, Any weight, Any bias, Any center, Any variance, Any momentum, Any eps)) {
-  return call("aten::native_batch_norm",
-              {x, weight, bias, center, variance, Tensor(false), momentum, eps});
+                 (Tensor x, Any weight, Any bias, Any center, Any variance, Any momentum,
+                  Any eps)) {
+  Results results = call("aten::native_batch_norm",
+                         {x, weight, bias, center, variance, Tensor(false), momentum, eps});
+  // PyTorch's tracing gives the empty statistics the input's dtype.
+  return {results[0], results[1].to(x.dtype), results[2].to(x.dtype)};
 }
 
 LAZULI_COMPOSITE("aten::_native_batch_norm_legit.no_stats",

@@ -1,0 +1,14 @@
+#pragma once
+
+namespace lazuli::runtime {
+
+/// What all threads together reach in the simplest loops.
+struct Limits {
+  double operationsPerSecond;  ///< In float32. A fused multiply-add counts as two.
+  double bytesPerSecond;       ///< Read and written, in a block too large for the caches.
+};
+
+/// Takes some tenths of a second.
+Limits measureLimits();
+
+}  // namespace lazuli::runtime

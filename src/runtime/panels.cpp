@@ -1,0 +1,164 @@
+#include "runtime/panels.h"
+
+#include <array>
+#include <utility>
+
+#include "runtime/memory.h"
+#include "runtime/transpose.h"
+
+namespace lazuli::runtime {
+namespace {
+
+/// Spreads the fetching of `Upcoming` memory evenly over a number of touches. In bursts it would
+/// take all the buffers through which the cache is filled, and stall the arithmetic.
+class Prefetcher {
+ public:
+  Prefetcher(const Upcoming& upcoming, const float* otherwise, int64_t touches)
+      : at_(reinterpret_cast<const char*>(upcoming.start ? upcoming.start : otherwise)),
+        length_(upcoming.length * 4),
+        left_(length_),
+        gap_(upcoming.stride * 4 - length_),
+        pace_(std::min<int64_t>(piecesOf(length_ * upcoming.runs, touches + 1), kAlignment)) {}
+
+  void touch() {
+    __builtin_prefetch(at_, 0, 2);
+    at_ += pace_;
+    if ((left_ -= pace_) < 0) [[unlikely]] {
+      asm volatile("");  // keeps this a branch, which takes fewer registers
+      at_ += gap_;
+      left_ += length_;
+    }
+  }
+
+ private:
+  const char* at_;
+  int64_t length_, left_, gap_, pace_;
+};
+
+struct Tile {
+  const float* const* left;
+  const float* panel;
+  float* result;
+  const float* addend;
+  int64_t resultStride, addendStride;
+};
+
+template <typename V, int Rows, int Vectors>
+void multiplyTile(const PanelProduct& product, const Tile& tile, Prefetcher& shared) {
+  V sums[Rows][Vectors] = {};
+  auto forEachSum = [&](const auto& visit) {
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row)
+#pragma GCC unroll 4
+      for (int i = 0; i < Vectors; ++i) visit(sums[row][i], row, i * kLanes<V>);
+  };
+  forEachSum([&](V&, int row, int column) {
+    if (column % 16 == 0) __builtin_prefetch(tile.result + row * tile.resultStride + column);
+  });
+  Prefetcher prefetcher = shared;
+  const float* panel = tile.panel;
+  const int64_t step = product.step;
+  for (int64_t segment = 0; segment < product.segments; ++segment) {
+    std::array<const float*, Rows> left;
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) left[row] = tile.left[segment * product.rows.size() + row];
+    const float* end = panel + product.depth * kPanel;
+    for (int64_t at = 0; panel != end; panel += kPanel, at += step) {
+      prefetcher.touch();
+      forEachSum(
+          [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
+    }
+  }
+  shared = prefetcher;
+  if (tile.addend)
+    forEachSum([&](V& sum, int row, int column) {
+      sum += load<V>(tile.addend + row * tile.addendStride + column);
+    });
+  forEachSum([result = tile.result, stride = tile.resultStride](V& sum, int row, int column) {
+    store(result + row * stride + column, sum);
+  });
+}
+
+using TileFunction = void(const PanelProduct&, const Tile&, Prefetcher&);
+constexpr int kMostVectors = 4;
+
+/// By rows and vectors. Each is a function of its own, so that it has all the registers.
+template <size_t... I>
+constexpr auto tileFunctions(std::index_sequence<I...>) {
+  return std::array<TileFunction*, sizeof...(I)>{
+      [](const PanelProduct& product, const Tile& tile, Prefetcher& prefetcher) {
+        vectorized([&]<typename V>() {
+          if constexpr (int(I % kMostVectors) < kLanes<V> / 4)
+            multiplyTile<V, I / kMostVectors + 1, I % kMostVectors + 1>(product, tile, prefetcher);
+        });
+      }...};
+}
+constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows * kMostVectors>());
+
+}  // namespace
+
+void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel) {
+  vectorized([=]<typename V>() {
+    constexpr int kSide = kLanes<V>;
+    int64_t doneRows = 0, doneColumns = width / kSide * kSide;
+    if (source.across == 1) {
+      for (; doneRows < depth; ++doneRows)
+#pragma GCC unroll 8
+        for (int64_t column = 0; column < kPanel; column += kSide)
+          if (column < doneColumns)
+            store(panel + doneRows * kPanel + column, load<V>(&source.at(doneRows, column)));
+    } else if (source.down == 1) {
+      doneRows = depth / kSide * kSide;
+      for (int64_t column = 0; column < doneColumns; column += kSide)
+        for (int64_t row = 0; row < doneRows; row += kSide)
+          transposeSquare<V>(&source.at(row, column), source.across, panel + row * kPanel + column,
+                             kPanel);
+    }
+    for (int64_t row = doneColumns < width ? 0 : doneRows; row < depth; ++row) {
+      if (doneColumns < width) store(panel + row * kPanel + doneColumns, V{});
+      for (int64_t column = row < doneRows ? doneColumns : 0; column < width; ++column)
+        panel[row * kPanel + column] = source.at(row, column);
+    }
+  });
+}
+
+void multiply(const PanelProduct& product, const Upcoming& upcoming) {
+  const int lanes = floatLanes(), shift = std::countr_zero(unsigned(lanes)),
+            stripWidth = lanes * lanes / 4;
+  const int64_t tiles = piecesOf(product.rows.size(), kTileRows);
+  // Tiles of equal height, as one of a row or two would be slow.
+  const int64_t lowest = product.rows.size() / tiles, taller = product.rows.size() % tiles;
+  Prefetcher prefetcher(
+      upcoming, product.panel,
+      tiles * piecesOf(product.columns.size(), stripWidth) * product.segments * product.depth);
+  for (int64_t number = 0, first = product.rows.begin; number < tiles; ++number) {
+    int64_t rows = lowest + (number < taller);
+    for (int64_t column = product.columns.begin; column < product.columns.end;
+         column += stripWidth) {
+      int64_t width = std::min<int64_t>(stripWidth, product.columns.end - column);
+      TileFunction* run = kTileFunctions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
+      Tile tile{product.left + (first - product.rows.begin),
+                product.panel + (column - product.columns.begin),
+                &product.result.at(first, column),
+                product.addend.data ? &product.addend.at(first, column) : nullptr,
+                product.result.down,
+                product.addend.down};
+      if ((width & (lanes - 1)) == 0) {
+        run(product, tile, prefetcher);
+        continue;
+      }
+      // Whole vectors would reach past the row.
+      std::array<float, kTileRows * kPanel> spare;
+      run(product, {tile.left, tile.panel, spare.data(), nullptr, kPanel}, prefetcher);
+      for (int64_t row = 0; row < rows; ++row)
+        for (int64_t i = 0; i < width; ++i)
+          tile.result[row * tile.resultStride + i] =
+              spare[row * kPanel + i] +
+              (tile.addend ? tile.addend[row * tile.addendStride + i] : 0);
+    }
+    if (product.epilogue) (*product.epilogue)({first, first + rows}, product.columns);
+    first += rows;
+  }
+}
+
+}  // namespace lazuli::runtime

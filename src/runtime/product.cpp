@@ -1,0 +1,118 @@
+#include "runtime/product.h"
+
+#include <unistd.h>
+
+#include <limits>
+
+namespace lazuli::runtime {
+
+int64_t privateCacheBytes() {
+  static const int64_t bytes =
+      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+  return bytes;
+}
+
+void Product::divide(int threads) {
+  // Each part reads its share of both operands, at about this many multiplications an element.
+  constexpr double kReadingCost = 24, kPartCost = 1 << 16;
+  // Several parts for each thread let a fast one help a slow one.
+  constexpr int kMostTurns = 8;
+  constexpr double kImbalance = 0.5;  // the parts that a thread waits for at the end
+  double least = std::numeric_limits<double>::infinity();
+  for (int turns = 1; turns <= (threads > 1 ? kMostTurns : 1); ++turns) {
+    for (int down = 1, parts = turns * threads; down <= parts; ++down) {
+      if (parts % down) continue;
+      auto height = double(piecesOf(sizes_.rows, down)),
+           width = double(piecesOf(panelsOf(sizes_.columns), parts / down) * kPanel);
+      double cost = (turns + kImbalance) * (height * width + kReadingCost * (height + width) +
+                                            kPartCost / double(sizes_.segments * sizes_.depth));
+      if (cost >= least) continue;
+      least = cost, rowParts_ = down, panelParts_ = parts / down;
+    }
+  }
+}
+
+Product::Product(Sizes sizes, int threads, bool isPacked) : sizes_(sizes), isPacked_(isPacked) {
+  divide(threads);
+  int64_t rows = piecesOf(sizes.rows, rowParts_),
+          columns = piecesOf(panelsOf(sizes.columns), panelParts_) * kPanel;
+  int64_t cacheFloats = privateCacheBytes() / 4, whole = sizes.segments * sizes.depth;
+  keepsRight_ = whole * columns <= cacheFloats / 3;
+  int64_t deepest = keepsRight_ ? whole : std::clamp<int64_t>(cacheFloats * 3 / 8 / rows, 256, 768);
+  if (sizes.depth * 2 <= deepest) {
+    for (int64_t i = 0, count = piecesOf(sizes.segments, deepest / sizes.depth); i < count; ++i)
+      slices_.push_back({Span{0, sizes.segments}.share(i, count), {0, sizes.depth}});
+  } else {
+    int64_t length = piecesOf(sizes.depth, piecesOf(sizes.depth, deepest) * 16) * 16;
+    for (int64_t segment = 0; segment < sizes.segments; ++segment)
+      for (int64_t at = 0; at < sizes.depth; at += length)
+        slices_.push_back({{segment, segment + 1}, {at, std::min(at + length, sizes.depth)}});
+  }
+  int64_t sliceDepth = 0, segments = 0;
+  for (const Slice& slice : slices_) {
+    sliceDepth = std::max(sliceDepth, rowsOfRight(slice).size());
+    segments = std::max(segments, slice.segments.size());
+  }
+  blockRows_ = std::min(rows, keepsRight_ ? 8 * kTileRows : cacheFloats / 2 / sliceDepth);
+
+  layout_.spare = isPacked ? 0 : keepsRight_ ? whole * columns : sliceDepth * kPanel;
+  layout_.pointers = layout_.spare + packedFloats(sliceDepth, blockRows_);
+  layout_.end = layout_.pointers + packedFloats(2 * segments, blockRows_);
+}
+
+Span Product::rowsOfRight(const Slice& slice) const {
+  return {slice.segments.begin * sizes_.depth + slice.depth.begin,
+          (slice.segments.end - 1) * sizes_.depth + slice.depth.end};
+}
+
+Upcoming Product::upcoming(const Matrix& right, const Slice& slice, int64_t panel,
+                           bool isPacked) const {
+  Span depth = rowsOfRight(slice), columns = columnsOf(panel, sizes_.columns);
+  if (isPacked)
+    return {right.data + (panel * sizes_.segments * sizes_.depth + depth.begin) * kPanel,
+            depth.size() * kPanel};
+  const float* start = &right.at(depth.begin, columns.begin);
+  return right.across == 1 ? Upcoming{start, columns.size(), depth.size(), right.down}
+                           : Upcoming{start, depth.size(), columns.size(), right.across};
+}
+
+void Product::run(const Operands& operands, int part, std::byte* scratch) const {
+  Span rows = Span{0, sizes_.rows}.share(part / panelParts_, rowParts_),
+       panels = Span{0, panelsOf(sizes_.columns)}.share(part % panelParts_, panelParts_);
+  if (panels.size() == 0) return;
+  auto* packed = reinterpret_cast<float*>(scratch);
+  auto* pointers = reinterpret_cast<const float**>(packed + layout_.pointers);
+  for (int64_t i = 0, blocks = piecesOf(rows.size(), blockRows_); i < blocks; ++i) {
+    Span block = rows.share(i, blocks);
+    bool readsRight = i == 0 || !keepsRight_;
+    for (const Slice& slice : slices_) {
+      bool isFirst = &slice == &slices_.front(), isLast = &slice == &slices_.back();
+      for (int64_t j = 0; j < slice.segments.size(); ++j)
+        operands.left.locate(
+            block, slice.segments.begin + j, slice.depth, pointers + j * block.size(),
+            packed + layout_.spare + j * packedFloats(slice.depth.size(), block.size()));
+      Span depth = rowsOfRight(slice);
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        Span columns = columnsOf(panel, sizes_.columns);
+        float* own = packed + (keepsRight_ ? (panel - panels.begin) * depth.size() * kPanel : 0);
+        if (!isPacked_ && readsRight)
+          packPanel(operands.right.from(depth.begin, columns.begin), depth.size(), columns.size(),
+                    own);
+        Upcoming next;
+        if (readsRight && panel + 1 < panels.end)
+          next = upcoming(operands.right, slice, panel + 1, isPacked_);
+        else if (!isLast)
+          next = upcoming(operands.right, (&slice)[1], panels.begin, isPacked_);
+        else if (i + 1 == blocks && panel + 1 == panels.end && columns.end < sizes_.columns)
+          next = upcoming(operands.right, slices_[0], panels.end, isPacked_);  // of the next part
+        multiply({pointers, slice.segments.size(), slice.depth.size(), operands.left.step,
+                  isPacked_ ? upcoming(operands.right, slice, panel, true).start : own, block,
+                  columns, operands.result, isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
+                  isLast ? &operands.epilogue : nullptr},
+                 next);
+      }
+    }
+  }
+}
+
+}  // namespace lazuli::runtime

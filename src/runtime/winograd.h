@@ -1,0 +1,112 @@
+// Convolution by 3x3 filters in tiles of m by m outputs. After the transforms it is a matrix
+// product for each of the (m + 2)^2 points of a tile. Tiles go through in blocks that suit the
+// cache.
+
+#pragma once
+
+#include "runtime/correlation.h"
+#include "runtime/simd.h"
+
+namespace lazuli::runtime {
+
+/// The m that the cost model expects to be fastest, or 0 for the direct method.
+int chooseWinogradTile(const Correlation& sizes, bool isFilterPrepared);
+
+/// What the convolution and its filter's gradient share.
+class WinogradTiles {
+ protected:
+  WinogradTiles(const Correlation& sizes, int tile);
+
+  /// For each point, a matrix with a row for each tile of a block or for each input channel.
+  struct Points {
+    float* data;
+    int64_t pointStride, panelStride, rowStride;
+
+    float* at(int64_t point, int64_t row, int64_t column) const {
+      return data + point * pointStride + column / kPanel * panelStride + row * rowStride +
+             column % kPanel;
+    }
+    template <typename V>
+    auto reader(int64_t row, int64_t column) const {
+      return [first = at(0, row, column), stride = pointStride](size_t point) {
+        return load<V>(first + point * stride);
+      };
+    }
+    /// It takes the points in order.
+    auto writer(int64_t row, int64_t column) const {
+      return [next = at(0, row, column), stride = pointStride](size_t, auto value) mutable {
+        store(next, value);
+        next += stride;
+      };
+    }
+  };
+  /// The extra line keeps the points in different sets of the cache.
+  static int64_t pointStride(int64_t rows, int64_t columns) {
+    return packedFloats(rows, columns) + 16;
+  }
+  static Points inPanels(float* data, int64_t rows, int64_t columns) {
+    return {data, pointStride(rows, columns), rows * kPanel, kPanel};
+  }
+  int64_t floatsOf(int64_t rows, int64_t columns) const {
+    return points_ * pointStride(rows, columns);
+  }
+
+  struct Corner {
+    int64_t image, y, x;
+  };
+  Corner cornerOf(int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * tile_, tile % across_ * tile_};
+  }
+
+  /// Writes row `tile - first` of `to` for each of `tiles`.
+  void transformInput(const float* input, Span tiles, int64_t first, const Points& to) const;
+  void transformOutputGradient(const float* grad, Span tiles, int64_t first,
+                               const Points& to) const;
+
+  /// Either each thread is a team with blocks of its own, or all work on each block together.
+  void together(Span items, const auto& body) const {
+    int64_t turns = teamSize_ == 1 ? 1 : std::min<int64_t>(items.size(), 6 * teamSize_);
+    takeTurns(teamSize_, turns, [&](int, int64_t turn) { body(items.share(turn, turns)); });
+  }
+  void divide(int64_t blockTiles, bool separately);
+
+  static constexpr int64_t kMostBlockTiles = 192;
+  Correlation sizes_;
+  int tile_;
+  int64_t points_, down_, across_, tiles_, blockTiles_ = 0;
+  int teams_ = 1, teamSize_ = 1;
+  std::vector<float> zeros_;
+};
+
+// A NaN or an infinity would spread over its whole tile. So each `run` returns false if its result
+// is not finite, and the caller then uses the direct method.
+
+class WinogradConvolution : WinogradTiles {
+ public:
+  WinogradConvolution(const Correlation& sizes, int tile);
+
+  int64_t filterFloats() const { return floatsOf(sizes_.filter.inputs, sizes_.filter.outputs); }
+  void pack(const float* plain, float* packed) const;
+
+  size_t scratchBytes() const { return teams_ * teamFloats() * sizeof(float); }
+  bool run(const Correlation::Operands& operands, std::byte* scratch) const;
+
+ private:
+  int64_t teamFloats() const;
+  bool transformOutput(const Points& from, Span tiles, int64_t first,
+                       const Correlation::Operands& operands) const;
+};
+
+class WinogradFilterGradient : WinogradTiles {
+ public:
+  WinogradFilterGradient(const Correlation& sizes, int tile);
+
+  size_t scratchBytes() const { return teams_ * teamFloats() * sizeof(float); }
+  bool run(const float* input, const float* grad, float* filter, std::byte* scratch) const;
+
+ private:
+  int64_t teamFloats() const;
+  bool transformFilter(float* scratch, float* filter) const;
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,94 @@
+#include <atomic>
+
+#include "runtime/winograd.h"
+#include "runtime/winograd_transforms.h"
+
+namespace lazuli::runtime {
+
+WinogradFilterGradient::WinogradFilterGradient(const Correlation& sizes, int tile)
+    : WinogradTiles(sizes, tile) {
+  // Each team has sums of its own, which is only worth it while they are small.
+  bool isSmall = floatsOf(sizes.filter.inputs, sizes.filter.outputs) < privateCacheBytes();
+  divide(isSmall ? 64 : kMostBlockTiles, isSmall);
+}
+
+int64_t WinogradFilterGradient::teamFloats() const {
+  const Filter& filter = sizes_.filter;
+  return floatsOf(filter.inputs, filter.outputs) + floatsOf(blockTiles_, filter.inputs) +
+         floatsOf(blockTiles_, filter.outputs);
+}
+
+bool WinogradFilterGradient::transformFilter(float* scratch, float* plain) const {
+  const Filter& filter = sizes_.filter;
+  Points sums = inPanels(scratch, filter.inputs, filter.outputs);
+  std::atomic<bool> isFinite = true;
+  filter.forEachBlock([&](int64_t panel, Span inputs) {
+    constexpr int64_t kTapStride = Filter::kInputsAtOnce * kPanel;
+    std::array<float, 9 * kTapStride> block = {};
+    withTile(tile_, [&]<int M, typename V>() {
+      FiniteCheck<V> check;
+      for (Points team = sums; team.data < scratch + teams_ * teamFloats();
+           team.data += teamFloats())
+        for (int64_t row = 0; row < inputs.size(); ++row)
+          for (int64_t i = 0; i < columnsOf(panel, filter.outputs).size(); i += kLanes<V>)
+            bothWays<V, M + 2, 3, Transforms<M, V>::filterBack>(
+                team.reader<V>(inputs.begin + row, panel * kPanel + i), [&](size_t tap, V value) {
+                  float* total = &block[tap * kTapStride + row * kPanel + i];
+                  check(value);
+                  store(total, load<V>(total) + value);
+                });
+      if (!check.passed()) isFinite = false;
+    });
+    filter.forEachWeight(panel, inputs, Filter::kInputsAtOnce,
+                         [&](int64_t to, int64_t at) { plain[to] = block[at]; });
+  });
+  return isFinite;
+}
+
+bool WinogradFilterGradient::run(const float* input, const float* grad, float* filter,
+                                 std::byte* scratch) const {
+  const int64_t inputs = sizes_.filter.inputs, outputs = sizes_.filter.outputs;
+  auto addBlock = [&](int64_t team, Span block, bool isFirst) {
+    Points sums =
+               inPanels(reinterpret_cast<float*>(scratch) + team * teamFloats(), inputs, outputs),
+           left = inPanels(sums.data + floatsOf(inputs, outputs), blockTiles_, inputs),
+           right = inPanels(left.data + floatsOf(blockTiles_, inputs), blockTiles_, outputs);
+    together(block, [&](Span tiles) {
+      transformInput(input, tiles, block.begin, left);
+      transformOutputGradient(grad, tiles, block.begin, right);
+    });
+    together({0, points_}, [&](Span points) {
+      std::array<const float*, kMostBlockTiles> rows;
+      for (int64_t point = points.begin; point < points.end; ++point) {
+        for (int64_t i = 0, count = piecesOf(inputs, kMostBlockTiles); i < count; ++i) {
+          Span channels = Span{0, inputs}.share(i, count);
+          for (int64_t j = 0; j < channels.size(); ++j)
+            rows[j] = left.at(point, 0, channels.begin + j);
+          for (int64_t column = 0; column < outputs; column += kPanel) {
+            const float* panel = right.at(point, 0, column);
+            Matrix result{sums.at(point, 0, column), kPanel, 1};
+            multiply({rows.data(),
+                      1,
+                      block.size(),
+                      kPanel,
+                      panel,
+                      channels,
+                      {0, std::min(kPanel, outputs - column)},
+                      result,
+                      isFirst ? Matrix() : result},
+                     {panel + right.panelStride, block.size() * kPanel});
+          }
+        }
+      }
+    });
+  };
+  // Fixed shares, so that the sums round in the same way in every run.
+  takeTurns(teams_, teams_, [&](int, int64_t team) {
+    Span own = Span{0, tiles_}.share(team, teams_);
+    for (int64_t i = 0, count = piecesOf(own.size(), blockTiles_); i < count; ++i)
+      addBlock(team, own.share(i, count), i == 0);
+  });
+  return transformFilter(reinterpret_cast<float*>(scratch), filter);
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,151 @@
+"""Our own matmul and convolution kernels, at sizes that reach each of their cases."""
+
+import lazuli
+import pytest
+import torch
+import torch.nn.functional as F
+from counters import count
+from lazuli import _C
+
+
+@pytest.fixture(autouse=True, params=[1, 3], ids="{}-threads".format)
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    _C.set_optimizing(True)  # empties the graph cache
+    yield
+    torch.set_num_threads(before)
+
+
+def assert_matches_float64(program, *inputs):
+    """The last input is a weight. It is packed once without gradients, and in each run with."""
+
+    def run(move):
+        moved = [move(x.detach()).requires_grad_() for x in inputs]
+        with torch.no_grad():
+            found = [program(*moved).cpu() for _ in range(2)]
+            found.append(moved[-1].cpu().clone())
+        result = program(*moved)
+        seed = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
+        result.backward(move(seed))
+        with torch.no_grad():
+            moved[-1].sub_(moved[-1].grad)
+        lazuli.mark_step()
+        return found + [x.detach().cpu() for x in (result, *(x.grad for x in moved))]
+
+    for got, want in zip(run(lambda x: x.to("lazy")), run(lambda x: x.double()), strict=True):
+        assert (got - want).norm() <= 3e-6 * want.norm()
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 1, 1), (1, 700, 131), (7, 33, 1), (13, 17, 72), (128, 1600, 192), (1100, 300, 650)],
+)
+@pytest.mark.parametrize("by_rows", [True, False])
+def test_matmul(rows, depth, columns, by_rows):
+    def matrix(height, width):
+        return torch.randn(height, width) if by_rows else torch.randn(width, height).t()
+
+    assert_matches_float64(
+        lambda x, bias, weight: torch.addmm(bias, x, weight).mul(0.01).sin(),
+        matrix(rows, depth),
+        torch.randn(columns),
+        matrix(depth, columns),
+    )
+
+
+@pytest.mark.parametrize("batch", [2, 3, 14])
+def test_batched_matmul(batch):
+    assert_matches_float64(torch.matmul, torch.randn(batch, 70, 90), torch.randn(batch, 90, 100))
+
+
+@pytest.mark.parametrize("heads", [1, 2, 13])
+def test_attention(heads):
+    def attention(*tensors):
+        return F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in tensors), is_causal=True)
+
+    assert_matches_float64(attention, *(torch.randn(3, 70, heads, 40) for _ in range(3)))
+
+
+CONVOLUTIONS = {
+    "stem": ((2, 3, 37, 41), (64, 3, 7, 7), {"stride": 2, "padding": 3}),
+    "pointwise": ((2, 48, 9, 7), (80, 48, 1, 1), {}),
+    "pointwise-strided": ((2, 64, 9, 9), (130, 64, 1, 1), {"stride": 2}),
+    "deep": ((1, 520, 5, 4), (70, 520, 3, 3), {"padding": 1}),
+    "dilated": ((2, 20, 11, 13), (24, 20, 3, 2), {"padding": (2, 5), "dilation": (2, 3)}),
+    "wide-padding": ((1, 8, 3, 2), (16, 8, 2, 3), {"padding": 4}),
+    "strided": ((3, 32, 15, 14), (64, 32, 3, 3), {"stride": 2, "padding": 1}),
+    "winograd-large": ((3, 64, 45, 54), (48, 64, 3, 3), {"padding": 1}),
+    "winograd-unpadded": ((2, 208, 25, 19), (144, 208, 3, 3), {}),
+    "winograd-small": ((1, 128, 14, 13), (128, 128, 3, 3), {"padding": 1}),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_convolution(name, layout):
+    images, filters, options = CONVOLUTIONS[name]
+    assert_matches_float64(
+        lambda x, bias, weight: F.conv2d(x, weight, bias, **options).mul(0.01).sin(),
+        torch.randn(images).contiguous(memory_format=layout),
+        torch.randn(filters[0]),
+        torch.randn(filters).contiguous(memory_format=layout),
+    )
+
+
+def convolve_both_ways(x, weight):
+    x, weight = x.detach().requires_grad_(), weight.detach().requires_grad_()
+    result = F.conv2d(x, weight, padding=1)
+    return result.relu(), *torch.autograd.grad(result, (x, weight), x.detach())
+
+
+def winograd_calls(x, weight):
+    with lazuli.profile() as profile:
+        results = convolve_both_ways(x.to("lazy"), weight.to("lazy"))
+    del results
+    return sum(kernel.calls for kernel in profile.kernels if "Winograd" in kernel.name)
+
+
+def test_winograd_serves_large_shapes_in_all_three_directions():
+    assert winograd_calls(torch.randn(2, 64, 40, 40), torch.randn(64, 64, 3, 3)) == 3
+    assert winograd_calls(torch.randn(1, 64, 8, 8), torch.randn(64, 64, 3, 3)) == 0
+
+
+def test_exact_turns_winograd_off(monkeypatch):
+    monkeypatch.setenv("LAZULI_EXACT", "1")
+    assert winograd_calls(torch.randn(2, 64, 40, 40), torch.randn(64, 64, 3, 3)) == 0
+
+
+@pytest.mark.parametrize("poison", [torch.nan, torch.inf])
+def test_winograd_does_not_spread_what_is_not_finite(poison):
+    x, weight = torch.randn(2, 64, 40, 40), torch.randn(64, 64, 3, 3)
+    x[1, 5, 17, 22] = poison
+    found = convolve_both_ways(x.to("lazy"), weight.to("lazy"))
+    for got, want in zip(found, convolve_both_ways(x, weight), strict=True):
+        assert torch.equal(got.cpu().isnan(), want.isnan())
+        assert torch.equal(got.cpu().isinf(), want.isinf())
+
+
+def test_an_epilogue_can_keep_the_product_and_change_the_dtype():
+    x, weight, residual = torch.randn(50, 40), torch.randn(40, 96), torch.randn(96, 50)
+
+    def program(x, weight, residual):
+        product = x @ weight
+        return product, product + residual.t() > 0.5, (product * 2).double()
+
+    found = program(x.to("lazy"), weight.to("lazy"), residual.to("lazy"))
+    lazuli.mark_step()
+    assert count("PlannedEpilogues") == 1
+    product = found[0].cpu()
+    torch.testing.assert_close(product, x @ weight)
+    assert torch.equal(found[1].cpu(), product + residual.t() > 0.5)
+    assert torch.equal(found[2].cpu(), (product * 2).double())
+
+
+@pytest.mark.parametrize("shape", [(2, 16, 4, 4), (3, 70, 23, 21), (1, 129, 16, 17)])
+def test_a_change_of_layout(shape):
+    x = torch.randn(shape)
+    last = x.to("lazy").neg().contiguous(memory_format=torch.channels_last)
+    lazuli.mark_step()
+    assert torch.equal(last.contiguous().cpu(), -x)
+    assert torch.equal(last.cpu(), -x)
