@@ -149,3 +149,21 @@ def test_a_change_of_layout(shape):
     lazuli.mark_step()
     assert torch.equal(last.contiguous().cpu(), -x)
     assert torch.equal(last.cpu(), -x)
+
+
+@pytest.mark.parametrize("name", ["stem", "pointwise", "dilated", "strided", "grouped", "linear"])
+def test_bfloat16_sums_in_float32(name):
+    others = {
+        "grouped": ((2, 32, 9, 9), (32, 1, 3, 3), {"groups": 32}),
+        "linear": ((3, 50, 70), (90, 70), None),
+    }
+    images, filters, options = (CONVOLUTIONS | others)[name]
+    inputs = [torch.randn(shape).bfloat16() for shape in (images, filters, filters[0])]
+
+    def run(move):
+        moved = [move(x).requires_grad_() for x in inputs]
+        result = F.linear(*moved) if options is None else F.conv2d(*moved, **options)
+        return result, *torch.autograd.grad(result.sum(), moved)
+
+    for got, want in zip(run(lambda x: x.to("lazy")), run(torch.Tensor.double), strict=True):
+        torch.testing.assert_close(got.cpu(), want.bfloat16())
