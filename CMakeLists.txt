@@ -29,7 +29,10 @@ find_package(pybind11 REQUIRED CONFIG)
 # Code that sees MLIR's or PyTorch's headers is mostly their templates. -O1 builds it much sooner.
 add_library(lazuli_mlir INTERFACE)
 target_include_directories(lazuli_mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(lazuli_mlir INTERFACE MLIR LLVM)
+# The shared libraries would take far more memory, and could clash with another package's LLVM.
+file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+target_link_libraries(lazuli_mlir INTERFACE ${mlir_archives} z zstd)
+target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--exclude-libs=ALL)
 target_compile_options(lazuli_mlir INTERFACE -O1)
 
 execute_process(
