@@ -7,13 +7,11 @@ namespace lazuli::runtime {
 
 WinogradConvolution::WinogradConvolution(const Correlation& sizes, int tile)
     : WinogradTiles(sizes, tile) {
-  // A filter that stays in the cache allows blocks that do too. Any other must be worth fetching.
-  int64_t room = privateCacheBytes() / 4 - filterFloats(),
-          fitting = room / (points_ * (sizes.filter.inputs + sizes.filter.outputs));
-  int64_t blockTiles = fitting >= 2 * kTileRows
-                           ? std::min(fitting / kTileRows, int64_t(8)) * kTileRows
-                           : 16 * kTileRows;
-  divide(blockTiles, /*separately=*/true);
+  // Each block reads the whole filter. Small blocks stay nearer the core, which pays if all but a
+  // few of them find the filter in a cache.
+  constexpr int64_t kSmallBlock = 4 * kTileRows, kCachedFloats = 3 << 20;
+  bool isReused = tiles_ >= 8 * kSmallBlock && filterFloats() <= kCachedFloats;
+  divide(isReused ? kSmallBlock : 4 * kSmallBlock, /*separately=*/true);
 }
 
 int64_t WinogradConvolution::teamFloats() const {
