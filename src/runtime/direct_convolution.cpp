@@ -9,8 +9,7 @@ namespace {
 /// reach into the padding, or are dilated, are copied.
 class WindowRows : public LeftOperand {
  public:
-  WindowRows(const Correlation& sizes, const float* input)
-      : LeftOperand(1), sizes_(sizes), input_(input) {}
+  WindowRows(const Correlation& sizes, const float* input) : sizes_(sizes), input_(input) {}
 
   void locate(Span rows, int64_t segment, Span depth, const float** pointers,
               float* spare) const override {

@@ -3,22 +3,23 @@
 namespace lazuli::runtime {
 namespace {
 
-/// Rows that are contiguous are read where they are. Others are copied, a panel of them at a time.
+/// Rows that are contiguous are read where they are. Others are copied, a block at a time.
 class MatrixRows : public LeftOperand {
  public:
-  explicit MatrixRows(const Matrix& matrix)
-      : LeftOperand(matrix.across == 1 ? 1 : kPanel), matrix_(matrix) {}
+  explicit MatrixRows(const Matrix& matrix) : matrix_(matrix) {}
 
   void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
               float* spare) const override {
     Matrix part = matrix_.from(rows.begin, depth.begin);
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      if (step > 1 && row % kPanel == 0)
-        packPanel({&part.at(row, 0), part.across, part.down}, depth.size(),
-                  std::min(kPanel, rows.size() - row), spare + row * depth.size());
-      pointers[row] = step == 1 ? &part.at(row, 0)
-                                : spare + row / kPanel * kPanel * depth.size() + row % kPanel;
+    if (part.across != 1) {
+      // An odd number of cache lines keeps the rows in different sets.
+      int64_t stride = (piecesOf(depth.size(), 16) | 1) * 16;
+      for (int64_t at = 0; at < depth.size(); at += kPanel)
+        packPanel(part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at), spare + at,
+                  stride);
+      part = {spare, stride, 1};
     }
+    for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
   }
 
  private:

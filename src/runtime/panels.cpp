@@ -45,6 +45,7 @@ struct Tile {
 
 template <typename V, int Rows, int Vectors>
 void multiplyTile(const PanelProduct& product, const Tile& tile, Prefetcher& shared) {
+  constexpr int kRowsAhead = 8;  // of the panel, on their way from the second cache to the first
   V sums[Rows][Vectors] = {};
   auto forEachSum = [&](const auto& visit) {
 #pragma GCC unroll 6
@@ -65,6 +66,9 @@ void multiplyTile(const PanelProduct& product, const Tile& tile, Prefetcher& sha
     const float* end = panel + product.depth * kPanel;
     for (int64_t at = 0; panel != end; panel += kPanel, at += step) {
       prefetcher.touch();
+#pragma GCC unroll 4
+      for (int column = 0; column < Vectors * kLanes<V>; column += 16)
+        __builtin_prefetch(panel + kRowsAhead * kPanel + column);
       forEachSum(
           [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
     }
@@ -97,7 +101,7 @@ constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows
 
 }  // namespace
 
-void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel) {
+void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel, int64_t stride) {
   vectorized([=]<typename V>() {
     constexpr int kSide = kLanes<V>;
     int64_t doneRows = 0, doneColumns = width / kSide * kSide;
@@ -106,18 +110,18 @@ void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel)
 #pragma GCC unroll 8
         for (int64_t column = 0; column < kPanel; column += kSide)
           if (column < doneColumns)
-            store(panel + doneRows * kPanel + column, load<V>(&source.at(doneRows, column)));
+            store(panel + doneRows * stride + column, load<V>(&source.at(doneRows, column)));
     } else if (source.down == 1) {
       doneRows = depth / kSide * kSide;
       for (int64_t column = 0; column < doneColumns; column += kSide)
         for (int64_t row = 0; row < doneRows; row += kSide)
-          transposeSquare<V>(&source.at(row, column), source.across, panel + row * kPanel + column,
-                             kPanel);
+          transposeSquare<V>(&source.at(row, column), source.across, panel + row * stride + column,
+                             stride);
     }
     for (int64_t row = doneColumns < width ? 0 : doneRows; row < depth; ++row) {
-      if (doneColumns < width) store(panel + row * kPanel + doneColumns, V{});
+      if (doneColumns < width) store(panel + row * stride + doneColumns, V{});
       for (int64_t column = row < doneRows ? doneColumns : 0; column < width; ++column)
-        panel[row * kPanel + column] = source.at(row, column);
+        panel[row * stride + column] = source.at(row, column);
     }
   });
 }

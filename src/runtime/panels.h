@@ -26,7 +26,8 @@ struct Matrix {
 };
 
 /// Copies the first `depth` rows and `width` columns, and pads the rows with zeros.
-void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel);
+void packPanel(const Matrix& source, int64_t depth, int64_t width, float* panel,
+               int64_t stride = kPanel);
 
 /// Memory to fetch into the cache while the arithmetic goes on: `runs` runs of `length` floats.
 struct Upcoming {

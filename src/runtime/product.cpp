@@ -36,9 +36,11 @@ Product::Product(Sizes sizes, int threads, bool isPacked) : sizes_(sizes), isPac
   divide(threads);
   int64_t rows = piecesOf(sizes.rows, rowParts_),
           columns = piecesOf(panelsOf(sizes.columns), panelParts_) * kPanel;
-  int64_t cacheFloats = privateCacheBytes() / 4, whole = sizes.segments * sizes.depth;
-  keepsRight_ = whole * columns <= cacheFloats / 3;
-  int64_t deepest = keepsRight_ ? whole : std::clamp<int64_t>(cacheFloats * 3 / 8 / rows, 256, 768);
+  int64_t whole = sizes.segments * sizes.depth;
+  keepsRight_ = whole * columns * 4 <= privateCacheBytes() / 3;
+  // Long rows of the left operand stream well from any cache, and the result is passed over less.
+  constexpr int64_t kDeepest = 768, kBlockFloats = 3 << 17;
+  int64_t deepest = keepsRight_ ? whole : kDeepest;
   if (sizes.depth * 2 <= deepest) {
     for (int64_t i = 0, count = piecesOf(sizes.segments, deepest / sizes.depth); i < count; ++i)
       slices_.push_back({Span{0, sizes.segments}.share(i, count), {0, sizes.depth}});
@@ -53,10 +55,11 @@ Product::Product(Sizes sizes, int threads, bool isPacked) : sizes_(sizes), isPac
     sliceDepth = std::max(sliceDepth, rowsOfRight(slice).size());
     segments = std::max(segments, slice.segments.size());
   }
-  blockRows_ = std::min(rows, keepsRight_ ? 8 * kTileRows : cacheFloats / 2 / sliceDepth);
+  blockRows_ = std::min(rows, keepsRight_ ? 8 * kTileRows : kBlockFloats / sliceDepth);
 
   layout_.spare = isPacked ? 0 : keepsRight_ ? whole * columns : sliceDepth * kPanel;
-  layout_.pointers = layout_.spare + packedFloats(sliceDepth, blockRows_);
+  layout_.pointers =
+      layout_.spare + packedFloats(sliceDepth + segments * LeftOperand::kSlack, blockRows_);
   layout_.end = layout_.pointers + packedFloats(2 * segments, blockRows_);
 }
 
@@ -90,7 +93,7 @@ void Product::run(const Operands& operands, int part, std::byte* scratch) const 
       for (int64_t j = 0; j < slice.segments.size(); ++j)
         operands.left.locate(
             block, slice.segments.begin + j, slice.depth, pointers + j * block.size(),
-            packed + layout_.spare + j * packedFloats(slice.depth.size(), block.size()));
+            packed + layout_.spare + j * (slice.depth.size() + LeftOperand::kSlack) * block.size());
       Span depth = rowsOfRight(slice);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         Span columns = columnsOf(panel, sizes_.columns);
@@ -105,7 +108,7 @@ void Product::run(const Operands& operands, int part, std::byte* scratch) const 
           next = upcoming(operands.right, (&slice)[1], panels.begin, isPacked_);
         else if (i + 1 == blocks && panel + 1 == panels.end && columns.end < sizes_.columns)
           next = upcoming(operands.right, slices_[0], panels.end, isPacked_);  // of the next part
-        multiply({pointers, slice.segments.size(), slice.depth.size(), operands.left.step,
+        multiply({pointers, slice.segments.size(), slice.depth.size(), 1,
                   isPacked_ ? upcoming(operands.right, slice, panel, true).start : own, block,
                   columns, operands.result, isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
                   isLast ? &operands.epilogue : nullptr},

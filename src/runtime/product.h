@@ -10,15 +10,14 @@ int64_t privateCacheBytes();
 /// The left operand of a product. Each of its rows is made of segments, which may lie anywhere.
 class LeftOperand {
  public:
-  explicit LeftOperand(int64_t step) : step(step) {}
+  static constexpr int64_t kSlack = 32;
+
   virtual ~LeftOperand() = default;
 
   /// Writes a pointer for each of `rows`, to the part `depth` of one segment. It may copy to
-  /// `spare`, which holds that much for each row, with the rows rounded up to whole panels.
+  /// `spare`, which holds that much and `kSlack` more for each row.
   virtual void locate(Span rows, int64_t segment, Span depth, const float** pointers,
                       float* spare) const = 0;
-
-  const int64_t step;  ///< Between the elements that a pointer leads to.
 };
 
 /// A matrix product, cut into parts for threads and into blocks for the cache.
