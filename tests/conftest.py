@@ -3,6 +3,7 @@ import pytest
 import torch
 import torch._lazy.metrics
 from front_ends import FRONT_ENDS, check_against_eager
+from lazuli import _C
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -24,6 +25,19 @@ def fresh_start(monkeypatch):
 @pytest.fixture
 def fallbacks(fresh_start, monkeypatch):
     monkeypatch.delenv("LAZULI_STRICT")
+
+
+@pytest.fixture
+def plan_for_threads():
+    """Sets the number of threads for one test. A plan depends on it, so it forgets the graphs."""
+    before = torch.get_num_threads()
+
+    def use(count):
+        torch.set_num_threads(count)
+        _C.set_optimizing(True)
+
+    yield use
+    torch.set_num_threads(before)
 
 
 def pytest_generate_tests(metafunc):

@@ -5,16 +5,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from counters import count
-from lazuli import _C
 
 
 @pytest.fixture(autouse=True, params=[1, 3], ids="{}-threads".format)
-def threads(request):
-    before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    _C.set_optimizing(True)  # empties the graph cache
-    yield
-    torch.set_num_threads(before)
+def threads(request, plan_for_threads):
+    plan_for_threads(request.param)
 
 
 def assert_matches_float64(program, *inputs):

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -21,9 +20,9 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
-def kernels_compiled(processes=1, **variables):
-    command, env = [sys.executable, "-c", PROGRAM], os.environ | variables
-    started = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(processes)]
+def kernels_compiled(processes=1):
+    command = [sys.executable, "-c", PROGRAM]
+    started = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(processes)]
     return max(int(process.communicate()[0]) for process in started)
 
 

@@ -13,23 +13,13 @@ import torch._lazy.metrics
 import torch.nn.functional as F
 import torchvision
 from counters import count
-from lazuli import _C
 from samples import sample
 from torch import nn
 
 
 @pytest.fixture(autouse=True)
-def empty_graph_cache():
-    _C.set_optimizing(True)
-
-
-@pytest.fixture(autouse=True)
-def two_threads():
-    """A plan depends on their number."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
+def two_threads(plan_for_threads):
+    plan_for_threads(2)
 
 
 def plan_of(program, *inputs):

@@ -4,44 +4,36 @@ import lazuli
 import pytest
 import torch
 import torch.nn.functional as F
-import torchvision
-import transformers
+from export_models import MODELS, logits_of
 from torch.utils.checkpoint import checkpoint
 
 
-def bert():
-    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 2}
-    config = transformers.BertConfig(num_hidden_layers=2, vocab_size=100, **sizes)
-    return transformers.BertForSequenceClassification(config), torch.randint(100, (4, 24))
-
-
-def resnet():
-    return torchvision.models.resnet18(num_classes=10), torch.randn(2, 3, 64, 64)
-
-
-def outputs_and_gradients(model, x, forward, autocast):
+def outputs_and_gradients(model, inputs, forward, autocast):
     with torch.autocast("cpu", enabled=autocast):
-        logits = getattr(result := forward(x), "logits", result)
+        logits = logits_of(forward, inputs)
     logits.float().square().sum().backward()
     gradients = [weight.grad.cpu().flatten() for weight in model.parameters()]
     return logits.detach().cpu(), torch.cat(gradients)
 
 
-@pytest.mark.parametrize("make", [bert, resnet])
+@pytest.mark.parametrize("name", ["bert", "resnet18"])
 @pytest.mark.parametrize("autocast", [False, True], ids=["converted", "autocast"])
 @pytest.mark.parametrize("way", ["lazy", "compile"])
-def test_a_model_is_as_near_to_float32_as_in_eager(make, autocast, way):
-    model, x = make()
-    exact = copy.deepcopy(model.eval())
-    truth = outputs_and_gradients(exact, x, exact, False)
+def test_a_model_is_as_near_to_float32_as_in_eager(name, autocast, way):
+    model, inputs = MODELS[name]()
+    exact = copy.deepcopy(model)
+    truth = outputs_and_gradients(exact, inputs, exact, False)
     if not autocast:
-        model, x = model.bfloat16(), x.bfloat16() if x.is_floating_point() else x
+        model = model.bfloat16()
+        inputs = [x.bfloat16() if x.is_floating_point() else x for x in inputs]
     ours = copy.deepcopy(model)
     if way == "lazy":
-        found = outputs_and_gradients(ours.to("lazy"), x.to("lazy"), ours, autocast)
+        found = outputs_and_gradients(
+            ours.to("lazy"), [x.to("lazy") for x in inputs], ours, autocast
+        )
     else:
-        found = outputs_and_gradients(ours, x, torch.compile(ours, backend="lazuli"), autocast)
-    eager = outputs_and_gradients(model, x, model, autocast)
+        found = outputs_and_gradients(ours, inputs, torch.compile(ours, backend="lazuli"), autocast)
+    eager = outputs_and_gradients(model, inputs, model, autocast)
     for got, want, true in zip(found, eager, truth, strict=True):
         assert got.dtype == want.dtype
         assert (got - true).norm() <= 3 * (want - true).norm()
