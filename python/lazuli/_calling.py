@@ -65,6 +65,7 @@ class Caller:
             is_stablehlo=self._target == "stablehlo",
             is_module=True,
             are_weights=are_weights,
+            are_spent=[False] * len(are_weights),
         )
 
     def __call__(self, inputs: Sequence[Any], weights: Mapping[str, Tensor]) -> list[Any]:

@@ -138,6 +138,13 @@ class _Stretch:
         for node in filter(used.__contains__, nodes):
             function.add_node(node)
         self._updated = [node for node in self._inputs if node in self._updated]
+        self._spent = {
+            node
+            for node in self._inputs
+            if isinstance(value_of(node), Tensor)
+            and inside.issuperset(node.users)
+            and not (node in needed or node in self._updated or node in options.weights)
+        }
         self._numbers = [node for node in self._results if kind_of(value_of(node))]
         self._graph = _C.Graph(
             function.finish(
@@ -146,13 +153,17 @@ class _Stretch:
             is_stablehlo=False,
             is_module=False,
             are_weights=[node in options.weights for node in self._inputs],
+            are_spent=[node in self._spent for node in self._inputs],
         )
 
     def __call__(self, values: Values) -> None:
         if not self._parts:
+            # The graph frees what forward saved as it goes, so nothing else may hold that.
+            given = [values.pop(n) if n in self._spent else values[n] for n in self._inputs]
             try:
-                return self._finish(values, self._graph([values[node] for node in self._inputs]))
+                return self._finish(values, self._graph(given))
             except _C.Refusal as refusal:
+                values.update(zip(self._inputs, given, strict=True))
                 self._parts = self._without(refusal)
         for part in self._parts:
             part(values)

@@ -33,6 +33,8 @@ struct ArgumentRole {
   /// The result that takes its place, or -1. Nobody reads the buffer after a run that succeeds,
   /// so that result may be written over it.
   int donatedTo = -1;
+  /// Nobody reads the buffer after a run has begun, so it may let go of its owner on the way.
+  bool spent = false;
 };
 
 class Executable {
@@ -55,8 +57,9 @@ class Backend {
   virtual bool acceptsSymbolicSizes() const { return false; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
-  /// Like `upload`, but the buffer may be the memory itself, which stays valid while it is used.
-  virtual BufferPtr borrow(int device, std::span<std::byte> memory) {
+  /// Like `upload`, but the buffer may be the memory itself. That stays valid while `owner` is held
+  /// or, if there is none, while the buffer is used.
+  virtual BufferPtr borrow(int device, std::span<std::byte> memory, const std::shared_ptr<const void>& /*owner*/) {
     return upload(device, memory);
   }
 

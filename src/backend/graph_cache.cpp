@@ -83,7 +83,7 @@ GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variabl
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;
   for (ArgumentRole& role : roles)
-    if (variant.description->isProbe) role.donatedTo = -1;
+    if (variant.description->isProbe) role = {role.stable};
   variant.executable = backend_->compile(module, roles);
   variant.specialization.guards = scope.guards();
   if (family->variants.size() == kVariants) family->variants.erase(family->variants.begin());

@@ -26,7 +26,7 @@ class TextGraph::Call : public Graph {
     for (const TextArgument& argument : arguments) {
       const auto* tensor = std::get_if<StoredTensor>(&argument);
       const ArgumentRole& role = roles.emplace_back(tensor ? tensor->role : ArgumentRole());
-      hash_.add(argument.index()).add(role.stable).add(role.donatedTo);
+      hash_.add(argument.index()).add(role.stable).add(role.donatedTo).add(role.spent);
       if (const auto* integer = std::get_if<int64_t>(&argument)) addSize(*integer);
       if (!tensor) continue;
       hash_.add(uint64_t(tensor->dtype)).add(tensor->shape.size()).add(tensor->window.size());

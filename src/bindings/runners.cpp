@@ -31,12 +31,13 @@ GraphCache& cacheForModules() {
 class TensorGraph {
  public:
   TensorGraph(const std::string& text, bool isStableHlo, bool isModule,
-              std::vector<bool> areWeights)
+              std::vector<bool> areWeights, std::vector<bool> areSpent)
       : graph_(text, isStableHlo ? targets::createReadStableHlo : lowerTorch),
         isModule_(isModule),
-        areWeights_(std::move(areWeights)) {}
+        areWeights_(std::move(areWeights)), areSpent_(std::move(areSpent)) {}
 
-  /// The new value of an argument is None if it has been written in place.
+  /// The new value of an argument is None if it has been written in place. Spent arguments may be
+  /// taken out of the list, unless the graph is refused.
   py::list run(const py::list& given) const {
     require(given.size() == graph_.updatedBy().size(), "the graph takes {} arguments, not {}",
             graph_.updatedBy().size(), given.size());
@@ -50,10 +51,15 @@ class TensorGraph {
       else
         tensors[i] = unwrap(given[i]);
     }
+    std::vector<Loan> loans = takeOver(given, tensors);
     Site site = findSite();
-    {
+    try {
       py::gil_scoped_release released;
-      results = run(tensors, arguments, site);
+      results = run(tensors, loans, arguments, site);
+    } catch (...) {
+      for (size_t i = 0; i < loans.size(); ++i)
+        if (Owner owner = loans[i].watch.lock()) given[i] = wrap(aliasOf(tensors[i], owner));
+      throw;
     }
     py::list list;
     for (const at::Tensor& result : results) list.append(wrap(result));
@@ -61,18 +67,49 @@ class TensorGraph {
   }
 
  private:
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors,
+  struct Loan {
+    bool isAlone = false;  ///< No other argument shares its storage.
+    Owner owner;
+    Owner::weak_type watch;
+  };
+
+  static at::Tensor aliasOf(const at::Tensor& tensor, Owner owner) {
+    return adopt(std::move(owner), addressOf(tensor), dtypeOf(tensor), tensor.sizes().vec(),
+                 tensor.strides().vec());
+  }
+
+  /// Drops the spent tensors that an earlier graph made, and keeps their memory by its owner, which
+  /// the run can let go of without Python.
+  std::vector<Loan> takeOver(const py::list& given, std::vector<at::Tensor>& tensors) const {
+    std::unordered_map<const c10::StorageImpl*, int> users;
+    for (const at::Tensor& tensor : tensors)
+      if (tensor.defined()) ++users[tensor.storage().unsafeGetStorageImpl()];
+    constexpr size_t kWorthFreeing = 64 << 10;
+    std::vector<Loan> loans(tensors.size());
+    for (auto [i, tensor, loan] : llvm::enumerate(tensors, loans)) {
+      if (!tensor.defined()) continue;
+      loan.isAlone = users[tensor.storage().unsafeGetStorageImpl()] == 1;
+      if (!areSpent_.at(i) || tensor.nbytes() < kWorthFreeing || !fillsStorage(tensor)) continue;
+      loan.watch = loan.owner = ownerOf(tensor);
+      if (!loan.owner) continue;
+      tensor = aliasOf(tensor, nullptr);
+      given[i] = py::none();
+    }
+    return loans;
+  }
+
+  static bool fillsStorage(const at::Tensor& tensor) {
+    return tensor.is_non_overlapping_and_dense() && tensor.storage_offset() == 0 &&
+           tensor.nbytes() == tensor.storage().nbytes();
+  }
+
+  std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors, std::vector<Loan>& loans,
                               std::vector<TextArgument>& arguments, const Site& site) const {
     auto lock = graphLock();
     GraphCache& cache = isModule_ ? cacheForModules() : *engine();
     forgetFreedWeights();
-    std::unordered_map<const c10::StorageImpl*, int> users;
-    for (const at::Tensor& tensor : tensors)
-      if (tensor.defined()) ++users[tensor.storage().unsafeGetStorageImpl()];
     for (size_t i = 0; i < tensors.size(); ++i)
-      if (tensors[i].defined())
-        arguments[i] = lend(cache.backend(), tensors[i], i,
-                            users[tensors[i].storage().unsafeGetStorageImpl()] == 1);
+      if (tensors[i].defined()) arguments[i] = lend(cache.backend(), tensors[i], i, loans[i]);
     std::vector<StoredTensor> stored =
         graph_.run(cache, arguments, [] { return lazy::drawKey({}); }, site);
     std::vector<bool> isInPlace(stored.size());
@@ -88,13 +125,12 @@ class TensorGraph {
     return results;
   }
 
-  StoredTensor lend(Backend& backend, const at::Tensor& tensor, size_t number, bool isAlone) const {
+  StoredTensor lend(Backend& backend, const at::Tensor& tensor, size_t number, Loan& loan) const {
     StoredTensor stored{nullptr, dtypeOf(tensor), tensor.sizes().vec()};
     const c10::Storage& storage = tensor.storage();
     std::span memory(addressOf(tensor), tensor.nbytes());
-    bool isWhole = tensor.storage_offset() == 0 && tensor.nbytes() == storage.nbytes();
-    if (tensor.numel() == 0 ||
-        (tensor.is_non_overlapping_and_dense() && (isWhole || !graph_.seesStorage()))) {
+    if (tensor.numel() == 0 || fillsStorage(tensor) ||
+        (tensor.is_non_overlapping_and_dense() && !graph_.seesStorage())) {
       stored.order =
           tensor.is_contiguous()
               ? range(0, tensor.dim())
@@ -106,20 +142,21 @@ class TensorGraph {
       stored.window.insert(stored.window.end(), tensor.strides().begin(), tensor.strides().end());
     }
     int64_t update = graph_.updatedBy()[number];
-    if (update >= 0 && isAlone && stored.window.empty() && !isModule_) {
+    if (update >= 0 && loan.isAlone && stored.window.empty() && !isModule_) {
       memory = {static_cast<std::byte*>(tensor.mutable_data_ptr()), memory.size()};
       stored.role.donatedTo = int(update);
     }
     if (update < 0 && areWeights_.at(number))
       stored.buffer = watchedBuffer(backend, storage, memory);
     stored.role.stable = bool(stored.buffer);
-    if (!stored.buffer) stored.buffer = backend.borrow(0, memory);
+    stored.role.spent = areSpent_.at(number);
+    if (!stored.buffer) stored.buffer = backend.borrow(0, memory, std::exchange(loan.owner, {}));
     return stored;
   }
 
   TextGraph graph_;
   bool isModule_;
-  std::vector<bool> areWeights_;
+  std::vector<bool> areWeights_, areSpent_;
 };
 
 py::list callUpstream(const upstream::Function& function, const py::list& given) {
@@ -145,8 +182,8 @@ py::list callUpstream(const upstream::Function& function, const py::list& given)
 
 void bindRunners(py::module_& module) {
   py::class_<TensorGraph>(module, "Graph")
-      .def(py::init<const std::string&, bool, bool, std::vector<bool>>(), py::arg("text"),
-           py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"), py::arg("are_weights"))
+      .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>>(), py::arg("text"),
+           py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"), py::arg("are_weights"), py::arg("are_spent"))
       .def("__call__", [](const TensorGraph& graph, const py::list& arguments) {
         return graph.run(arguments);
       });

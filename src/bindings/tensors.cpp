@@ -7,6 +7,11 @@
 namespace py = pybind11;
 
 namespace lazuli::bindings {
+namespace {
+
+void deleteOwner(void* held) { delete static_cast<Owner*>(held); }
+
+}  // namespace
 
 at::Tensor unwrap(py::handle object) {
   require(THPVariable_Check(object.ptr()), "expected a tensor, not {}",
@@ -23,12 +28,11 @@ py::object wrap(const at::Tensor& tensor) {
   return py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor));
 }
 
-at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype,
+at::Tensor adopt(Owner owner, const std::byte* data, DType dtype,
                  const Ints& shape, const Ints& strides) {
-  using Owner = std::shared_ptr<const void>;
   c10::DataPtr pointer(
       const_cast<std::byte*>(data), new Owner(std::move(owner)),
-      [](void* held) { delete static_cast<Owner*>(held); }, c10::Device(c10::kCPU));
+      deleteOwner, c10::Device(c10::kCPU));
   c10::Storage storage(c10::Storage::use_byte_size_t(),
                        at::detail::computeStorageNbytes(shape, strides, byteWidth(dtype)),
                        std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);
@@ -37,6 +41,11 @@ at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType
       c10::scalarTypeToTypeMeta(at::ScalarType(dtype)));
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides);
   return tensor;
+}
+
+Owner ownerOf(const at::Tensor& tensor) {
+  const Owner* owner = tensor.storage().data_ptr().cast_context<Owner>(deleteOwner);
+  return owner ? *owner : nullptr;
 }
 
 at::Tensor toTensor(const StoredTensor& stored) {

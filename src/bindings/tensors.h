@@ -18,9 +18,13 @@ inline std::byte* addressOf(const at::Tensor& tensor) {
   return const_cast<std::byte*>(static_cast<const std::byte*>(tensor.const_data_ptr()));
 }
 
+using Owner = std::shared_ptr<const void>;
+
 /// A tensor over `data`, which `owner` keeps alive.
-at::Tensor adopt(std::shared_ptr<const void> owner, const std::byte* data, DType dtype,
+at::Tensor adopt(Owner owner, const std::byte* data, DType dtype,
                  const Ints& shape, const Ints& strides);
+/// Null unless its storage comes from `adopt`.
+Owner ownerOf(const at::Tensor& tensor);
 /// Without a copy, if the buffer is on the host.
 at::Tensor toTensor(const StoredTensor& stored);
 

@@ -47,7 +47,7 @@ BufferPtr watchedBuffer(Backend& backend, const c10::Storage& storage,
     watch = watches.emplace(raw, Watch{storage.getWeakStorageImpl()}).first;
   }
   BufferPtr& buffer = watch->second.buffers[{&backend, memory.data(), memory.size()}];
-  if (!buffer) buffer = backend.borrow(0, memory);
+  if (!buffer) buffer = backend.borrow(0, memory, nullptr);
   return buffer;
 }
 

@@ -19,17 +19,20 @@ bool overwritesSafely(const LoopNest& nest, const Store& store, int slot) {
   });
 }
 
+bool isCopy(const LoopNest& nest) {
+  return nest.stores.size() == 1 && !nest.stores[0].combine && nest.nodes.size() == 1 &&
+         nest.nodes[0].kind == Node::Load;
+}
+
 }  // namespace
 
-void assignMemory(const std::vector<Entry>& entries, std::vector<Slot>& slots,
+void assignMemory(std::vector<Entry>& entries, std::vector<Slot>& slots,
                   const std::vector<int>& donors, bool inPlace) {
-  std::vector<int> writers(slots.size());
   int lastCheck = -1;
   for (Slot& slot : slots) slot.first = -1;
   for (int i = 0; i < std::ssize(entries); ++i) {
     const Entry& entry = entries[i];
     if (entry.canFail) lastCheck = i;
-    for (int number : entry.writes) ++writers[number];
     for (const auto& numbers : {entry.reads, entry.writes}) {
       for (int number : numbers) {
         if (slots[number].first < 0) slots[number].first = i;
@@ -42,12 +45,12 @@ void assignMemory(const std::vector<Entry>& entries, std::vector<Slot>& slots,
 
   std::vector<bool> taken(slots.size());
   for (int i = 0; inPlace && i < std::ssize(entries); ++i) {
-    const Entry& entry = entries[i];
+    Entry& entry = entries[i];
     if (!entry.nest || entry.contraction) continue;
     for (const Store& store : entry.nest->stores) {
       Slot& written = slots[store.slot];
       auto canReuse = [&](int number) {
-        return number >= 0 && !taken[number] && writers[store.slot] == 1 &&
+        return number >= 0 && !taken[number] && written.first == i &&
                slots[number].last <= i && slots[number].bytes.same(written.bytes) &&
                overwritesSafely(*entry.nest, store, number);
       };
@@ -55,6 +58,7 @@ void assignMemory(const std::vector<Entry>& entries, std::vector<Slot>& slots,
       if (written.kind == Slot::Output && i > lastCheck && canReuse(donors[written.index])) {
         taken[written.reuses = donors[written.index]] = true;
         count("UpdatedInPlace");
+ entry.copiesOntoItself = isCopy(*entry.nest) && entry.reads[0] == written.reuses;
       }
       for (int number : entry.reads) {
         if (written.kind != Slot::Temporary || written.reuses >= 0 ||
@@ -63,6 +67,7 @@ void assignMemory(const std::vector<Entry>& entries, std::vector<Slot>& slots,
         taken[number] = true;
         written.reuses = slots[number].reuses < 0 ? number : slots[number].reuses;
         slots[written.reuses].last = written.last;
+        entry.copiesOntoItself = isCopy(*entry.nest);
       }
     }
   }

@@ -24,6 +24,8 @@ struct Entry {
   std::vector<int> reads, writes;
   runtime::Origin origin;
   bool fusable = false, canFail = false;
+  /// As an update does with a base that nothing else needs. It is then not run.
+  bool copiesOntoItself = false;
   std::optional<runtime::Matmul> matmul;  ///< If it is one in float32.
 
   std::vector<Entry> members;      ///< Of a group.
@@ -60,7 +62,7 @@ std::vector<Entry> groupMatmuls(std::vector<Entry> entries,
 
 /// Sets the lifetime of each slot. With `inPlace`, a kernel's store takes over the memory of a
 /// temporary or a donor that it is the last to read.
-void assignMemory(const std::vector<Entry>& entries, std::vector<runtime::Slot>& slots,
+void assignMemory(std::vector<Entry>& entries, std::vector<runtime::Slot>& slots,
                   const std::vector<int>& donors, bool inPlace);
 
 /// Compiles its kernels.

@@ -77,8 +77,10 @@ class Planner {
     for (Operation& op : function_.front()) planOp(&op);
 
     std::vector<int> donors(function_.getNumResults(), -1);
-    for (auto [input, role] : llvm::enumerate(roles))
+    for (auto [input, role] : llvm::enumerate(roles)) {
       if (role.donatedTo >= 0) donors[role.donatedTo] = int(input);
+      schedule_.slot(int(input)).isSpent = role.spent;
+    }
     return std::move(schedule_).finish(donors);
   }
 

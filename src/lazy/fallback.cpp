@@ -6,14 +6,10 @@
 #include "lazy/ir.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
+#include "support/switches.h"
 
 namespace lazuli::lazy {
 namespace {
-
-bool isStrict() {
-  const char* setting = std::getenv("LAZULI_STRICT");
-  return setting && *setting && std::string_view(setting) != "0";
-}
 
 bool isWritten(const c10::Argument& argument) {
   // Batch norm's schemas do not say that they update these.
@@ -22,7 +18,7 @@ bool isWritten(const c10::Argument& argument) {
 }
 
 void announce(const std::string& name, const std::string& reason) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!isStrict(), "Lazuli cannot compile ", name, " (", reason,
+  TORCH_CHECK_NOT_IMPLEMENTED(!isSwitchedOn("LAZULI_STRICT"), "Lazuli cannot compile ", name, " (", reason,
                               "), and LAZULI_STRICT forbids falling back to PyTorch");
   count(name);
   logEvent({"fallback", name, currentOrigin().site});

@@ -22,9 +22,17 @@ class Buffer {
 
   explicit Buffer(size_t bytes) : bytes_(bytes), block_(std::make_shared<Block>(bytes)) {}
 
-  /// Memory that belongs to someone else, who keeps it alive while it is used.
-  explicit Buffer(std::span<std::byte> borrowed)
-      : bytes_(borrowed.size()), borrowed_(borrowed.data()), isBorrowed_(true) {}
+  /// Memory that belongs to someone else. It is kept alive by `owner`, or else by them.
+  explicit Buffer(std::span<std::byte> borrowed, std::shared_ptr<const void> owner = nullptr)
+      : bytes_(borrowed.size()),
+        borrowed_(borrowed.data()),
+        isBorrowed_(true),
+        owner_(std::move(owner)) {}
+
+  bool isBorrowed() const { return isBorrowed_; }
+  bool hasOwner() const { return bool(owner_); }
+  /// Nobody may read the bytes after this.
+  void dropOwner() { owner_ = nullptr; }
 
   /// Valid until `shed` is called. Brings the bytes back if they have been shed.
   std::byte* data() {
@@ -72,6 +80,7 @@ class Buffer {
   size_t bytes_;
   std::byte* borrowed_ = nullptr;
   bool isBorrowed_ = false;
+  std::shared_ptr<const void> owner_;
   std::shared_ptr<Block> block_;
   std::function<void(std::byte*)> restore_;
   uint64_t version_ = nextVersion();

@@ -50,6 +50,20 @@ Packing panelPacking(const MatrixBatch& right) {
           }))};
 }
 
+/// A second copy of a weight must earn its memory. Packing in every run costs a tenth of a product
+/// with 128 rows, and next to nothing with 256.
+bool keepsPacked(const Matmul& matmul, Binding& binding) {
+  if (!binding.isPrepared(matmul.rhs)) return false;
+  if (!binding.borrowed.contains(matmul.rhs.slot)) return true;
+  constexpr int64_t kSmall = 1 << 20, kMostCopied = 256 << 20;
+  int64_t rows = matmul.lhs.shape.end()[-2].evaluate(binding.symbols),
+          bytes = numel(matmul.rhs.shape).evaluate(binding.symbols) * int64_t(sizeof(float));
+  bool pays =
+      rows < 64 || bytes < kSmall || (rows < 256 && binding.copiedBytes + bytes <= kMostCopied);
+  if (pays) binding.copiedBytes += bytes;
+  return pays;
+}
+
 }  // namespace
 
 bool isMatrixLayout(const View& view) {
@@ -67,8 +81,8 @@ BoundMatmul::BoundMatmul(const Matmul& matmul, Binding& binding, int threads)
       threads_(threadsFor(threads, result_.size() * std::max(left_.rows, kTileRows) * right_.rows *
                                        right_.columns / 8)),
       product_({result_.rows, result_.columns, 1, left_.columns},
-               sharesOutWell(result_.size()) ? 1 : threads_, binding.isPrepared(matmul.rhs)) {
-  if (binding.isPrepared(matmul.rhs)) binding.packings[matmul.rhs.slot] = panelPacking(right_);
+               sharesOutWell(result_.size()) ? 1 : threads_, keepsPacked(matmul, binding)) {
+  if (product_.isPacked()) binding.packings[matmul.rhs.slot] = panelPacking(right_);
 }
 
 void BoundMatmul::run(const Frame& frame, int64_t item, std::byte* scratch,

@@ -3,80 +3,95 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <cstdlib>
-#include <list>
 #include <mutex>
+#include <map>
+#include <set>
+#include <vector>
 
 #include "support/error.h"
 
 namespace lazuli::runtime {
 namespace {
 
-constexpr size_t kSmallestPooled = 64 << 10, kHugePage = 2 << 20;
+constexpr size_t kSmallestPooled = 64 << 10, kPage = 4 << 10, kHugePage = 2 << 20;
 constexpr auto kIdleTime = std::chrono::seconds(30);
 
 size_t roundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-/// Keeps freed blocks, but never so many that the total passes the most that was ever in use by
-/// more than an eighth, and none that nobody has wanted for a while.
+/// Keeps freed memory, and joins and splits it to suit other sizes. The total never passes the most
+/// that was ever in use by more than a sixteenth, and what nobody has wanted for a while goes back.
 class Pool {
  public:
-  std::byte* take(size_t capacity, size_t bytes) {
+  std::byte* take(size_t bytes) {
     std::lock_guard lock(mutex_);
-    std::byte* memory = nullptr;
-    if (auto found = std::ranges::find(idle_, capacity, &Idle::capacity); found != idle_.end()) {
-      memory = found->memory;
-      idleBytes_ -= capacity;
-      idle_.erase(found);
-    } else {
-      size_t needed = usedBytes_ + capacity;
-      trim(std::max(peakBytes_, needed) / 8 * 9 + kHugePage - needed);
-      memory = map(capacity, bytes);
-    }
-    usedBytes_ += capacity;
+    size_t needed = usedBytes_ + bytes;
+    auto fit = bySize_.lower_bound({bytes, nullptr});
+    Range range = fit != bySize_.end() ? remove(fit->second) : grow(bytes, needed);
+    if (range.bytes > bytes) add({range.start + bytes, range.bytes - bytes, range.since});
+    usedBytes_ = needed;
     peakBytes_ = std::max(peakBytes_, usedBytes_);
-    return memory;
+    return range.start;
   }
 
-  void give(std::byte* memory, size_t capacity) {
+  void give(std::byte* memory, size_t bytes) {
     std::lock_guard lock(mutex_);
-    idle_.push_front({memory, capacity, Clock::now()});
-    usedBytes_ -= capacity;
-    idleBytes_ += capacity;
-    trim(idleBytes_);
+    Range range{memory, bytes, Clock::now()};
+    if (idle_.contains(memory + bytes)) range.bytes += remove(memory + bytes).bytes;
+    if (auto next = idle_.lower_bound(memory); next != idle_.begin()) {
+      Range before = std::prev(next)->second;
+      if (before.start + before.bytes == memory)
+        range = {before.start, remove(before.start).bytes + range.bytes, range.since};
+    }
+    add(range);
+    usedBytes_ -= bytes;
+    if (range.since - lastTrim_ > kIdleTime) trim(idleBytes_);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
-  struct Idle {
-    std::byte* memory;
-    size_t capacity;
+  struct Range {
+    std::byte* start;
+    size_t bytes;
     Clock::time_point since;
   };
 
-  static std::byte* map(size_t capacity, size_t bytes) {
-    void* memory =
-        mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(memory != MAP_FAILED, "out of memory: cannot allocate {} bytes", bytes);
-    // Only for what was asked: the rest of the capacity should take no pages.
-    if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
-    return static_cast<std::byte*>(memory);
+  void add(const Range& range) {
+    idle_[range.start] = range;
+    bySize_.emplace(range.bytes, range.start);
+    idleBytes_ += range.bytes;
   }
 
+  Range remove(std::byte* start) {
+    Range range = idle_.extract(start).mapped();
+    bySize_.erase({range.bytes, start});
+    idleBytes_ -= range.bytes;
+    return range;
+  }
+
+  Range grow(size_t bytes, size_t needed) {
+    trim(std::max(peakBytes_, needed) / 16 * 17 + 4 * kHugePage - needed);
+    size_t whole = roundUp(bytes, kHugePage);
+    void* memory = mmap(nullptr, whole, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED, "out of memory: cannot allocate {} bytes", bytes);
+    madvise(memory, whole, MADV_HUGEPAGE);
+    return {static_cast<std::byte*>(memory), whole, Clock::now()};
+  }
+
+  /// The smallest pieces go first, as they suit the fewest requests.
   void trim(size_t allowed) {
-    while (!idle_.empty() &&
-           (idleBytes_ > allowed || Clock::now() - idle_.back().since > kIdleTime)) {
-      munmap(idle_.back().memory, idle_.back().capacity);
-      idleBytes_ -= idle_.back().capacity;
-      idle_.pop_back();
-    }
+    lastTrim_ = Clock::now();
+    for (auto [bytes, start] : std::vector(bySize_.begin(), bySize_.end()))
+      if (idleBytes_ > allowed || lastTrim_ - idle_.at(start).since > kIdleTime)
+        munmap(remove(start).start, bytes);
   }
 
   std::mutex mutex_;
-  std::list<Idle> idle_;  // from the newest
+  std::map<std::byte*, Range> idle_;
+  std::set<std::pair<size_t, std::byte*>> bySize_;
   size_t usedBytes_ = 0, idleBytes_ = 0, peakBytes_ = 0;
+  Clock::time_point lastTrim_;
 };
 
 /// Never destroyed, as tensors may be freed while the process exits.
@@ -95,9 +110,8 @@ Block::Block(size_t bytes) {
     require(bool(memory_), "out of memory: cannot allocate {} bytes", bytes);
     return;
   }
-  // Eight sizes for each doubling, so that a block suits a shape that is slightly different.
-  capacity = roundUp(capacity, std::bit_floor(capacity) / 8);
-  memory_ = {pool().take(capacity, bytes), Release{capacity}};
+  capacity = roundUp(capacity, kPage);
+  memory_ = {pool().take(capacity), Release{capacity}};
 }
 
 void Block::Release::operator()(std::byte* memory) const {

@@ -36,6 +36,7 @@ class Product {
 
   Product(Sizes sizes, int threads, bool isPacked);
 
+  bool isPacked() const { return isPacked_; }
   int parts() const { return rowParts_ * panelParts_; }
   size_t scratchBytesPerThread() const { return layout_.end * sizeof(float); }
   void run(const Operands& operands, int part, std::byte* scratch) const;

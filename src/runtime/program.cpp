@@ -45,9 +45,9 @@ std::shared_ptr<std::byte> prepare(const Preparation& preparation,
 
 }  // namespace
 
-Program::Instance& Program::instantiate(std::span<const int64_t> symbols) {
+Program::Instance& Program::instantiate(std::span<const int64_t> symbols, bool areWeightsBorrowed) {
   Ints key(symbols.begin(), symbols.end());
-  key.push_back(omp_get_max_threads());
+  key.insert(key.end(), {omp_get_max_threads(), areWeightsBorrowed});
   if (Instance* known = instances_.find(key)) return *known;
 
   Binding binding{symbols};
@@ -55,7 +55,10 @@ Program::Instance& Program::instantiate(std::span<const int64_t> symbols) {
   std::vector<int> placed;
   for (int i = 0; i < std::ssize(slots); ++i) {
     const Slot& slot = slots[i];
-    if (slot.kind == Slot::Prepared) binding.packings[i] = {};
+    if (slot.kind == Slot::Prepared) {
+      binding.packings[i] = {};
+      if (areWeightsBorrowed && !preparations[slot.index].program) binding.borrowed.insert(i);
+    }
     if (slot.kind != Slot::Temporary || slot.reuses >= 0) continue;
     lifetimes.push_back({size_t(slot.bytes.evaluate(symbols)), slot.first, slot.last});
     placed.push_back(i);
@@ -64,67 +67,133 @@ Program::Instance& Program::instantiate(std::span<const int64_t> symbols) {
   Instance instance;
   instance.offsets.resize(slots.size());
   for (size_t i = 0; i < placed.size(); ++i) instance.offsets[placed[i]] = layout.offsets[i];
+  instance.scratchOffset = instance.arenaBytes = layout.bytes;
   for (const Call& call : calls) {
     instance.tasks.push_back(call.step(binding));
     instance.costs.push_back(std::exchange(binding.cost, {}));
+    instance.arenaBytes = std::max(instance.arenaBytes, layout.bytes + binding.scratchBytes);
+    instance.needs.push_back({.scratchBytes = std::exchange(binding.scratchBytes, 0)});
+  }
+  for (int i = 0; i < std::ssize(slots); ++i) {
+    if (slots[i].first < 0) continue;
+    instance.needs[slots[i].first].first.push_back(i);
+    instance.needs[slots[i].last].last.push_back(i);
   }
   instance.packings = std::move(binding.packings);
-  instance.scratchOffset = layout.bytes;
-  instance.arenaBytes = layout.bytes + binding.scratchBytes;
   return instances_.insert(key, std::move(instance));
 }
 
-void Program::runTimed(const Instance& instance, const Frame& frame,
-                       std::span<const int64_t> symbols) const {
-  struct Inside {
-    Inside() { isInsideTimedStep = true; }
-    ~Inside() { isInsideTimedStep = false; }
-  } inside;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    int64_t begin = timeline::now();
-    instance.tasks[i](frame);
-    int64_t end = timeline::now();
-    timeline::add({calls[i].origin.name, begin, end, true, instance.costs[i].detail,
-                   calls[i].origin.line, instance.costs[i].operations,
-                   calls[i].bytes.evaluate(symbols)});
+/// One run of a program, and its memory.
+class Program::Run {
+ public:
+  Run(const Program& program, const Instance& instance, std::span<const Input> inputs,
+      std::span<const int64_t> symbols, Statistics& statistics)
+      : outputs(program.outputCount),
+        program_(program),
+        instance_(instance),
+        inputs_(inputs),
+        symbols_(symbols),
+        addresses_(program.slots.size()) {
+    for (const auto& [slot, packing] : instance.packings) {
+      const Preparation& preparation = program.preparations[program.slots[slot].index];
+      prepared_.push_back(prepare(preparation, packing, inputs, statistics));
+      addresses_[slot] = prepared_.back().get();
+    }
   }
-}
+
+  /// All memory is in hand before any step runs, so a shortage cannot leave an input half updated.
+  void inArena() {
+    Block arena(instance_.arenaBytes);
+    for (int i = 0; i < std::ssize(addresses_); ++i) {
+      const Slot& slot = program_.slots[i];
+      if (slot.kind == Slot::Temporary)
+        addresses_[i] = arena.data() + instance_.offsets[slot.reuses < 0 ? i : slot.reuses];
+      else
+        locate(i);
+    }
+    for (size_t step = 0; step < instance_.tasks.size(); ++step)
+      perform(step, arena.data() + instance_.scratchOffset);
+  }
+
+  /// Each slot has memory only while it is needed, so results take the place of spent inputs.
+  void piecemeal() {
+    std::vector<Block> blocks(addresses_.size());
+    for (int i = 0; i < std::ssize(addresses_); ++i)
+      if (program_.slots[i].first < 0) locate(i);
+    for (size_t step = 0; step < instance_.tasks.size(); ++step) {
+      const Instance::Needs& needs = instance_.needs[step];
+      for (int i : needs.first) {
+        const Slot& slot = program_.slots[i];
+        if (slot.kind != Slot::Temporary) {
+          locate(i);
+          continue;
+        }
+        if (slot.reuses < 0) blocks[i] = Block(slot.bytes.evaluate(symbols_));
+        addresses_[i] = blocks[slot.reuses < 0 ? i : slot.reuses].data();
+      }
+      perform(step, Block(needs.scratchBytes).data());
+      for (int i : needs.last) {
+        blocks[i] = {};
+        if (program_.slots[i].isSpent) inputs_[program_.slots[i].index].buffer->dropOwner();
+      }
+    }
+  }
+
+  std::vector<std::shared_ptr<Buffer>> outputs;
+
+ private:
+  void locate(int number) {
+    const Slot& slot = program_.slots[number];
+    if (slot.kind == Slot::Input && slot.first >= 0) {
+      const Input& input = inputs_[slot.index];
+      addresses_[number] = input.buffer ? input.buffer->data() : input.scalar;
+    }
+    if (slot.kind == Slot::Output) {
+      outputs[slot.index] = slot.reuses < 0
+                                ? std::make_shared<Buffer>(slot.bytes.evaluate(symbols_))
+                                : inputs_[program_.slots[slot.reuses].index].buffer;
+      addresses_[number] = outputs[slot.index]->data();
+    }
+  }
+
+  void perform(size_t step, std::byte* scratch) const {
+    Frame frame{addresses_.data(), scratch};
+    if (!timeline::isRecording() || isInsideTimedStep) return instance_.tasks[step](frame);
+    struct Inside {
+      Inside() { isInsideTimedStep = true; }
+      ~Inside() { isInsideTimedStep = false; }
+    } inside;
+    int64_t begin = timeline::now();
+    instance_.tasks[step](frame);
+    int64_t end = timeline::now();
+    const Call& call = program_.calls[step];
+    timeline::add({call.origin.name, begin, end, true, instance_.costs[step].detail,
+                   call.origin.line, instance_.costs[step].operations,
+                   call.bytes.evaluate(symbols_)});
+  }
+
+  const Program& program_;
+  const Instance& instance_;
+  std::span<const Input> inputs_;
+  std::span<const int64_t> symbols_;
+  std::vector<std::byte*> addresses_;
+  std::vector<std::shared_ptr<std::byte>> prepared_;
+};
 
 std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
                                                   std::span<const int64_t> symbols,
                                                   Statistics& statistics) {
-  Instance& instance = instantiate(symbols);
-  std::vector<std::byte*> addresses(slots.size());
-  std::vector<std::shared_ptr<std::byte>> prepared;
-  for (const auto& [slot, packing] : instance.packings)
-    addresses[slot] =
-        prepared.emplace_back(prepare(preparations[slots[slot].index], packing, inputs, statistics))
-            .get();
-
-  // All memory is in hand before any step runs, so a shortage cannot leave an input half updated.
-  Block arena(instance.arenaBytes);
-  std::vector<std::shared_ptr<Buffer>> outputs(outputCount);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    const Slot& slot = slots[i];
-    if (slot.kind == Slot::Input && slot.first >= 0) {
-      const Input& input = inputs[slot.index];
-      addresses[i] = input.buffer ? input.buffer->data() : input.scalar;
-    }
-    if (slot.kind == Slot::Temporary)
-      addresses[i] = arena.data() + instance.offsets[slot.reuses < 0 ? i : slot.reuses];
-    if (slot.kind == Slot::Output) {
-      outputs[slot.index] = slot.reuses < 0 ? std::make_shared<Buffer>(slot.bytes.evaluate(symbols))
-                                            : inputs[slots[slot.reuses].index].buffer;
-      addresses[i] = outputs[slot.index]->data();
-    }
+  bool areWeightsBorrowed =
+      !preparations.empty() && inputs[preparations[0].inputs[0]].buffer->isBorrowed();
+  Run run(*this, instantiate(symbols, areWeightsBorrowed), inputs, symbols, statistics);
+  bool canFree = false, updatesInput = false;
+  for (const Slot& slot : slots) {
+    canFree |= slot.isSpent && inputs[slot.index].buffer->hasOwner();
+    updatesInput |= slot.kind == Slot::Output && slot.reuses >= 0;
   }
-  Frame frame{addresses.data(), arena.data() + instance.scratchOffset};
-  if (timeline::isRecording() && !isInsideTimedStep)
-    runTimed(instance, frame, symbols);
-  else
-    for (const Task& task : instance.tasks) task(frame);
-  for (const auto& output : outputs) output->markOverwritten();
-  return outputs;
+  canFree && !updatesInput ? run.piecemeal() : run.inArena();
+  for (const auto& output : run.outputs) output->markOverwritten();
+  return std::move(run.outputs);
 }
 
 }  // namespace lazuli::runtime

@@ -21,6 +21,8 @@ struct Slot {
   int first = 0, last = 0;  ///< The steps that use it. `first` is -1 if none does.
   /// The slot whose memory this one takes over, or -1.
   int reuses = -1;
+  /// An input that nobody reads after this program.
+  bool isSpent = false;
 };
 
 /// Work on inputs that rarely change. Its result is kept until one of them does.
@@ -70,12 +72,18 @@ class Program {
     std::map<int, std::optional<Packing>> packings;
     std::vector<size_t> offsets;  ///< In the arena, by slot.
     size_t scratchOffset = 0, arenaBytes = 0;
+    /// For each step, the slots that it is the first and the last to use, and its scratch memory.
+    struct Needs {
+      std::vector<int> first, last;
+      size_t scratchBytes = 0;
+    };
+    std::vector<Needs> needs;
   };
   static constexpr size_t kInstancesKept = 64;
 
-  Instance& instantiate(std::span<const int64_t> symbols);
-  void runTimed(const Instance& instance, const Frame& frame,
-                std::span<const int64_t> symbols) const;
+  class Run;
+
+  Instance& instantiate(std::span<const int64_t> symbols, bool areWeightsBorrowed);
 
   LruCache<Ints, Instance> instances_{kInstancesKept};
 };

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "support/dtype.h"
 #include "support/hash.h"
@@ -58,7 +59,10 @@ struct Binding {
   std::span<const int64_t> symbols;
   size_t scratchBytes = 0;
   std::map<int, std::optional<Packing>> packings;  ///< An entry for each prepared slot.
-  Cost cost;                                       ///< Of the step that is being bound.
+  /// The prepared slots whose plain form is someone else's, and stays beside a packed one.
+  std::set<int> borrowed;
+  int64_t copiedBytes = 0;  ///< Of these, so far.
+  Cost cost;  ///< Of the step that is being bound.
 };
 
 /// One call of a program. It does all that can fail for lack of resources when it is bound, so

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "runtime/winograd.h"
 #include "runtime/winograd_transforms.h"
+#include "support/switches.h"
 
 namespace lazuli::runtime {
 namespace {
@@ -27,8 +27,7 @@ int chooseWinogradTile(const Correlation& sizes, bool isFilterPrepared) {
   constexpr std::array<int64_t, 2> kOnes{1, 1};
   constexpr int64_t kFewestMultiplications = 1 << 24;
   const Filter& filter = sizes.filter;
-  const char* exact = std::getenv("LAZULI_EXACT");
-  if ((exact && *exact && std::string_view(exact) != "0") || filter.height != 3 ||
+  if (isSwitchedOn("LAZULI_EXACT") || filter.height != 3 ||
       filter.width != 3 || sizes.strides != kOnes || sizes.dilations != kOnes ||
       filter.inputs % 16 || filter.outputs % 16 || sizes.multiplications() < kFewestMultiplications)
     return 0;
