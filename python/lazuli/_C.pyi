@@ -9,7 +9,13 @@ class Refusal(RuntimeError):
 
 class Graph:
     def __init__(
-        self, text: str, *, is_stablehlo: bool, is_module: bool, are_weights: Sequence[bool], are_spent: Sequence[bool]
+        self,
+        text: str,
+        *,
+        is_stablehlo: bool,
+        is_module: bool,
+        are_weights: Sequence[bool],
+        are_spent: Sequence[bool],
     ) -> None: ...
     def __call__(self, arguments: list[Any], /) -> list[Any]: ...
 

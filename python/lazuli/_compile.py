@@ -55,11 +55,13 @@ def _saved_images(module: GraphModule, visible: int) -> set[Node]:
     }
 
 
-def _forward(module: GraphModule, examples: Sequence[Any], learns: bool) -> Any:
+def _forward(module: GraphModule, _examples: Sequence[Any], learns: bool) -> Any:
     facts: Any = TracingContext.get().fw_metadata
     inputs = module.graph.find_nodes(op="placeholder")
     weights = {
-        inputs[i] for i in facts.static_input_indices if not (learns and examples[i].requires_grad)
+        inputs[i]
+        for i in facts.static_input_indices
+        if not (learns and facts.input_info[i].requires_grad)
     }
     weights.update(module.graph.find_nodes(op="get_attr"))
     return _runner(

@@ -59,7 +59,8 @@ class Backend {
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
   /// Like `upload`, but the buffer may be the memory itself. That stays valid while `owner` is held
   /// or, if there is none, while the buffer is used.
-  virtual BufferPtr borrow(int device, std::span<std::byte> memory, const std::shared_ptr<const void>& /*owner*/) {
+  virtual BufferPtr borrow(int device, std::span<std::byte> memory,
+                           const std::shared_ptr<const void>& /*owner*/) {
     return upload(device, memory);
   }
 

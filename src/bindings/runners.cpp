@@ -34,7 +34,8 @@ class TensorGraph {
               std::vector<bool> areWeights, std::vector<bool> areSpent)
       : graph_(text, isStableHlo ? targets::createReadStableHlo : lowerTorch),
         isModule_(isModule),
-        areWeights_(std::move(areWeights)), areSpent_(std::move(areSpent)) {}
+        areWeights_(std::move(areWeights)),
+        areSpent_(std::move(areSpent)) {}
 
   /// The new value of an argument is None if it has been written in place. Spent arguments may be
   /// taken out of the list, unless the graph is refused.
@@ -182,8 +183,9 @@ py::list callUpstream(const upstream::Function& function, const py::list& given)
 
 void bindRunners(py::module_& module) {
   py::class_<TensorGraph>(module, "Graph")
-      .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>>(), py::arg("text"),
-           py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"), py::arg("are_weights"), py::arg("are_spent"))
+      .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>>(),
+           py::arg("text"), py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"),
+           py::arg("are_weights"), py::arg("are_spent"))
       .def("__call__", [](const TensorGraph& graph, const py::list& arguments) {
         return graph.run(arguments);
       });

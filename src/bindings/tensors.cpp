@@ -28,11 +28,10 @@ py::object wrap(const at::Tensor& tensor) {
   return py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor));
 }
 
-at::Tensor adopt(Owner owner, const std::byte* data, DType dtype,
-                 const Ints& shape, const Ints& strides) {
-  c10::DataPtr pointer(
-      const_cast<std::byte*>(data), new Owner(std::move(owner)),
-      deleteOwner, c10::Device(c10::kCPU));
+at::Tensor adopt(Owner owner, const std::byte* data, DType dtype, const Ints& shape,
+                 const Ints& strides) {
+  c10::DataPtr pointer(const_cast<std::byte*>(data), new Owner(std::move(owner)), deleteOwner,
+                       c10::Device(c10::kCPU));
   c10::Storage storage(c10::Storage::use_byte_size_t(),
                        at::detail::computeStorageNbytes(shape, strides, byteWidth(dtype)),
                        std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);

@@ -21,8 +21,8 @@ inline std::byte* addressOf(const at::Tensor& tensor) {
 using Owner = std::shared_ptr<const void>;
 
 /// A tensor over `data`, which `owner` keeps alive.
-at::Tensor adopt(Owner owner, const std::byte* data, DType dtype,
-                 const Ints& shape, const Ints& strides);
+at::Tensor adopt(Owner owner, const std::byte* data, DType dtype, const Ints& shape,
+                 const Ints& strides);
 /// Null unless its storage comes from `adopt`.
 Owner ownerOf(const at::Tensor& tensor);
 /// Without a copy, if the buffer is on the host.

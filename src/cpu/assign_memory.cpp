@@ -50,15 +50,15 @@ void assignMemory(std::vector<Entry>& entries, std::vector<Slot>& slots,
     for (const Store& store : entry.nest->stores) {
       Slot& written = slots[store.slot];
       auto canReuse = [&](int number) {
-        return number >= 0 && !taken[number] && written.first == i &&
-               slots[number].last <= i && slots[number].bytes.same(written.bytes) &&
+        return number >= 0 && !taken[number] && written.first == i && slots[number].last <= i &&
+               slots[number].bytes.same(written.bytes) &&
                overwritesSafely(*entry.nest, store, number);
       };
       // An input is overwritten only when nothing can fail any more.
       if (written.kind == Slot::Output && i > lastCheck && canReuse(donors[written.index])) {
         taken[written.reuses = donors[written.index]] = true;
         count("UpdatedInPlace");
- entry.copiesOntoItself = isCopy(*entry.nest) && entry.reads[0] == written.reuses;
+        entry.copiesOntoItself = isCopy(*entry.nest) && entry.reads[0] == written.reuses;
       }
       for (int number : entry.reads) {
         if (written.kind != Slot::Temporary || written.reuses >= 0 ||

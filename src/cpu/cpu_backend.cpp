@@ -68,7 +68,8 @@ class CpuBackend : public Backend {
     return std::make_shared<CpuBuffer>(std::move(memory));
   }
 
-  BufferPtr borrow(int /*device*/, std::span<std::byte> memory, const std::shared_ptr<const void>& owner) override {
+  BufferPtr borrow(int /*device*/, std::span<std::byte> memory,
+                   const std::shared_ptr<const void>& owner) override {
     return std::make_shared<CpuBuffer>(std::make_shared<runtime::Buffer>(memory, owner));
   }
 

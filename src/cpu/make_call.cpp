@@ -34,7 +34,8 @@ runtime::Step stepOfGroup(const Entry& group, const std::set<int>& touched,
 
 runtime::Call makeCall(Entry entry, const std::vector<runtime::Slot>& slots) {
   if (entry.copiesOntoItself)
-    return {[](runtime::Binding&) { return [](const runtime::Frame&) {}; }, std::move(entry.origin), 0};
+    return {[](runtime::Binding&) { return [](const runtime::Frame&) {}; }, std::move(entry.origin),
+            0};
   if (entry.kernel && !entry.contraction) {
     count("PlannedKernels");
     return {entry.nest ? runtime::kernelStep(compiled(*entry.nest)) : std::move(entry.step),

@@ -18,8 +18,8 @@ bool isWritten(const c10::Argument& argument) {
 }
 
 void announce(const std::string& name, const std::string& reason) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!isSwitchedOn("LAZULI_STRICT"), "Lazuli cannot compile ", name, " (", reason,
-                              "), and LAZULI_STRICT forbids falling back to PyTorch");
+  TORCH_CHECK_NOT_IMPLEMENTED(!isSwitchedOn("LAZULI_STRICT"), "Lazuli cannot compile ", name, " (",
+                              reason, "), and LAZULI_STRICT forbids falling back to PyTorch");
   count(name);
   logEvent({"fallback", name, currentOrigin().site});
   static auto& warned = *new std::unordered_set<std::string>;

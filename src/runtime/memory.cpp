@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
-#include <mutex>
 #include <map>
+#include <mutex>
 #include <set>
 #include <vector>
 

@@ -45,6 +45,21 @@ std::shared_ptr<std::byte> prepare(const Preparation& preparation,
 
 }  // namespace
 
+int64_t Program::savedByWaiting(const Instance& instance, std::span<const int64_t> symbols) const {
+  int64_t results = 0, temporaries = 0, peak = 0;
+  for (const Instance::Needs& needs : instance.needs) {
+    for (int i : needs.first)
+      if (slots[i].reuses < 0 &&
+          (slots[i].kind == Slot::Output || slots[i].kind == Slot::Temporary))
+        (slots[i].kind == Slot::Output ? results : temporaries) += slots[i].bytes.evaluate(symbols);
+    peak = std::max(peak, results + temporaries + int64_t(needs.scratchBytes));
+    for (int i : needs.last)
+      if (slots[i].reuses < 0 && slots[i].kind == Slot::Temporary)
+        temporaries -= slots[i].bytes.evaluate(symbols);
+  }
+  return std::min(results, results + int64_t(instance.arenaBytes) - peak);
+}
+
 Program::Instance& Program::instantiate(std::span<const int64_t> symbols, bool areWeightsBorrowed) {
   Ints key(symbols.begin(), symbols.end());
   key.insert(key.end(), {omp_get_max_threads(), areWeightsBorrowed});
@@ -80,6 +95,7 @@ Program::Instance& Program::instantiate(std::span<const int64_t> symbols, bool a
     instance.needs[slots[i].last].last.push_back(i);
   }
   instance.packings = std::move(binding.packings);
+  instance.savedByWaiting = savedByWaiting(instance, symbols);
   return instances_.insert(key, std::move(instance));
 }
 
@@ -115,6 +131,21 @@ class Program::Run {
       perform(step, arena.data() + instance_.scratchOffset);
   }
 
+  /// Memory may run out on the way, so the inputs that are `updated` are copied first.
+  void piecemeal(const std::vector<std::span<std::byte>>& updated) {
+    std::vector<std::vector<std::byte>> copies;
+    for (std::span<std::byte> bytes : updated) copies.emplace_back(bytes.begin(), bytes.end());
+    try {
+      piecemeal();
+    } catch (...) {
+      for (size_t i = 0; i < copies.size(); ++i) std::ranges::copy(copies[i], updated[i].begin());
+      throw;
+    }
+  }
+
+  std::vector<std::shared_ptr<Buffer>> outputs;
+
+ private:
   /// Each slot has memory only while it is needed, so results take the place of spent inputs.
   void piecemeal() {
     std::vector<Block> blocks(addresses_.size());
@@ -139,9 +170,6 @@ class Program::Run {
     }
   }
 
-  std::vector<std::shared_ptr<Buffer>> outputs;
-
- private:
   void locate(int number) {
     const Slot& slot = program_.slots[number];
     if (slot.kind == Slot::Input && slot.first >= 0) {
@@ -185,13 +213,20 @@ std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
                                                   Statistics& statistics) {
   bool areWeightsBorrowed =
       !preparations.empty() && inputs[preparations[0].inputs[0]].buffer->isBorrowed();
-  Run run(*this, instantiate(symbols, areWeightsBorrowed), inputs, symbols, statistics);
-  bool canFree = false, updatesInput = false;
+  const Instance& instance = instantiate(symbols, areWeightsBorrowed);
+  Run run(*this, instance, inputs, symbols, statistics);
+  constexpr int64_t kWorthSaving = 16 << 20, kCheapToCopy = 1 << 20;
+  bool saves = instance.savedByWaiting > kWorthSaving;
+  std::vector<std::span<std::byte>> updated;
+  int64_t updatedBytes = 0;
   for (const Slot& slot : slots) {
-    canFree |= slot.isSpent && inputs[slot.index].buffer->hasOwner();
-    updatesInput |= slot.kind == Slot::Output && slot.reuses >= 0;
+    saves |= slot.isSpent && inputs[slot.index].buffer->hasOwner();
+    if (slot.kind != Slot::Output || slot.reuses < 0) continue;
+    updated.emplace_back(inputs[slots[slot.reuses].index].buffer->data(),
+                         slot.bytes.evaluate(symbols));
+    updatedBytes += std::ssize(updated.back());
   }
-  canFree && !updatesInput ? run.piecemeal() : run.inArena();
+  saves&& updatedBytes <= kCheapToCopy ? run.piecemeal(updated) : run.inArena();
   for (const auto& output : run.outputs) output->markOverwritten();
   return std::move(run.outputs);
 }

@@ -78,11 +78,14 @@ class Program {
       size_t scratchBytes = 0;
     };
     std::vector<Needs> needs;
+    /// What is saved if the results get their memory as they are written, not all at the start.
+    int64_t savedByWaiting = 0;
   };
   static constexpr size_t kInstancesKept = 64;
 
   class Run;
 
+  int64_t savedByWaiting(const Instance& instance, std::span<const int64_t> symbols) const;
   Instance& instantiate(std::span<const int64_t> symbols, bool areWeightsBorrowed);
 
   LruCache<Ints, Instance> instances_{kInstancesKept};

@@ -62,7 +62,7 @@ struct Binding {
   /// The prepared slots whose plain form is someone else's, and stays beside a packed one.
   std::set<int> borrowed;
   int64_t copiedBytes = 0;  ///< Of these, so far.
-  Cost cost;  ///< Of the step that is being bound.
+  Cost cost;                ///< Of the step that is being bound.
 };
 
 /// One call of a program. It does all that can fail for lack of resources when it is bound, so

@@ -27,9 +27,9 @@ int chooseWinogradTile(const Correlation& sizes, bool isFilterPrepared) {
   constexpr std::array<int64_t, 2> kOnes{1, 1};
   constexpr int64_t kFewestMultiplications = 1 << 24;
   const Filter& filter = sizes.filter;
-  if (isSwitchedOn("LAZULI_EXACT") || filter.height != 3 ||
-      filter.width != 3 || sizes.strides != kOnes || sizes.dilations != kOnes ||
-      filter.inputs % 16 || filter.outputs % 16 || sizes.multiplications() < kFewestMultiplications)
+  if (isSwitchedOn("LAZULI_EXACT") || filter.height != 3 || filter.width != 3 ||
+      sizes.strides != kOnes || sizes.dilations != kOnes || filter.inputs % 16 ||
+      filter.outputs % 16 || sizes.multiplications() < kFewestMultiplications)
     return 0;
 
   // In cycles of one core, which does two vectors of multiplications in each, or fetches one

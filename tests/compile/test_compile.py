@@ -144,3 +144,22 @@ def test_the_switch_for_weights_that_are_written_unseen(monkeypatch):
     function(x), function(x)
     alias.mul_(2)
     assert_near(function(x), net(x))
+
+
+def test_weights_that_learn_are_not_kept_packed():
+    model = nn.Sequential(nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 256))
+    compiled(model)(torch.randn(8, 256)).sum().backward()
+    assert count("PreparedWeights") == 0
+
+
+def test_a_graph_that_is_kept_for_a_second_backward_keeps_what_it_saved():
+    x = torch.randn(512, 256, requires_grad=True)
+
+    def program(x):
+        return ((x @ x.t()).tanh() @ x).square().sum()
+
+    (expected,) = torch.autograd.grad(program(x), x)
+    with torch._functorch.config.patch(donated_buffer=False):
+        loss = compiled(program)(x)
+        for _ in range(2):
+            assert_near(torch.autograd.grad(loss, x, retain_graph=True)[0], expected)
