@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
-from lazuli import _attention, _decompositions, _tracing
+from lazuli import _attention, _decompositions, _saving, _tracing
 from lazuli._nodes import value_of
 from lazuli._partition import Options, is_view, partition
 
@@ -76,7 +75,7 @@ def backend(module: GraphModule, examples: Sequence[Any]) -> Any:
         fw_compiler=functools.partial(_forward, learns=True),
         inference_compiler=functools.partial(_forward, learns=False),
         bw_compiler=lambda backward, _: _runner(backward, Options()),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_saving.partition,
         decompositions=_decompositions.table(),
         keep_inference_input_mutations=True,
     )(module, examples)

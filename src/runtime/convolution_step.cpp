@@ -1,8 +1,10 @@
 // Chooses how a convolution runs: as a matmul, by Winograd's method, directly, or on oneDNN.
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "runtime/memory.h"
 #include "runtime/winograd.h"
 
 namespace lazuli::runtime {
@@ -75,6 +77,11 @@ Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epi
   bool isPrepared = binding.isPrepared(conv.filter),
        isForward = conv.direction == Convolution::Forward;
   int tile = chooseWinogradTile(sizes, isPrepared);
+  // Beside a plain filter that stays, a form that is four times as large must not be huge.
+  constexpr int64_t kMostWeightsForLargeTiles = 2 << 20;
+  bool isBorrowed = binding.borrowed.contains(conv.filter.slot);
+  if (isBorrowed && numel(conv.filter.shape).evaluate(binding.symbols) > kMostWeightsForLargeTiles)
+    tile = std::min(tile, 2);
   DirectConvolution direct(sizes);
   std::optional<WinogradConvolution> winograd;
   if (tile) {
@@ -82,22 +89,29 @@ Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epi
     creditWinograd(binding.cost, tile);
   }
 
-  // A prepared filter holds both forms. The direct one also lets the plain one be shed.
-  int64_t directFloats = direct.filterFloats(),
+  // A prepared filter holds both forms. The direct one also lets the plain one be shed. If that
+  // stays anyway, its address takes the place of the direct form, which is seldom needed.
+  bool keepsDirect = isPrepared && !(isBorrowed && tile);
+  int64_t directFloats = keepsDirect ? direct.filterFloats() : kAlignment / sizeof(float),
           winogradFloats = tile ? winograd->filterFloats() : 0;
-  size_t staged = isPrepared ? 0 : std::max(directFloats, winogradFloats) * sizeof(float);
+  size_t staged = keepsDirect ? 0
+                              : std::max(direct.filterFloats(), isPrepared ? 0 : winogradFloats) *
+                                    sizeof(float);
   binding.needScratch(staged +
                       std::max(direct.scratchBytes(), tile ? winograd->scratchBytes() : 0));
   if (isPrepared) {
     const Filter& filter = sizes.filter;
-    Hash layout = Hash().add("filter").add(tile);
+    Hash layout = Hash().add("filter").add(tile).add(keepsDirect);
     for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
       layout.add(number);
     for (int64_t stride : filter.strides) layout.add(stride);
     binding.packings[conv.filter.slot] = {
         layout, (directFloats + winogradFloats) * sizeof(float),
         asBytes([=](float* plain, float* packed) {
-          direct.pack(plain, packed);
+          if (keepsDirect)
+            direct.pack(plain, packed);
+          else
+            std::memcpy(packed, static_cast<const void*>(&plain), sizeof(plain));
           if (winograd) winograd->pack(plain, packed + directFloats);
         }),
         asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
@@ -111,14 +125,16 @@ Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epi
     finish.enter(frame);
     auto *weights = elementsAt<float>(filter, frame),
          *spare = reinterpret_cast<float*>(frame.scratch);
-    auto attempt = [&](const auto& method, int64_t offset) {
-      if (!isPrepared) method.pack(weights, spare);
-      return method.run({elementsAt<float>(input, frame), isPrepared ? weights + offset : spare,
-                         elementsAt<float>(output, frame),
+    float* plain = weights;
+    if (isPrepared && !keepsDirect) std::memcpy(static_cast<void*>(&plain), weights, sizeof(plain));
+    auto attempt = [&](const auto& method, float* packed) {
+      if (!packed) method.pack(plain, packed = spare);
+      return method.run({elementsAt<float>(input, frame), packed, elementsAt<float>(output, frame),
                          bias ? elementsAt<float>(*bias, frame) : nullptr, finish},
                         frame.scratch + staged);
     };
-    if (!winograd || !attempt(*winograd, directFloats)) attempt(direct, 0);
+    if (!winograd || !attempt(*winograd, isPrepared ? weights + directFloats : nullptr))
+      attempt(direct, keepsDirect ? weights : nullptr);
   };
 }
 

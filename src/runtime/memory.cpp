@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@ namespace lazuli::runtime {
 namespace {
 
 constexpr size_t kSmallestPooled = 64 << 10, kPage = 4 << 10, kHugePage = 2 << 20;
+constexpr size_t kTrimHeapEvery = 32 << 20;
 constexpr auto kIdleTime = std::chrono::seconds(30);
 
 size_t roundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
@@ -27,26 +29,21 @@ class Pool {
   std::byte* take(size_t bytes) {
     std::lock_guard lock(mutex_);
     size_t needed = usedBytes_ + bytes;
-    auto fit = bySize_.lower_bound({bytes, nullptr});
-    Range range = fit != bySize_.end() ? remove(fit->second) : grow(bytes, needed);
-    if (range.bytes > bytes) add({range.start + bytes, range.bytes - bytes, range.since});
+    if (bySize_.lower_bound({bytes, nullptr}) == bySize_.end()) grow(bytes, needed);
+    Range range = remove(bySize_.lower_bound({bytes, nullptr})->second);
+    // From the top, since the system maps downwards: what is left joins the next mapping.
+    range.bytes -= bytes;
+    if (range.bytes) add(range);
     usedBytes_ = needed;
     peakBytes_ = std::max(peakBytes_, usedBytes_);
-    return range.start;
+    return range.start + range.bytes;
   }
 
   void give(std::byte* memory, size_t bytes) {
     std::lock_guard lock(mutex_);
-    Range range{memory, bytes, Clock::now()};
-    if (idle_.contains(memory + bytes)) range.bytes += remove(memory + bytes).bytes;
-    if (auto next = idle_.lower_bound(memory); next != idle_.begin()) {
-      Range before = std::prev(next)->second;
-      if (before.start + before.bytes == memory)
-        range = {before.start, remove(before.start).bytes + range.bytes, range.since};
-    }
-    add(range);
+    join(memory, bytes);
     usedBytes_ -= bytes;
-    if (range.since - lastTrim_ > kIdleTime) trim(idleBytes_);
+    if (Clock::now() - lastTrim_ > kIdleTime) trim(idleBytes_);
   }
 
  private:
@@ -63,6 +60,17 @@ class Pool {
     idleBytes_ += range.bytes;
   }
 
+  void join(std::byte* memory, size_t bytes) {
+    Range range{memory, bytes, Clock::now()};
+    if (idle_.contains(memory + bytes)) range.bytes += remove(memory + bytes).bytes;
+    if (auto next = idle_.lower_bound(memory); next != idle_.begin()) {
+      Range before = std::prev(next)->second;
+      if (before.start + before.bytes == memory)
+        range = {before.start, remove(before.start).bytes + range.bytes, range.since};
+    }
+    add(range);
+  }
+
   Range remove(std::byte* start) {
     Range range = idle_.extract(start).mapped();
     bySize_.erase({range.bytes, start});
@@ -70,13 +78,15 @@ class Pool {
     return range;
   }
 
-  Range grow(size_t bytes, size_t needed) {
+  void grow(size_t bytes, size_t needed) {
     trim(std::max(peakBytes_, needed) / 16 * 17 + 4 * kHugePage - needed);
+    // Compiling leaves much in the C library's heap, which would stay beside the new memory.
+    if (usedBytes_ / kTrimHeapEvery != needed / kTrimHeapEvery) malloc_trim(0);
     size_t whole = roundUp(bytes, kHugePage);
     void* memory = mmap(nullptr, whole, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(memory != MAP_FAILED, "out of memory: cannot allocate {} bytes", bytes);
     madvise(memory, whole, MADV_HUGEPAGE);
-    return {static_cast<std::byte*>(memory), whole, Clock::now()};
+    join(static_cast<std::byte*>(memory), whole);
   }
 
   /// The smallest pieces go first, as they suit the fewest requests.

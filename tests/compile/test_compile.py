@@ -163,3 +163,23 @@ def test_a_graph_that_is_kept_for_a_second_backward_keeps_what_it_saved():
         loss = compiled(program)(x)
         for _ in range(2):
             assert_near(torch.autograd.grad(loss, x, retain_graph=True)[0], expected)
+
+
+def test_backward_recomputes_what_follows_a_batch_norm():
+    model = nn.Sequential(nn.Conv2d(4, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 2, 3))
+    twin, x, saved = copy.deepcopy(model), torch.randn(2, 4, 9, 9), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        compiled(model)(x).square().sum().backward()
+    twin(x).square().sum().backward()
+    assert [t.shape for t in saved].count((2, 8, 7, 7)) == 1
+    assert_near(model[0].weight.grad, twin[0].weight.grad)
+    assert_near(model[3].weight.grad, twin[3].weight.grad)
+
+
+@torch.no_grad()
+def test_a_packed_filter_still_serves_an_image_that_is_not_finite():
+    layer, x = nn.Conv2d(64, 64, 3), torch.randn(2, 64, 40, 40)
+    run = compiled(layer)
+    assert_near(run(x), layer(x))
+    x[1, 5, 17, 22] = torch.nan
+    torch.testing.assert_close(run(x), layer(x), equal_nan=True)
