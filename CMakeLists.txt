@@ -98,15 +98,36 @@ install(TARGETS lazuli-opt DESTINATION ${SKBUILD_SCRIPTS_DIR})
 lazuli_library(lazy PUBLIC lazuli_backend PRIVATE lazuli_torch)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
-pybind11_add_module(_C NO_EXTRAS ${binding_sources})
-target_link_libraries(_C PRIVATE lazuli_lazy lazuli_cpu lazuli_targets lazuli_upstream lazuli_ir
-                                 lazuli_torch)
-target_include_directories(_C SYSTEM PRIVATE ${TORCH_ROOT}/include)
+add_library(lazuli_bindings OBJECT ${binding_sources})
+target_link_libraries(lazuli_bindings PUBLIC lazuli_lazy lazuli_cpu lazuli_targets lazuli_upstream
+                                             lazuli_ir lazuli_torch pybind11::module)
+target_include_directories(lazuli_bindings SYSTEM PRIVATE ${TORCH_ROOT}/include)
+set_target_properties(lazuli_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(name shm torch_python)
   find_library(TORCH_LIBRARY_${name} ${name} HINTS ${TORCH_ROOT}/lib REQUIRED)
-  target_link_libraries(_C PRIVATE ${TORCH_LIBRARY_${name}})
+  target_link_libraries(lazuli_bindings PUBLIC ${TORCH_LIBRARY_${name}})
 endforeach()
+
+pybind11_add_module(_C NO_EXTRAS)
+target_link_libraries(_C PRIVATE lazuli_bindings)
 install(TARGETS _C DESTINATION lazuli)
 
 # Ops register themselves, so nothing refers to their object files.
 set_target_properties(lazuli-opt _C PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
+
+# The extension once more, for `make sanitize`. Its own objects take the place of the libraries'.
+file(GLOB_RECURSE checked_sources CONFIGURE_DEPENDS src/runtime/*.cpp src/support/*.cpp)
+file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS src/ops/*.cpp)
+add_library(sanitized_runtime OBJECT EXCLUDE_FROM_ALL ${checked_sources})
+target_link_libraries(sanitized_runtime PRIVATE lazuli_support DNNL::dnnl OpenMP::OpenMP_CXX)
+target_compile_options(sanitized_runtime PRIVATE -O1 -g1 -Wno-psabi -fsanitize=address,undefined
+                                                 -fno-sanitize-recover=all)
+add_library(sanitized_ops OBJECT EXCLUDE_FROM_ALL ${op_sources})
+target_link_libraries(sanitized_ops PRIVATE lazuli_ir)
+add_library(sanitized MODULE EXCLUDE_FROM_ALL)
+target_link_libraries(sanitized PRIVATE sanitized_runtime sanitized_ops lazuli_bindings)
+target_link_options(sanitized PRIVATE -fsanitize=address,undefined)
+foreach(part sanitized_runtime sanitized_ops)
+  target_compile_definitions(${part} PRIVATE _GLIBCXX_ASSERTIONS)
+  set_target_properties(${part} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()

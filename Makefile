@@ -13,7 +13,7 @@ CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test interop op-table lint format clean
+.PHONY: build demo test interop conformance fuzz sanitize op-table lint format clean
 
 build: build/installed
 
@@ -34,7 +34,21 @@ build/interop/installed: .env/created tests/interop/requirements.txt
 	build/interop/bin/python -m pip install --no-deps torch-mlir==20261001
 	touch $@
 
-op-table: build
+conformance: build
+	cd tests && "$(ENV)/bin/python" -m conformance $(OPTIONS)
+
+fuzz: build
+	cd tests && "$(ENV)/bin/python" -m fuzz.programs && "$(ENV)/bin/python" -m fuzz.texts
+
+# Python leaks by design. The C++ library comes early so that the sanitizer can see exceptions.
+sanitize: build
+	"$(ENV)/bin/ninja" -C build -j $(JOBS) sanitized
+	LD_PRELOAD="$(ENV)/lib/libasan.so $(ENV)/lib/libstdc++.so" PYTHONPATH="$(CURDIR)/tests/sanitized" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  "$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) --capture=sys -k "not export and not compile" \
+	  tests/cpu tests/fuzz tests/lazy/test_errors.py $(patsubst %,tests/ops/test_%.py,layers order vision)
+
+op-table: conformance
 	"$(ENV)/bin/python" tests/op_table.py
 
 lint: build

@@ -1,6 +1,6 @@
 """Lazuli, a PyTorch compiler built on MLIR. Importing it makes the device ``"lazy"`` work."""
 
-from lazuli import _decompositions, _device
+from lazuli import _device
 from lazuli._decompositions import register_decomposition
 from lazuli._device import mark_step
 from lazuli._export import export
@@ -22,4 +22,3 @@ __all__ = [
 ]
 
 _device.install()
-_decompositions.install()

@@ -12,14 +12,11 @@ from lazuli._nodes import DEFINED
 
 Table = dict[Any, Callable[..., Any]]
 
-# From PyTorch's own table.
-_RARE = """
-    addmv celu elu elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish
-    hardswish_backward isinf log_sigmoid_forward log_sigmoid_backward mish mish_backward nan_to_num
-    native_group_norm native_group_norm_backward
+# From PyTorch's own table. The lazy device gets these from PyTorch's kernels for views.
+_COPIES = """
+    alias as_strided diagonal expand narrow permute split_with_sizes squeeze t transpose unbind
+    unfold unsqueeze view
 """
-# The lazy device gets these from PyTorch's kernels for views.
-_COPIES = "alias expand permute squeeze t transpose unsqueeze view unbind diagonal unfold"
 
 _registered: Table = {}
 _libraries: dict[str, torch.library.Library] = {}
@@ -61,8 +58,8 @@ def _overloads(packet: OpOverloadPacket) -> list[OpOverload]:
 def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
     """Makes every front end use `function`, which takes the arguments of `op`, in its place.
 
-    `op` is an overload such as ``torch.ops.aten.erfinv.default``, a packet such as
-    ``torch.ops.aten.erfinv`` for all its overloads that do not write, or a custom op.
+    `op` is an overload such as ``torch.ops.aten.linalg_qr.default``, a packet such as
+    ``torch.ops.aten.linalg_qr`` for all its overloads that do not write, or a custom op.
     """
     op = getattr(op, "_opoverload", op)
     if not isinstance(op, OpOverload | OpOverloadPacket) or not callable(function):
@@ -83,8 +80,3 @@ def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
         for key in ("Lazy", "AutogradLazy") if is_implicit else ("Lazy",):
             with warnings.catch_warnings(action="ignore"):
                 library.impl(overload, function, key, allow_override=True)
-
-
-def install() -> None:
-    for op, function in _from_pytorch(_RARE.split()).items():
-        register_decomposition(op, function)

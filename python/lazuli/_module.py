@@ -59,14 +59,29 @@ class Module:
             raise ValueError(f"{path}: that suffix is for the weights; use .mlir or .mlirbc")
         if not path.parent.is_dir():
             raise FileNotFoundError(f"{path}: there is no folder {path.parent}")
-        # Whole files take the old ones' places, so a failure loses nothing.
+        if path.is_dir():
+            raise IsADirectoryError(f"{path} is a folder")
+        _finish_saving(path)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+            draft = Path(folder, "draft", path.name)
+            draft.parent.mkdir()
             draft.write_bytes(self._ir.bytecode() if path.suffix == ".mlirbc" else self._ir.text())
             if self._weights:
                 safetensors.torch.save_file(self._weights, draft.with_suffix(".safetensors"))
-                draft.with_suffix(".safetensors").replace(path.with_suffix(".safetensors"))
-            draft.replace(path)
+            draft.parent.rename(_arriving(path))
+        _finish_saving(path)
+
+
+def _arriving(path: Path) -> Path:
+    """Whole new files come here at once, so a kill cannot pair a module with another's weights."""
+    return path.with_name(f".{path.name}.saving")
+
+
+def _finish_saving(path: Path) -> None:
+    if _arriving(path).is_dir():
+        for file in list(_arriving(path).iterdir()):
+            file.replace(path.with_name(file.name))
+        _arriving(path).rmdir()
 
 
 def load(path: str | os.PathLike[str]) -> Module:
@@ -74,12 +89,14 @@ def load(path: str | os.PathLike[str]) -> Module:
     import safetensors.torch
 
     path = Path(path)
+    code, weights = (
+        newer if (newer := _arriving(path) / file.name).exists() else file
+        for file in (path, path.with_suffix(".safetensors"))
+    )
     try:
-        ir = _C.Ir(path.read_bytes(), str(path))
+        ir = _C.Ir(code.read_bytes(), str(path))
         has_weights = any(port.is_weight for port in Caller(ir).signature.arguments)
-        return Module(
-            ir, safetensors.torch.load_file(path.with_suffix(".safetensors")) if has_weights else {}
-        )
+        return Module(ir, safetensors.torch.load_file(weights) if has_weights else {})
     except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 

@@ -1,5 +1,6 @@
 """Ends the lazy step after an optimizer's, and undoes the optimizer's part if that step fails."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,8 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
+
+from lazuli import _interrupts
 
 
 def _lazy_parameters(optimizer: Optimizer) -> Iterator[Tensor]:
@@ -36,7 +39,7 @@ def _forget_failed_step(optimizer: Optimizer) -> None:
             count -= 1
 
 
-def _unfuse(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+def _unfuse(optimizer: Optimizer) -> None:
     """PyTorch refuses ``fused=True`` on this device, where the foreach form is fused anyway."""
     for group in optimizer.param_groups:
         if not group.get("fused") or not any(p.device.type == "lazy" for p in group["params"]):
@@ -47,6 +50,12 @@ def _unfuse(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
                 state["step"] = state["step"].cpu()
 
 
+def _begin_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+    if next(_lazy_parameters(optimizer), None) is not None:
+        _unfuse(optimizer)
+        _interrupts.hold(sys._getframe(1).f_code)
+
+
 def _end_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
     if next(_lazy_parameters(optimizer), None) is None:
         return
@@ -55,8 +64,10 @@ def _end_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
     except Exception:
         _forget_failed_step(optimizer)
         raise
+    finally:
+        _interrupts.release()
 
 
 def install() -> None:
-    register_optimizer_step_pre_hook(_unfuse)
+    register_optimizer_step_pre_hook(_begin_step)
     register_optimizer_step_post_hook(_end_step)

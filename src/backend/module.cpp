@@ -1,7 +1,10 @@
 #include "backend/module.h"
+#include "backend/text_limits.h"
+#include "ir/location.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SourceMgr.h>
+#include <mlir/Bytecode/BytecodeReader.h>
 #include <mlir/Bytecode/BytecodeWriter.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
@@ -33,10 +36,7 @@ struct Module::Context {
 
   void note(Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
-    std::string line;
-    if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
-        at && at.getFilename() != "-")
-      line = std::format("{}:{}: ", at.getFilename().str(), at.getLine());
+    std::string line = lineOf(diagnostic.getLocation(), ": ");
     // A primitive is named after the op that it came from, and that op after its FX node.
     if (auto named = dyn_cast<NameLoc>(diagnostic.getLocation())) {
       std::string name = named.getName().str();
@@ -73,6 +73,7 @@ void Module::parse(std::string_view source, const std::string& name) {
       llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, llvm::Align(64));
   require(bool(buffer), "out of memory: cannot read {} bytes", source.size());
   llvm::copy(source, buffer->getBufferStart());
+  if (!isBytecode(*buffer)) requireWithinLimits(source);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(buffer), {});
   auto parsed = parseSourceFile<ModuleOp>(sources, ParserConfig(&context_->mlir));

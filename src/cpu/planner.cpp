@@ -11,6 +11,7 @@
 // `Schedule` fuses the kernels as they come.
 
 #include "cpu/planner.h"
+#include "ir/location.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -49,11 +50,9 @@ OwningOpRef<func::FuncOp> functionOf(Region& region) {
 
 runtime::Origin originOf(Operation* op) {
   auto named = op->getLoc()->findInstanceOf<NameLoc>();
-  auto at = op->getLoc()->findInstanceOf<FileLineColLoc>();
   StringRef name = named ? named.getName().getValue() : op->getName().stripDialect();
   name.consume_front("aten::");
-  return {name.split('.').first.str(),
-          at ? std::format("{}:{}", at.getFilename().str(), at.getLine()) : ""};
+  return {name.split('.').first.str(), lineOf(op->getLoc())};
 }
 
 class Planner {

@@ -89,7 +89,7 @@ def Prim_ReduceOp : Prim_UniformOp<"reduce", "custom<Function>($function) $dims"
 }
 
 def Prim_ScanOp : Prim_UniformOp<"scan", "custom<Function>($function)"> {
-  let summary = "Running sums or products along the last dimension";
+  let summary = "Running sums, products or extremes along the last dimension";
   let arguments = (ins Prim_Tensor:$input, Prim_FunctionAttr:$function);
 }
 

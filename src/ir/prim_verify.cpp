@@ -151,10 +151,10 @@ LogicalResult ReduceOp::verify() {
 
 LogicalResult ScanOp::verify() {
   return expect(*this,
-                (getFunction() == Fn::Add || getFunction() == Fn::Mul) &&
+                isCombiner(getFunction()) && dtypeOf(getInput()) != DType::Bool &&
                     getInput().getType() == getType() && getType().getRank() > 0 &&
                     !isHalf(dtypeOf(getInput())),
-                "adds or multiplies along a dimension, and not in half precision");
+                "combines numbers along a dimension, and not in half precision");
 }
 
 LogicalResult ArgsortOp::verify() {

@@ -2,7 +2,10 @@
 
 #include "lazy/kernels.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
+
+#include <ranges>
 
 #include "backend/counters.h"
 #include "lazy/executor.h"
@@ -133,6 +136,21 @@ void runAndCopyOut(const OperatorHandle& op, Stack* stack) {
   }
 }
 
+/// An op that gives new tensors and also writes to arguments. Its twin returns those values too.
+void runFunctionalTwin(const OperatorHandle& op, Stack* stack) {
+  const auto& arguments = op.schema().arguments();
+  std::vector<at::Tensor> written;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (arguments[i].alias_info())
+      written.push_back(torch::jit::peek(*stack, i, arguments.size()).toTensor());
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow((op.schema().name() + "_functional").c_str(), "")
+      .redispatchBoxed(c10::DispatchKeySet(DispatchKey::Lazy), stack);
+  at::AutoDispatchBelowADInplaceOrView belowVersions;
+  for (const at::Tensor& tensor : written | std::views::reverse)
+    tensor.copy_(torch::jit::pop(*stack).toTensor());
+}
+
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
   const ops::OpDefinition* definition = ops::findRecordedOp(c10::toString(op.operator_name()));
@@ -153,6 +171,9 @@ void registerKernels(Site (*findSite)()) {
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
+  for (const char* name : {"rrelu_with_noise", "_batch_norm_with_update"})
+    library("aten", DispatchKey::Lazy)
+        .impl(name, torch::CppFunction::makeFromBoxedFunction<runFunctionalTwin>());
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
     if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
       registerOp(*op);

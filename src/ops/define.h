@@ -90,6 +90,10 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
   return registerOp(names, {"", {Reader<Types>::kParameter...}, style, call});
 }
 
+/// The parameters for PyTorch's tensor options.
+#define LAZULI_OPTIONS \
+  optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/, Ignored /*pinned*/
+
 #define LAZULI_JOIN(a, b) a##b
 #define LAZULI_DEFINE_NUMBERED(number, style, names, parameters) \
   static Results LAZULI_JOIN(body, number) parameters;           \

@@ -1,4 +1,5 @@
 #include "ops/lower.h"
+#include "ir/location.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
@@ -49,13 +50,6 @@ void checkDeclaredType(const Operand& result, Type declared) {
   require(dtypeOfElement(type.getElement()) == tensor->dtype &&
               std::ranges::equal(type.getExtents(), tensor->shape, agrees),
           "gives {} of shape {}, which is not the declared type", tensor->dtype, tensor->shape);
-}
-
-std::string lineOf(Location location) {
-  auto at = location->findInstanceOf<FileLineColLoc>();
-  return at && at.getFilename() != "-"
-             ? std::format("{}:{}: ", at.getFilename().str(), at.getLine())
-             : "";
 }
 
 class FunctionLowering {
@@ -188,7 +182,7 @@ class FunctionLowering {
       operands.push_back(values_.lookup(operand));
     }
     emission_.location = NameLoc::get(builder_.getStringAttr(name), op->getLoc());
-    emission_.opName = locateChecks_ ? lineOf(op->getLoc()) + name : name;
+    emission_.opName = locateChecks_ ? lineOf(op->getLoc(), ": ") + name : name;
     try {
       results = definition ? (*definition)(withKeys(*definition, std::move(operands)))
                            : buildStructural(op, std::move(operands));

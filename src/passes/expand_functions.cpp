@@ -25,27 +25,24 @@ Tensor preciseQuotient(const Tensor& a, const Tensor& b) {
 Tensor remainder(const Tensor& a, const Tensor& b) {
   Tensor divisor = abs(b), isValid = (abs(a) < kInfinity) & (divisor > 0);
   Tensor dividend = where(isValid, abs(a), 0);
-  auto any = [](const Tensor& flags) {
-    return reshape(reduce(Fn::Max, flags, range(0, flags.rank())), {});
-  };
   Tensor largest =
       loop({true, where(isValid, divisor, kInfinity)}, [&](const Tensors& state) -> Tensors {
         Tensor fits = state[1] * 2 <= dividend;
-        return {any(fits), where(fits, state[1] * 2, state[1])};
+        return {anyOf(fits), where(fits, state[1] * 2, state[1])};
       })[1];
   Tensor rest = loop({true, dividend, largest}, [&](const Tensors& state) -> Tensors {
     Tensor left = where(state[1] >= state[2], state[1] - state[2], state[1]),
            goesOn = isValid & (left >= divisor);
-    return {any(goesOn), left, where(goesOn, state[2] * 0.5, state[2])};
+    return {anyOf(goesOn), left, where(goesOn, state[2] * 0.5, state[2])};
   })[1];
   return where(isValid, where(a < 0, -rest, rest), NAN);
 }
 
 Tensor power(const Tensor& x, const Tensor& y) {
   Tensor magnitude = where((y == 0) | (abs(x) == 1), 1, binary(Fn::Pow, abs(x), y)),
-         isWhole = floor(y) == y;
-  return where(~isWhole & (x < 0) & (x > -kInfinity), NAN,
-               where(isWhole & isOdd(y) & ((x < 0) | (1 / x < 0)), -magnitude, magnitude));
+         whole = isWhole(y);
+  return where(~whole & (x < 0) & (x > -kInfinity), NAN,
+               where(whole & isOdd(y) & isNegative(x), -magnitude, magnitude));
 }
 
 // Kahan's forms, in which the rounding of `u` cancels.

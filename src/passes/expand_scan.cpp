@@ -9,7 +9,7 @@ Replacement expandScan(Operation* op) {
   auto running = dyn_cast<prim::ScanOp>(op);
   if (!running) return {};
   Fn fn = running.getFunction();
-  Tensor x = operandOf(op, 0), identity = literal(fn == Fn::Mul, x.dtype);
+  Tensor x = operandOf(op, 0), identity = identityOf(fn, x.dtype);
   int64_t last = x.rank() - 1;
   Size length = x.shape[last];
   if (length.isConstant()) {
@@ -27,7 +27,6 @@ Replacement expandScan(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandScan{"expand-scan", "Restate running sums and products as element-wise ops",
-                            expandScan};
+const Expansion kExpandScan{"expand-scan", "Restate scans as element-wise ops", expandScan};
 
 }  // namespace lazuli::passes

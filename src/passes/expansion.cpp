@@ -39,13 +39,6 @@ Tensor unbroadcast(Value value) {
   return reshape(fromValue(repeat.getInput()), shape);
 }
 
-Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Tensor& fill) {
-  Shape low(x.rank());
-  low[dim] = std::max<int64_t>(distance, 0);
-  return place(narrow(x, dim, low[dim] - distance, x.shape[dim] - std::abs(distance)), fill, low,
-               x.shape);
-}
-
 ConvGeometry geometryOf(Operation* op) {
   auto ints = [&](StringRef name) {
     return op->getAttrOfType<DenseI64ArrayAttr>(name).asArrayRef().vec();

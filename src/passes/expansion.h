@@ -26,8 +26,6 @@ inline Tensor numberOf(prim::Number number) {
 
 /// The tensor that a broadcast repeats, at the broadcast's rank. Any other is itself.
 Tensor unbroadcast(mlir::Value value);
-/// `x` moved by `distance` along `dim`, either way, with `fill` where it leaves a gap.
-Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Tensor& fill);
 /// Of any of the three convolution ops.
 ConvGeometry geometryOf(Operation* op);
 

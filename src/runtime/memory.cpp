@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -16,7 +17,8 @@
 namespace lazuli::runtime {
 namespace {
 
-constexpr size_t kSmallestPooled = 64 << 10, kPage = 4 << 10, kHugePage = 2 << 20;
+constexpr size_t kSmallestPooled = kIsSanitized ? SIZE_MAX : 64 << 10, kPage = 4 << 10,
+                 kHugePage = 2 << 20;
 constexpr size_t kTrimHeapEvery = 32 << 20;
 constexpr auto kIdleTime = std::chrono::seconds(30);
 
@@ -26,6 +28,9 @@ size_t roundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * u
 /// that was ever in use by more than a sixteenth, and what nobody has wanted for a while goes back.
 class Pool {
  public:
+  explicit Pool(size_t usedBytes) : usedBytes_(usedBytes) {}
+  size_t usedBytes() const { return usedBytes_; }
+
   std::byte* take(size_t bytes) {
     std::lock_guard lock(mutex_);
     size_t needed = usedBytes_ + bytes;
@@ -100,14 +105,18 @@ class Pool {
   std::mutex mutex_;
   std::map<std::byte*, Range> idle_;
   std::set<std::pair<size_t, std::byte*>> bySize_;
-  size_t usedBytes_ = 0, idleBytes_ = 0, peakBytes_ = 0;
+  size_t usedBytes_, idleBytes_ = 0, peakBytes_ = 0;
   Clock::time_point lastTrim_;
 };
 
 /// Never destroyed, as tensors may be freed while the process exits.
 Pool& pool() {
-  static auto& instance = *new Pool;
-  return instance;
+  static Pool* instance = [] {
+    // Another thread may be in the middle of a change when the process forks.
+    pthread_atfork(nullptr, nullptr, [] { instance = new Pool(instance->usedBytes()); });
+    return new Pool(0);
+  }();
+  return *instance;
 }
 
 }  // namespace

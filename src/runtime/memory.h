@@ -7,6 +7,13 @@ namespace lazuli::runtime {
 
 inline constexpr size_t kAlignment = 64;
 
+/// AddressSanitizer sees no borders inside a pool or an arena, so its build has neither.
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kIsSanitized = true;
+#else
+inline constexpr bool kIsSanitized = false;
+#endif
+
 /// Aligned memory of at least `kAlignment` bytes. Large blocks return to a pool, since a step asks
 /// for the same sizes as the last one did, and fresh pages cost more than most kernels.
 class Block {

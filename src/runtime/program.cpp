@@ -216,7 +216,7 @@ std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
   const Instance& instance = instantiate(symbols, areWeightsBorrowed);
   Run run(*this, instance, inputs, symbols, statistics);
   constexpr int64_t kWorthSaving = 16 << 20, kCheapToCopy = 1 << 20;
-  bool saves = instance.savedByWaiting > kWorthSaving;
+  bool saves = kIsSanitized || instance.savedByWaiting > kWorthSaving;
   std::vector<std::span<std::byte>> updated;
   int64_t updatedBytes = 0;
   for (const Slot& slot : slots) {

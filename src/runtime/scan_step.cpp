@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "runtime/steps.h"
 #include "runtime/typed_step.h"
 
@@ -17,6 +19,15 @@ Step scanStep(View input, Fn fn, View result) {
         T* totals = elementsAt<T>(to, frame);
         shareOut(threads, rows, [&](int, int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row) {
+            if (fn == Fn::Max || fn == Fn::Min) {
+              std::partial_sum(terms + row * length, terms + (row + 1) * length,
+                               totals + row * length, [&](T best, T next) {
+                                 return next != next || (fn == Fn::Max ? next > best : next < best)
+                                            ? next
+                                            : best;
+                               });
+              continue;
+            }
             Total total = fn == Fn::Mul;
             for (int64_t i = row * length; i < (row + 1) * length; ++i) {
               total = fn == Fn::Mul ? total * Total(terms[i]) : total + Total(terms[i]);

@@ -41,6 +41,21 @@ std::string toString(DType dtype) { return kDescriptions[int(dtype)].name; }
 
 int byteWidth(DType dtype) { return kDescriptions[int(dtype)].bytes; }
 
+DType integerLike(DType dtype) {
+  int width = byteWidth(dtype);
+  return width == 8   ? DType::Int64
+         : width == 4 ? DType::Int32
+         : width == 2 ? DType::Int16
+                      : DType::Int8;
+}
+
+int mantissaBits(DType dtype) {
+  return dtype == DType::Float64   ? 53
+         : dtype == DType::Float32 ? 24
+         : dtype == DType::Float16 ? 11
+                                   : 8;
+}
+
 DType promoteTypes(DType a, DType b) {
   if (a == b) return a;
   if (category(a) != category(b)) return category(a) > category(b) ? a : b;

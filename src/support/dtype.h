@@ -38,6 +38,11 @@ inline DType widened(DType dtype) { return isHalf(dtype) ? DType::Float32 : dtyp
 /// 0 for bool, 1 for integers, 2 for floating point.
 inline int category(DType dtype) { return isFloat(dtype) ? 2 : int(dtype != DType::Bool); }
 
+/// The signed integer type of the same width.
+DType integerLike(DType dtype);
+/// Of a floating-point type, with the bit that is not stored.
+int mantissaBits(DType dtype);
+
 /// `torch.promote_types`.
 DType promoteTypes(DType a, DType b);
 

@@ -1,6 +1,8 @@
 #include "support/shape.h"
+#include "support/limits.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -29,6 +31,17 @@ Ints evaluate(const Shape& shape, std::span<const int64_t> symbols) {
 
 void requireValid(const Shape& shape) {
   for (Size size : shape) require(size >= 0, "the shape {} has a negative size", shape);
+  requireWithinLimits(shape);
+}
+
+void requireWithinLimits(const Shape& shape) {
+  require(std::ssize(shape) <= kHighestRank, "a tensor cannot have more than {} dimensions",
+          kHighestRank);
+  double elements = 1;
+  for (Size size : shape)
+    if (size.isConstant())
+      elements *= size.example() < 0 ? HUGE_VAL : std::max(double(size.example()), 1.0);
+  require(elements <= double(kMostElements), "the shape {} is too large", shape);
 }
 
 Shape broadcastShapes(const Shape& a, const Shape& b) {
@@ -43,6 +56,7 @@ Shape broadcastShapes(const Shape& a, const Shape& b) {
 }
 
 Ints range(int64_t begin, int64_t end) {
+  require(end - begin <= kMostOps, "cannot make more than {} parts", kMostOps);
   Ints values(std::max<int64_t>(end - begin, 0));
   std::iota(values.begin(), values.end(), begin);
   return values;

@@ -20,8 +20,10 @@ bool isConstant(const Shape& shape);
 inline Shape toShape(const Ints& values) { return {values.begin(), values.end()}; }
 Ints evaluate(const Shape& shape, std::span<const int64_t> symbols);
 
-/// Throws if an extent is negative.
+/// Throws if an extent is negative, or the shape is beyond the limits.
 void requireValid(const Shape& shape);
+/// Looks only at the extents that are numbers, and so leaves no guard.
+void requireWithinLimits(const Shape& shape);
 Shape broadcastShapes(const Shape& a, const Shape& b);
 
 /// `begin, begin + 1, ..., end - 1`.

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import lazuli
 import pytest
@@ -97,3 +99,46 @@ def test_text_with_a_line_missing_or_moved_never_crashes(target, tmp_path):
         except (ValueError, RuntimeError):
             refused += 1
     assert refused
+
+
+KILLED_SAVE = """
+import os, sys, lazuli, torch
+path, left = sys.argv[1], int(sys.argv[2])
+layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
+layer.weight.fill_(3)
+module = lazuli.export(torch.nn.Sequential(layer, torch.nn.Tanh()), (torch.ones(1),), weights="arguments")
+def count_down(event, _):
+    global left
+    left -= event in ("os.rename", "os.rmdir")
+    if left < 0:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(count_down)
+module.save(path)
+"""
+
+
+@pytest.mark.parametrize("moves", range(4))
+def test_a_kill_during_a_save_leaves_the_old_module_or_the_new(moves, tmp_path):
+    path, x = tmp_path / "model.mlir", torch.ones(1)
+    old = lazuli.export(
+        torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False)), (x,), weights="arguments"
+    )
+    old.save(path)
+    assert subprocess.run([sys.executable, "-c", KILLED_SAVE, path, str(moves)]).returncode == -9
+    torch.testing.assert_close(lazuli.load(path)(x), (x * 3).tanh() if moves else old(x))
+    old.save(path)
+    assert lazuli.load(path)(x) == old(x)
+
+
+def test_a_pickle_is_not_run(tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return open, (tmp_path / "written", "w")
+
+    path = tmp_path / "model.mlir"
+    lazuli.export(torch.nn.Linear(1, 1), (torch.ones(1),), weights="arguments").save(path)
+    for file in path.with_suffix(".safetensors"), path:
+        torch.save(Writes(), file)
+        with pytest.raises(ValueError, match="cannot load"):
+            lazuli.load(path)
+    assert not (tmp_path / "written").exists()

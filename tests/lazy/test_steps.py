@@ -30,14 +30,6 @@ def test_an_optimizer_ends_the_step_only_for_lazy_weights():
     assert (weight.tolist(), pending.tolist()) == ([0.5] * 3, [2, 2])
 
 
-def test_a_long_chain_is_cut():
-    x = torch.zeros(2, device="lazy")
-    for _ in range(110_000):
-        x = x + 1
-    assert count("CutAtLength") == 3
-    assert x.tolist() == [110_000] * 2
-
-
 def test_uploads_do_not_pile_up():
     total, batch = torch.zeros((), device="lazy"), torch.ones(1 << 24)
     for _ in range(20):

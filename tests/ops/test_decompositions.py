@@ -1,26 +1,7 @@
 import lazuli
 import pytest
 import torch
-import torch.nn.functional as F
-from samples import leaf, sample, with_gradients
-
-RARE = {
-    "addmv": lambda x: torch.addmv(x[:, 0], x, x[0]),
-    "celu": F.celu,
-    "elu": F.elu,
-    "glu": F.glu,
-    "group_norm": lambda x: F.group_norm(x[None], 2),
-    "hardsigmoid": F.hardsigmoid,
-    "hardswish": F.hardswish,
-    "logsigmoid": F.logsigmoid,
-    "mish": F.mish,
-    "nan_to_num": lambda x: (x * 2).nan_to_num() + x.isinf(),
-}
-
-
-@pytest.mark.parametrize("name", RARE)
-def test_ops_from_pytorchs_table(check, name):
-    check(with_gradients(RARE[name]), leaf(4, 6))
+from samples import sample
 
 
 @torch.library.custom_op("lazuli_test::shifted_square", mutates_args=())
@@ -37,8 +18,11 @@ def test_a_custom_op(check):
 
 
 def test_an_aten_op(check):
-    lazuli.register_decomposition(torch.ops.aten.special_xlog1py, lambda x, y: x * y.log1p())
-    check(lambda x: torch.special.xlog1py(x, x.abs()), sample(3, 4))
+    def inverse_of_diagonal(x, upper=False):
+        return torch.diag(x.diagonal() ** -2)
+
+    lazuli.register_decomposition(torch.ops.aten.cholesky_inverse, inverse_of_diagonal)
+    check(lambda x: torch.cholesky_inverse(x.exp().diag()).contiguous(), sample(3))
 
 
 def test_what_is_no_functional_op_is_refused():

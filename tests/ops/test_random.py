@@ -80,3 +80,27 @@ def test_attention_drops_the_same_weights_in_both_directions(cut):
     assert kept.float().mean() == pytest.approx(0.75, abs=0.03)
     torch.testing.assert_close(weights.cpu(), expected)
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, (query, key), seed))
+
+
+DISTRIBUTIONS = {
+    "cauchy": lambda x: x.cauchy_(1, 2),
+    "dirichlet": lambda x: torch._sample_dirichlet(torch.stack([x * 0.3, x * 2], 1))[:, 0],
+    "gamma below one": lambda x: torch._standard_gamma(x * 0.4),
+    "gamma": lambda x: torch._standard_gamma(x * 7),
+    "geometric": lambda x: x.geometric_(0.2),
+    "log_normal": lambda x: x.log_normal_(1, 0.5),
+    "normal": lambda x: torch.normal(x * 3, x * 2),
+    "poisson, rare": lambda x: torch.poisson(x * 3),
+    "poisson": lambda x: torch.poisson(x * 40),
+    "randint_like": lambda x: torch.randint_like(x, 3, 9),
+    "rrelu": lambda x: torch.rrelu(-x, training=True),
+}
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_the_distribution_is_eagers(name):
+    """Kolmogorov and Smirnov's test, which chance fails once in a million times."""
+    size = 100_000
+    ours, eagers = (DISTRIBUTIONS[name](torch.ones(size, device=device)).cpu().sort()[0] for device in ("lazy", "cpu"))
+    gap = torch.searchsorted(ours, eagers, right=True) - torch.searchsorted(eagers, eagers, right=True)
+    assert gap.abs().max() / size < 2.7 * (2 / size) ** 0.5

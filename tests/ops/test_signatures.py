@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch._inductor.inductor_prims
 import torchvision  # noqa: F401 (has schemas)
 from lazuli import _C, _attention  # noqa: F401 (has schemas)
 

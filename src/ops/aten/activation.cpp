@@ -18,6 +18,21 @@ bool usesTanh(const std::string& approximate) {
 }
 
 Tensor geluTanh(const Tensor& x) { return tanh(kGeluScale * (x + kGeluCubic * x * x * x)); }
+Tensor smoothRelu(const Tensor& x) { return log1p(exp(x)); }
+Tensor hardGate(const Tensor& x) { return clamp(x + 3, 0, 6); }
+
+Tensor elu(const Tensor& x, const Tensor& alpha, const Tensor& scale, const Tensor& inputScale) {
+  return where(x > 0, x * scale, expm1(x * inputScale) * (alpha * scale));
+}
+
+/// The values of a gated linear unit, and their gates.
+std::pair<Tensor, Tensor> gatedHalves(const Tensor& x, int64_t over) {
+  require(x.size(over) % 2 == 0, "cannot halve a dimension of {}", x.size(over));
+  int64_t dim = wrapDim(over, x.rank());
+  Size half = x.shape[dim] / 2;
+  return {narrow(x, dim, 0, half), sigmoid(narrow(x, dim, half, half))};
+}
+
 Tensor normalCdf(const Tensor& x) { return 0.5 * (1 + erf(x * kSqrtHalf)); }
 
 }  // namespace
@@ -85,6 +100,79 @@ LAZULI_POINTWISE("aten::gelu_backward", (Tensor grad, Tensor x, std::string appr
   if (!usesTanh(approximate)) return grad * (normalCdf(x) + x * kNormalPeak * exp(-0.5 * x * x));
   Tensor t = geluTanh(x), slope = kGeluScale * (1 + 3 * kGeluCubic * x * x);
   return grad * (0.5 * (1 + t) + 0.5 * x * (1 - t * t) * slope);
+}
+
+LAZULI_POINTWISE("aten::elu", (Tensor x, Scalar alpha, Scalar scale, Scalar inputScale)) {
+  return elu(x, alpha, scale, inputScale);
+}
+
+LAZULI_POINTWISE("aten::celu", (Tensor x, double alpha)) {
+  require(alpha != 0, "alpha cannot be 0");
+  return elu(x, alpha, 1, 1 / alpha);
+}
+
+LAZULI_POINTWISE("aten::elu_backward", (Tensor grad, double alpha, Scalar scale, Scalar inputScale,
+                                        bool isResult, Tensor x)) {
+  require(!isResult || alpha >= 0, "in place it needs an alpha that is not negative");
+  Tensor slope = isResult ? x + alpha * scale : alpha * scale * exp(x * inputScale);
+  return where(x <= 0, grad * inputScale * slope, grad * scale);
+}
+
+LAZULI_FLOAT_OP("aten::hardsigmoid", (Tensor x)) { return likeOperands(hardGate(x) / 6, {x}); }
+LAZULI_POINTWISE("aten::hardsigmoid_backward", (Tensor grad, Tensor x)) {
+  return where(abs(x) < 3, grad / 6, 0);
+}
+LAZULI_FLOAT_OP("aten::hardswish", (Tensor x)) { return likeOperands(x * hardGate(x) / 6, {x}); }
+LAZULI_POINTWISE("aten::hardswish_backward", (Tensor grad, Tensor x)) {
+  return where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad));
+}
+
+LAZULI_POINTWISE("aten::mish", (Tensor x)) { return x * tanh(smoothRelu(x)); }
+LAZULI_POINTWISE("aten::mish_backward", (Tensor grad, Tensor x)) {
+  Tensor gate = tanh(smoothRelu(x));
+  return grad * (gate + x * sigmoid(x) * (1 - gate * gate));
+}
+
+LAZULI_FLOAT_OP("aten::log_sigmoid_forward", (Tensor x)) { return {logSigmoid(x), exp(-abs(x))}; }
+LAZULI_POINTWISE("aten::log_sigmoid_backward", (Tensor grad, Tensor x, Ignored /*buffer*/)) {
+  return grad * sigmoid(-x);
+}
+
+LAZULI_OP("aten::hardshrink", (Tensor x, Scalar width)) {
+  require(isFloat(x.dtype), "is not defined for {}", x.dtype);
+  return likeOperands(where(abs(x) <= width, 0, x), {x});
+}
+
+LAZULI_FLOAT_OP("aten::softshrink", (Tensor x, double width)) {
+  require(width >= 0 && width < 6e4, "cannot shrink by {}", width);
+  return likeOperands(x - clamp(x, -width, width), {x});
+}
+
+LAZULI_OP("aten::hardshrink_backward aten::softshrink_backward",
+          (Tensor grad, Tensor x, Scalar width)) {
+  return likeOperands(where(abs(x) <= width, 0, grad), {grad, x});
+}
+
+LAZULI_FLOAT_OP("aten::_prelu_kernel", (Tensor x, Tensor slope)) {
+  return likeOperands(where(x > 0, x, x * slope), {x, slope});
+}
+
+LAZULI_FLOAT_OP("aten::_prelu_kernel_backward", (Tensor grad, Tensor x, Tensor slope)) {
+  return {likeOperands(where(x > 0, grad, grad * slope), {x, slope, grad}),
+          likeOperands(broadcast(where(x > 0, 0, grad * x), broadcastShapes(x.shape, slope.shape)),
+                       {x, slope, grad})};
+}
+
+LAZULI_FLOAT_OP("aten::glu", (Tensor x, int64_t dim)) {
+  auto [value, gate] = gatedHalves(x, dim);
+  Tensor model = value;
+  model.layout.strides = x.strides();
+  return likeOperands(value * gate, {model});
+}
+
+LAZULI_FLOAT_OP("aten::glu_backward", (Tensor grad, Tensor x, int64_t dim)) {
+  auto [value, gate] = gatedHalves(x, dim);
+  return concat({grad * gate, grad * value * gate * (1 - gate)}, wrapDim(dim, x.rank()));
 }
 
 }  // namespace lazuli::ops

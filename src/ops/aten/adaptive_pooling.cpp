@@ -1,6 +1,8 @@
-// Average pooling to a given size, and its gradient.
+// Pooling to a given size, unpooling, and their gradients.
 
-#include "ops/define.h"
+#include <algorithm>
+
+#include "ops/aten/pooling.h"
 
 namespace lazuli::ops {
 namespace {
@@ -39,7 +41,7 @@ Tensor pool(const Tensor& x, const Shape& size, size_t count) {
     ++dim;
     y = squeeze(sum(taps, {dim}) / (windows.end - windows.start), {dim});
   }
-  return channelsLastIf(looksChannelsLast(x) && x.shape.size() == count + 2, y);
+  return laidOutLike(x, int64_t(count), y);
 }
 
 Tensor poolBackward(const Tensor& grad, const Tensor& x, int64_t count) {
@@ -56,8 +58,103 @@ Tensor poolBackward(const Tensor& grad, const Tensor& x, int64_t count) {
     y = scatter(full(shape, 0, y.dtype), windows.indexing,
                 where(windows.place < windows.end, share, 0), Fn::Add);
   }
-  return channelsLastIf(looksChannelsLast(x) && x.rank() == count + 2, y);
+  return laidOutLike(x, count, y);
 }
+
+/// `windows` has, for each of the last dimensions, `[..., windows, taps]` positions along it.
+Results windowMaxima(const Tensor& x, const Tensors& windows) {
+  int64_t count = std::ssize(windows), outer = x.rank() - count;
+  Shape pooled(x.shape.begin(), x.shape.begin() + outer);
+  Indexing indexing{pooled, range(0, outer)};
+  indexing.shape.resize(outer + 2 * count);
+  Tensor places = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Shape& given = windows[i].shape;
+    Shape shape(given.begin(), given.end() - 2);
+    shape.resize(shape.size() + 2 * count, 1);
+    pooled.push_back(indexing.shape[outer + i] = shape.end()[i - 2 * count] = given.end()[-2]);
+    indexing.shape[outer + count + i] = shape.end()[i - count] = given.back();
+    indexing.follows.push_back(-1);
+    indexing.indices.push_back(reshape(windows[i], shape));
+    places = places * x.shape[outer + i] + indexing.indices.back();
+  }
+  Size area = numel({x.shape.begin() + outer, x.shape.end()});
+  return maximaOf(gather(x, indexing), places, range(outer + count, outer + 2 * count), area,
+                  pooled);
+}
+
+template <int kCount>
+Results adaptiveMaxima(Tensor x, Shape size) {
+  requirePoolable(x.shape, size, kCount);
+  require(x.size(-kCount - 1) != 0, "an image cannot have the shape {}", x.shape);
+  Tensors all;
+  for (int i = 0; i < kCount; ++i) {
+    Windows windows({1}, 0, x.size(i - kCount), size[i]);
+    all.push_back(minimum(windows.place, windows.end - 1));
+  }
+  Results found = windowMaxima(x, all);
+  auto laidOut = [&](const Tensor& y) { return kCount == 2 ? laidOutLike(x, kCount, y) : y; };
+  return {laidOut(found[0]), laidOut(found[1])};
+}
+
+/// Windows at uneven steps, which a random phase for each channel and dimension shifts.
+template <int kCount>
+Results fractionalMaxima(Tensor x, Ints kernel, Shape size, Tensor phases) {
+  requirePoolable(x.shape, size, kCount);
+  Shape outer(x.shape.begin(), x.shape.end() - kCount);
+  require(kernel.size() == kCount && phases.rank() == 3 && phases.shape[2] == kCount &&
+              phases.dtype == x.dtype && isFloat(x.dtype) && phases.shape[1] == outer.back() &&
+              phases.shape[0] >= (outer.size() > 1 ? outer[0] : 1),
+          "needs a kernel, and a random number for each channel and dimension");
+  phases = narrow(phases, 0, 0, outer.size() > 1 ? outer[0] : 1);
+  outer.insert(outer.end(), {1, 1});
+  Tensors all;
+  for (int i = 0; i < kCount; ++i) {
+    Size room = x.size(i - kCount) - kernel[i];
+    require(kernel[i] > 0 && size[i] + (kCount - 2) <= room + 1, "cannot pool {} to {} by {}",
+            x.shape, size, toShape(kernel));
+    Tensor phase = reshape(narrow(phases, 2, kCount == 2 ? 1 - i : i, 1), outer),
+           index = unsqueeze(iota(size[i]), 1);
+    Tensor step = Tensor(room).to(x.dtype) / (size[i] - 1);
+    Tensor start = ((index + phase) * step).to(DType::Int64) - (phase * step).to(DType::Int64);
+    all.push_back(where(index == size[i] - 1, room, start) + iota(kernel[i]));
+  }
+  return windowMaxima(x, all);
+}
+
+template <int kCount>
+Results maximaBackward(Tensor grad, Tensor x, Tensor places) {
+  require(grad.shape == places.shape && grad.rank() == x.rank() && x.rank() > kCount,
+          "the gradient needs the shape {}", places.shape);
+  return laidOutLike(x, kCount, spreadInto(x.shape, kCount, grad, places, Fn::Add));
+}
+
+Tensor unpool(const Tensor& x, const Tensor& places, const Shape& size, int64_t count) {
+  requirePoolable(x.shape, size, count);
+  require(places.shape == x.shape && places.dtype == DType::Int64 && x.size(-count - 1) != 0,
+          "needs an int64 place for each element");
+  Shape shape(x.shape.begin(), x.shape.end() - count);
+  shape.insert(shape.end(), size.begin(), size.end());
+  checkAll((places >= 0) & (places < numel(size)), places, "found an invalid max index: {}", false);
+  Tensor image = spreadInto(shape, count, x, places, {});
+  return count == 2 ? laidOutLike(x, count, image) : image;
+}
+
+template <int kCount>
+bool defineMaxima() {
+  std::string adaptive = std::format("aten::adaptive_max_pool{}d", kCount),
+              fractional = std::format("aten::fractional_max_pool{}d", kCount);
+  return define(adaptive, Style::Floating, adaptiveMaxima<kCount>) &&
+         define(adaptive + "_backward", Style::Floating, maximaBackward<kCount>) &&
+         define(fractional, Style::Plain, fractionalMaxima<kCount>) &&
+         define(
+             fractional + "_backward", Style::Floating,
+             +[](Tensor grad, Tensor x, Ignored /*kernel*/, Ignored /*size*/, Tensor places) {
+               return maximaBackward<kCount>(grad, x, places);
+             });
+}
+
+const bool maximaDefined = defineMaxima<2>() && defineMaxima<3>();
 
 }  // namespace
 
@@ -72,6 +169,21 @@ LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d_backward", (Tensor grad, Tensor x)) 
 }
 LAZULI_FLOAT_OP("aten::_adaptive_avg_pool3d_backward", (Tensor grad, Tensor x)) {
   return poolBackward(grad, x, 3);
+}
+
+LAZULI_COMPOSITE("aten::adaptive_avg_pool1d", (Tensor x, Shape size)) {
+  require(isFloat(x.dtype), "is not defined for {}", x.dtype);
+  return pool(x.to(widened(x.dtype)), size, 1).to(x.dtype);
+}
+
+LAZULI_FLOAT_OP("aten::max_unpool2d", (Tensor x, Tensor places, Shape size)) {
+  return unpool(x, places, size, 2);
+}
+LAZULI_FLOAT_OP("aten::max_unpool3d",
+                (Tensor x, Tensor places, Shape size, Shape strides, Shape padding)) {
+  require(strides.size() == 3 && padding.size() == 3 && std::ranges::min(strides) > 0,
+          "needs three positive strides, and three paddings");
+  return unpool(x, places, size, 3);
 }
 
 }  // namespace lazuli::ops

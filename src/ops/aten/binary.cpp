@@ -26,7 +26,7 @@ Tensor floorDivide(const Tensor& a, const Tensor& b) {
   Tensor rest = a % checkedDivisor(b), correction = overshot(rest, b).to(a.dtype);
   if (!isFloat(a.dtype)) return a / b - correction;
   // floor(a / b) can be off by one, since the quotient is rounded first.
-  return where(b == 0, a / b, unary(Fn::Round, (a - rest) / b - correction));
+  return where(b == 0, a / b, round((a - rest) / b - correction));
 }
 
 Tensor integerPower(Tensor base, const Tensor& exponent) {
@@ -40,7 +40,21 @@ Tensor integerPower(Tensor base, const Tensor& exponent) {
 }
 
 Tensor power(const Tensor& base, const Tensor& exponent) {
-  return isFloat(base.dtype) ? binary(Fn::Pow, base, exponent) : integerPower(base, exponent);
+  return isFloat(base.dtype) ? pow(base, exponent) : integerPower(base, exponent);
+}
+
+Tensor greatestDivisor(const Tensor& a, const Tensor& b) {
+  require(category(a.dtype) == 1, "is not defined for {}", a.dtype);
+  Shape shape = broadcastShapes(a.shape, b.shape);
+  return loop({true, broadcast(abs(a), shape), broadcast(abs(b), shape)},
+              [](const Tensors& state) -> Tensors {
+                Tensor isDone = state[2] == 0, rest = where(isDone, 0, state[1] % state[2]);
+                return {anyOf(rest != 0), where(isDone, state[1], state[2]), rest};
+              })[1];
+}
+
+Tensor timesLog(const Tensor& x, const Tensor& y, const Tensor& logarithm) {
+  return where((x == 0) & ~isNan(y), 0, x * logarithm);
 }
 
 Tensor lerp(const Tensor& from, const Tensor& to, const Tensor& weight) {
@@ -147,6 +161,35 @@ LAZULI_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
 }
 LAZULI_POINTWISE("aten::lerp.Scalar aten::lerp.Tensor", (Tensor from, Tensor to, Tensor weight)) {
   return lerp(from, to, weight);
+}
+
+LAZULI_POINTWISE("aten::fmax", (Tensor a, Tensor b)) { return where(isNan(b) | (a > b), a, b); }
+LAZULI_POINTWISE("aten::fmin", (Tensor a, Tensor b)) { return where(isNan(b) | (a < b), a, b); }
+LAZULI_POINTWISE("aten::gcd", (Tensor a, Tensor b)) { return greatestDivisor(a, b); }
+LAZULI_POINTWISE("aten::lcm", (Tensor a, Tensor b)) {
+  return where(a == 0, 0, abs(a / greatestDivisor(a, b) * b));
+}
+
+LAZULI_OP("aten::heaviside", (Tensor x, Tensor atZero)) {
+  require(x.dtype == atZero.dtype, "the dtypes {} and {} differ", x.dtype, atZero.dtype);
+  return likeOperands(where(x == 0, atZero, (x > 0).to(x.dtype)), {x, atZero});
+}
+
+LAZULI_POINTWISE("aten::logaddexp", (Tensor a, Tensor b)) { return logAddExp(a, b); }
+LAZULI_POINTWISE("aten::logaddexp2", (Tensor a, Tensor b)) {
+  return where(isInfinite(a) & (a == b), a,
+               maximum(a, b) + log1p(pow(2, -abs(a - b))) * std::numbers::log2e);
+}
+
+LAZULI_POINTWISE_FLOAT("aten::xlogy.Tensor aten::xlogy.Scalar_Self aten::xlogy.Scalar_Other",
+                       (Tensor x, Tensor y)) {
+  return timesLog(x, y, log(y));
+}
+
+LAZULI_POINTWISE_FLOAT(
+    "aten::special_xlog1py aten::special_xlog1py.self_scalar aten::special_xlog1py.other_scalar",
+    (Tensor x, Tensor y)) {
+  return timesLog(x, y, log1p(y));
 }
 
 }  // namespace lazuli::ops

@@ -5,9 +5,6 @@
 namespace lazuli::ops {
 namespace {
 
-// PyTorch's tensor options.
-#define OPTIONS optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/, Ignored /*pinned*/
-
 Tensor filled(const Shape& shape, const Tensor& value, optional<DType> dtype,
               DType otherwise = DType::Float32) {
   requireValid(shape);
@@ -36,44 +33,49 @@ Results integers(const Tensor& x, Size low, Size high, const Key& key) {
   return call("aten::random.from", {x, Tensor(low), Tensor(high), key});
 }
 
-LAZULI_COMPOSITE("aten::zeros", (Shape shape, OPTIONS)) { return filled(shape, 0, dtype); }
-LAZULI_COMPOSITE("aten::ones", (Shape shape, OPTIONS)) { return filled(shape, 1, dtype); }
-LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, OPTIONS)) {
+LAZULI_COMPOSITE("aten::zeros aten::_efficientzerotensor", (Shape shape, LAZULI_OPTIONS)) {
+  return filled(shape, 0, dtype);
+}
+LAZULI_COMPOSITE("aten::ones", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 1, dtype); }
+LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, LAZULI_OPTIONS)) {
   return filled({}, value, dtype);
 }
 
-LAZULI_COMPOSITE("aten::empty.memory_format", (Shape shape, OPTIONS, optional<int64_t> format)) {
+LAZULI_COMPOSITE("aten::empty.memory_format",
+                 (Shape shape, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(filled(shape, 0, dtype), 0, {}, format);
 }
-LAZULI_COMPOSITE("aten::empty_strided", (Shape shape, Shape strides, OPTIONS)) {
+LAZULI_COMPOSITE("aten::empty_strided", (Shape shape, Shape strides, LAZULI_OPTIONS)) {
   return strided(filled(shape, 0, dtype), strides);
 }
-LAZULI_COMPOSITE("aten::empty_permuted", (Shape shape, Ints order, OPTIONS)) {
+LAZULI_COMPOSITE("aten::empty_permuted", (Shape shape, Ints order, LAZULI_OPTIONS)) {
   require(isPermutation(order, shape.size()), "needs each dimension once");
   return inOrder(filled(shape, 0, dtype), order);
 }
 
-LAZULI_COMPOSITE("aten::new_zeros aten::new_empty", (Tensor x, Shape shape, OPTIONS)) {
+LAZULI_COMPOSITE("aten::new_zeros aten::new_empty", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 0, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_ones", (Tensor x, Shape shape, OPTIONS)) {
+LAZULI_COMPOSITE("aten::new_ones", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 1, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_full", (Tensor x, Shape shape, Scalar value, OPTIONS)) {
+LAZULI_COMPOSITE("aten::new_full", (Tensor x, Shape shape, Scalar value, LAZULI_OPTIONS)) {
   return filled(shape, value, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_empty_strided", (Tensor x, Shape shape, Shape strides, OPTIONS)) {
+LAZULI_COMPOSITE("aten::new_empty_strided",
+                 (Tensor x, Shape shape, Shape strides, LAZULI_OPTIONS)) {
   return strided(filled(shape, 0, dtype, x.dtype), strides);
 }
 
 LAZULI_COMPOSITE("aten::zeros_like aten::empty_like",
-                 (Tensor x, OPTIONS, optional<int64_t> format)) {
+                 (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, 0, dtype, format);
 }
-LAZULI_COMPOSITE("aten::ones_like", (Tensor x, OPTIONS, optional<int64_t> format)) {
+LAZULI_COMPOSITE("aten::ones_like", (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, 1, dtype, format);
 }
-LAZULI_COMPOSITE("aten::full_like", (Tensor x, Scalar value, OPTIONS, optional<int64_t> format)) {
+LAZULI_COMPOSITE("aten::full_like",
+                 (Tensor x, Scalar value, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, value, dtype, format);
 }
 LAZULI_COMPOSITE("aten::zero", (Tensor x)) { return like(x, 0, {}, {}); }
@@ -82,23 +84,33 @@ LAZULI_COMPOSITE("aten::fill.Scalar aten::fill.Tensor", (Tensor x, Tensor value)
   return like(x, value, {}, {});
 }
 
-LAZULI_COMPOSITE("aten::rand", (Shape shape, OPTIONS, Key key)) {
+LAZULI_COMPOSITE("aten::rand", (Shape shape, LAZULI_OPTIONS, Key key)) {
   return uniform(filled(shape, 0, dtype), key);
 }
-LAZULI_COMPOSITE("aten::randn", (Shape shape, OPTIONS, Key key)) {
+LAZULI_COMPOSITE("aten::randn", (Shape shape, LAZULI_OPTIONS, Key key)) {
   return normal(filled(shape, 0, dtype), key);
 }
-LAZULI_COMPOSITE("aten::randint", (Size high, Shape shape, OPTIONS, Key key)) {
+LAZULI_COMPOSITE("aten::randint", (Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
   return integers(filled(shape, 0, dtype, DType::Int64), 0, high, key);
 }
-LAZULI_COMPOSITE("aten::randint.low", (Size low, Size high, Shape shape, OPTIONS, Key key)) {
+LAZULI_COMPOSITE("aten::randint.low", (Size low, Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
   return integers(filled(shape, 0, dtype, DType::Int64), low, high, key);
 }
-LAZULI_COMPOSITE("aten::rand_like", (Tensor x, OPTIONS, optional<int64_t> format, Key key)) {
+LAZULI_COMPOSITE("aten::rand_like", (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
   return uniform(like(x, 0, dtype, format), key);
 }
-LAZULI_COMPOSITE("aten::randn_like", (Tensor x, OPTIONS, optional<int64_t> format, Key key)) {
+LAZULI_COMPOSITE("aten::randn_like",
+                 (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
   return normal(like(x, 0, dtype, format), key);
+}
+
+LAZULI_OP("aten::randint_like",
+          (Tensor x, Size high, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
+  return integers(like(x, 0, dtype, format), 0, high, key);
+}
+LAZULI_OP("aten::randint_like.low_dtype",
+          (Tensor x, Size low, Size high, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
+  return integers(like(x, 0, dtype, format), low, high, key);
 }
 
 }  // namespace

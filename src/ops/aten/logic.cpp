@@ -43,24 +43,32 @@ LAZULI_POINTWISE(
     (Tensor a, Tensor b)) {
   return a & b;
 }
-LAZULI_POINTWISE("aten::bitwise_or.Tensor aten::bitwise_or.Scalar aten::__or__.Tensor",
-                 (Tensor a, Tensor b)) {
+LAZULI_POINTWISE(
+    "aten::bitwise_or.Tensor aten::bitwise_or.Scalar aten::bitwise_or.Scalar_Tensor "
+    "aten::__or__.Tensor",
+    (Tensor a, Tensor b)) {
   return a | b;
 }
-LAZULI_POINTWISE("aten::bitwise_xor.Tensor aten::bitwise_xor.Scalar", (Tensor a, Tensor b)) {
+LAZULI_POINTWISE(
+    "aten::bitwise_xor.Tensor aten::bitwise_xor.Scalar aten::bitwise_xor.Scalar_Tensor",
+    (Tensor a, Tensor b)) {
   return a ^ b;
 }
 LAZULI_POINTWISE("aten::logical_and", (Tensor a, Tensor b)) { return logical(Fn::And, a, b); }
 LAZULI_POINTWISE("aten::logical_or", (Tensor a, Tensor b)) { return logical(Fn::Or, a, b); }
 LAZULI_POINTWISE("aten::logical_xor", (Tensor a, Tensor b)) { return logical(Fn::Xor, a, b); }
 
-LAZULI_POINTWISE("aten::bitwise_left_shift.Tensor aten::__lshift__.Tensor aten::__lshift__.Scalar",
-                 (Tensor a, Tensor count)) {
+LAZULI_POINTWISE(
+    "aten::bitwise_left_shift.Tensor aten::bitwise_left_shift.Tensor_Scalar "
+    "aten::bitwise_left_shift.Scalar_Tensor aten::__lshift__.Tensor aten::__lshift__.Scalar",
+    (Tensor a, Tensor count)) {
   return where(shiftsWithin(count), a << count, 0);
 }
 
-LAZULI_POINTWISE("aten::bitwise_right_shift.Tensor aten::__rshift__.Tensor aten::__rshift__.Scalar",
-                 (Tensor a, Tensor count)) {
+LAZULI_POINTWISE(
+    "aten::bitwise_right_shift.Tensor aten::bitwise_right_shift.Tensor_Scalar "
+    "aten::bitwise_right_shift.Scalar_Tensor aten::__rshift__.Tensor aten::__rshift__.Scalar",
+    (Tensor a, Tensor count)) {
   return where(shiftsWithin(count), a >> count, -(a < 0).to(a.dtype));
 }
 

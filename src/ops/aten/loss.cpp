@@ -39,6 +39,50 @@ struct Labels {
   Tensor counted, weights;
 };
 
+/// The scores of a margin loss as `[batch, classes]`.
+Tensor marginScores(const Tensor& x) {
+  require(x.rank() <= 2 && atLeastVector(x).size(-1) > 0, "scores cannot have the shape {}",
+          x.shape);
+  return reshape(x, {x.rank() == 2 ? x.shape[0] : 1, atLeastVector(x).size(-1)});
+}
+
+/// By how much each wrong class comes too near to the right one.
+struct Margins {
+  Margins(const Tensor& x, const Tensor& target, double power, const Scalar& margin,
+          const optional<Tensor>& classWeights)
+      : excess(marginScores(x)), isRight(false), weights(1) {
+    require((power == 1 || power == 2) && target.rank() <= 1,
+            "needs a power of 1 or 2, and a vector of labels");
+    Labels labels(excess, flat(target), classWeights, lowestInteger(DType::Int64));
+    Tensor label = unsqueeze(flat(target), 1);
+    isRight = positions(excess.shape, 1) == label;
+    excess = margin - gather(excess, elementsAt(label, 1)) + excess;
+    excess = where(isRight | ~(excess > 0), 0, excess);
+    weights = (classWeights ? unsqueeze(labels.weights, 1) : labels.weights) / excess.shape[1];
+  }
+
+  Tensor excess, isRight, weights;
+};
+
+/// The same for several right classes, as `[batch, right, wrong]`. A negative label ends a list.
+struct ListMargins {
+  ListMargins(const Tensor& x, const Tensor& target) : excess(marginScores(x)), isRight(false) {
+    require(target.dtype == DType::Int64 && atLeastVector(target).shape == atLeastVector(x).shape,
+            "scores of shape {} need int64 labels of the same shape", x.shape);
+    Tensor scores = excess, labels = reshape(target, scores.shape);
+    checkAll((labels >= -1) & (labels < scores.shape[1]), labels, "target {} is out of range",
+             false);
+    Tensor isListed = scan(Fn::Min, labels, 1) >= 0;
+    listed = elementsAt(labels, 1);
+    isRight = scatter(full(scores.shape, false, DType::Bool), listed, isListed, Fn::Max);
+    excess = 1 - unsqueeze(gather(scores, listed), 2) + unsqueeze(scores, 1);
+    excess = where(unsqueeze(isListed, 2) & ~unsqueeze(isRight, 1) & (excess > 0), excess, 0);
+  }
+
+  Tensor excess, isRight;
+  Indexing listed;
+};
+
 }  // namespace
 
 LAZULI_FLOAT_OP("aten::nll_loss_forward aten::nll_loss2d_forward",
@@ -88,10 +132,83 @@ LAZULI_FLOAT_OP("aten::smooth_l1_loss_backward",
 LAZULI_FLOAT_OP("aten::binary_cross_entropy_with_logits",
                 (Tensor x, Tensor target, optional<Tensor> weight, optional<Tensor> positiveWeight,
                  int64_t reduction)) {
-  Tensor logSigmoid = minimum(x, 0) - log1p(exp(-abs(x)));
-  if (positiveWeight) logSigmoid = logSigmoid * ((*positiveWeight - 1) * target + 1);
-  Tensor losses = (1 - target) * x - logSigmoid;
+  Tensor likelihood = logSigmoid(x);
+  if (positiveWeight) likelihood = likelihood * ((*positiveWeight - 1) * target + 1);
+  Tensor losses = (1 - target) * x - likelihood;
   return reduceLoss(broadcast(weight ? losses * *weight : losses, x.shape), reduction);
+}
+
+LAZULI_FLOAT_OP("aten::binary_cross_entropy",
+                (Tensor x, Tensor target, optional<Tensor> weight, int64_t reduction)) {
+  require(x.shape == target.shape, "the shapes {} and {} differ", x.shape, target.shape);
+  checkAll((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1), 0,
+           "a probability is not between 0 and 1", false);
+  Tensor losses = (target - 1) * maximum(log1p(-x), -100) - target * maximum(log(x), -100);
+  return reduceLoss(likeOperands(broadcast(weight ? losses * *weight : losses, x.shape), {x}),
+                    reduction);
+}
+
+LAZULI_FLOAT_OP("aten::binary_cross_entropy_backward",
+                (Tensor grad, Tensor x, Tensor target, optional<Tensor> weight,
+                 int64_t reduction)) {
+  Tensor slope =
+      perElement(grad, x, reduction) * (x - target) / maximum((1 - x) * x, double(1e-12F));
+  return likeOperands(weight ? slope * *weight : slope, {x});
+}
+
+LAZULI_FLOAT_OP("aten::huber_loss", (Tensor x, Tensor target, int64_t reduction, double delta)) {
+  require(delta > 0, "delta must be positive");
+  Tensor distance = abs(x - target);
+  Tensor losses = where(distance < delta, 0.5 * square(distance), delta * (distance - 0.5 * delta));
+  return reduceLoss(likeOperands(losses, {x, target}), reduction);
+}
+
+LAZULI_FLOAT_OP("aten::huber_loss_backward",
+                (Tensor grad, Tensor x, Tensor target, int64_t reduction, double delta)) {
+  return clamp(x - target, -delta, delta) * perElement(grad, x, reduction);
+}
+
+LAZULI_FLOAT_OP("aten::soft_margin_loss", (Tensor x, Tensor target, int64_t reduction)) {
+  return reduceLoss(likeOperands(broadcast(log1p(exp(-x * target)), x.shape), {x}), reduction);
+}
+
+LAZULI_FLOAT_OP("aten::soft_margin_loss_backward",
+                (Tensor grad, Tensor x, Tensor target, int64_t reduction)) {
+  return -target * sigmoid(-x * target) * perElement(grad, x, reduction);
+}
+
+LAZULI_FLOAT_OP("aten::multi_margin_loss", (Tensor x, Tensor target, double power, Scalar margin,
+                                            optional<Tensor> weights, int64_t reduction)) {
+  Margins margins(x, target, power, margin, weights);
+  Tensor losses = sum(power == 1 ? margins.excess : square(margins.excess), {1}) * margins.weights;
+  return reduceLoss(reshape(losses, target.shape), reduction);
+}
+
+LAZULI_FLOAT_OP("aten::multi_margin_loss_backward",
+                (Tensor grad, Tensor x, Tensor target, double power, Scalar margin,
+                 optional<Tensor> weights, int64_t reduction)) {
+  Margins margins(x, target, power, margin, weights);
+  Tensor slope = (power == 1 ? sign(margins.excess) : 2 * margins.excess) * margins.weights;
+  slope = where(margins.isRight, -sum(slope, {1}), slope);
+  return reshape(slope * unsqueeze(flat(perElement(grad, target, reduction)), 1), x.shape);
+}
+
+LAZULI_FLOAT_OP("aten::multilabel_margin_loss_forward",
+                (Tensor x, Tensor target, int64_t reduction)) {
+  ListMargins margins(x, target);
+  Tensor losses = flat(sum(margins.excess, {1, 2})) / margins.excess.shape[1];
+  return {reduceLoss(x.rank() == 2 ? losses : reshape(losses, {}), reduction),
+          reshape(margins.isRight, target.shape).to(x.dtype)};
+}
+
+LAZULI_FLOAT_OP("aten::multilabel_margin_loss_backward",
+                (Tensor grad, Tensor x, Tensor target, int64_t reduction, Ignored /*isRight*/)) {
+  ListMargins margins(x, target);
+  Tensor hits = sign(margins.excess);
+  Tensor slope =
+      scatter(squeeze(sum(hits, {1}), {1}), margins.listed, -squeeze(sum(hits, {2}), {2}), Fn::Add);
+  return reshape(
+      slope * unsqueeze(flat(grad), 1) / (reduction == kMean ? x.numel() : hits.shape[1]), x.shape);
 }
 
 }  // namespace lazuli::ops

@@ -75,7 +75,8 @@ LAZULI_COMPOSITE("aten::masked_scatter_backward", (Tensor grad, Tensor given, Sh
       shape);
 }
 
-LAZULI_OP("aten::isin.Tensor_Tensor", (Tensor x, Tensor set, Ignored /*unique*/, bool invert)) {
+LAZULI_OP("aten::isin.Tensor_Tensor aten::isin.Tensor_Scalar aten::isin.Scalar_Tensor",
+          (Tensor x, Tensor set, Ignored /*unique*/, bool invert)) {
   require(x.dtype != DType::Bool && set.dtype != DType::Bool, "is not defined for bool");
   DType dtype = resultType({x, set});
   Tensor hits = unsqueeze(x.to(dtype), x.rank()) == flat(set.to(dtype));

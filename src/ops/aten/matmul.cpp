@@ -33,7 +33,7 @@ LAZULI_OP("aten::mv", (Tensor a, Tensor b)) {
   return squeeze(product(a, unsqueeze(b, b.rank()), 2), {1}).to(a.dtype);
 }
 
-LAZULI_OP("aten::dot", (Tensor a, Tensor b)) {
+LAZULI_OP("aten::dot aten::vdot", (Tensor a, Tensor b)) {
   return reshape(product(unsqueeze(a, 0), unsqueeze(b, b.rank()), 2), {}).to(a.dtype);
 }
 
@@ -69,6 +69,56 @@ LAZULI_COMPOSITE("aten::linear", (Tensor x, Tensor weight, optional<Tensor> bias
   DType wide = widened(x.dtype);
   Tensor result = call("aten::matmul", {x.to(wide), call("aten::t", {weight.to(wide)})[0]})[0];
   return (bias ? result + *bias : result).to(x.dtype);
+}
+
+LAZULI_OP("aten::addmv", (Tensor bias, Tensor a, Tensor b, double beta, Scalar alpha)) {
+  require(bias.rank() <= 1, "cannot add the shape {} to a vector", bias.shape);
+  return flat(addProduct(unsqueeze(bias, bias.rank()), a, unsqueeze(b, b.rank()), beta, alpha, 2));
+}
+
+LAZULI_OP("aten::addbmm", (Tensor bias, Tensor a, Tensor b, double beta, Scalar alpha)) {
+  require(a.rank() == 3 && b.rank() == 3 && a.shape[0] == b.shape[0] && a.shape[2] == b.shape[1],
+          "shapes {} and {} cannot be multiplied", a.shape, b.shape);
+  Size depth = a.shape[0] * a.shape[2];
+  return addProduct(bias, reshape(swapDims(a, 0, 1), {a.shape[1], depth}),
+                    reshape(b, {depth, b.shape[2]}), beta, alpha, 2);
+}
+
+LAZULI_OP("aten::addr", (Tensor bias, Tensor a, Tensor b, Number beta, Scalar alpha)) {
+  DType dtype = resultType({bias, a, b});
+  a = a.to(widened(dtype));
+  require(a.rank() == 1 && b.rank() == 1, "needs two vectors, not the shapes {} and {}", a.shape,
+          b.shape);
+  for (const Tensor& factor : {Tensor(beta), Tensor(alpha)})
+    require(factor.dtype == DType::Bool ? a.dtype == DType::Bool
+                                        : category(factor.dtype) <= std::max(category(a.dtype), 1),
+            "cannot scale {} by {}", a.dtype, factor.dtype);
+  Tensor outer = alpha.to(a.dtype) * unsqueeze(a, 1) * b,
+         added = broadcast(bias, outer.shape) * literal(beta, a.dtype);
+  return (Tensor(beta).constant() == 0 ? outer : added + outer).to(dtype);
+}
+
+LAZULI_NUMERIC_OP("aten::linalg_cross", (Tensor a, Tensor b, int64_t over)) {
+  require(a.rank() == b.rank() && a.size(over) == 3 && b.size(over) == 3 && a.dtype == b.dtype,
+          "needs vectors of three numbers of one dtype, not the shapes {} and {}", a.shape,
+          b.shape);
+  auto turned = [&](const Tensor& x, int by) {
+    return call("aten::roll", {x, sizes({-by}), sizes({over})})[0];
+  };
+  return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1);
+}
+
+LAZULI_NUMERIC_OP("aten::_trilinear", (Tensor a, Tensor b, Tensor c, Ints newInA, Ints newInB,
+                                       Ints newInC, Ints summed, Ignored /*unrolled*/)) {
+  int64_t rank = a.rank() + std::ssize(newInA);
+  auto expanded = [&](Tensor x, const Ints& dims) {
+    require(x.rank() + std::ssize(dims) == rank && x.dtype == a.dtype,
+            "its operands differ in rank or dtype");
+    for (int64_t dim : wrapDims(dims, rank)) x = unsqueeze(x, dim);
+    return x;
+  };
+  Ints dims = wrapDims(summed, rank);
+  return squeeze(sum(expanded(a, newInA) * expanded(b, newInB) * expanded(c, newInC), dims), dims);
 }
 
 }  // namespace lazuli::ops

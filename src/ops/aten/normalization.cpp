@@ -1,4 +1,4 @@
-// Layer norm, batch norm and their gradients.
+// Layer norm, batch norm, group norm and their gradients.
 
 #include <algorithm>
 
@@ -72,6 +72,13 @@ BatchNorm batchNorm(const Tensor& x, const optional<Tensor>& weight, const optio
   if (runningVariance)
     result.runningVariance = blend(*runningVariance, moments.variance * count / (count - 1));
   return result;
+}
+
+/// `[batch, groups, channels of a group, ...]`.
+Tensor inGroups(const Tensor& x, int64_t groups) {
+  require(x.rank() >= 2 && groups > 0 && x.shape[1] % groups == 0,
+          "cannot split the channels of {} into {} groups", x.shape, groups);
+  return splitDim(x, 1, groups);
 }
 
 }  // namespace
@@ -153,6 +160,54 @@ LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
 LAZULI_COMPOSITE("aten::_native_batch_norm_legit.no_stats",
                  (Any x, Any weight, Any bias, Any training, Any momentum, Any eps)) {
   return call("aten::native_batch_norm", {x, weight, bias, {}, {}, training, momentum, eps});
+}
+
+LAZULI_NORM_OP("aten::_batch_norm_with_update_functional",
+               (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Tensor runningMean,
+                Tensor runningVariance, Scalar momentum, Scalar eps)) {
+  BatchNorm result = batchNorm(x, weight, bias, runningMean, runningVariance, true, momentum, eps);
+  return {result.output,
+          result.savedMean,
+          result.savedInverseDeviation,
+          full({0}, 0, DType::UInt8),
+          result.runningMean,
+          result.runningVariance};
+}
+
+LAZULI_OP("aten::batch_norm_backward",
+          (Any grad, Any x, Any weight, Any runningMean, Any runningVariance, Any savedMean,
+           Any savedInverseDeviation, Any training, Any eps, Any wanted, Ignored /*reserve*/)) {
+  return call("aten::native_batch_norm_backward",
+              {grad, x, weight, runningMean, runningVariance, savedMean, savedInverseDeviation,
+               training, eps, wanted});
+}
+
+LAZULI_NORM_OP("aten::native_group_norm",
+               (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Ignored /*batch*/,
+                Ignored /*channels*/, Ignored /*area*/, int64_t groups, Scalar eps)) {
+  Tensor grouped = inGroups(x, groups);
+  Moments moments(grouped, range(2, grouped.rank()), eps);
+  Tensor y = reshape((grouped - moments.center) * moments.inverseDeviation, x.shape);
+  if (weight) y = y * perChannel(weight, x);
+  return {channelsLastIf(looksChannelsLast(x), bias ? y + perChannel(bias, x) : y),
+          reshape(moments.center, {x.shape[0], groups}),
+          reshape(moments.inverseDeviation, {x.shape[0], groups})};
+}
+
+LAZULI_NORM_OP("aten::native_group_norm_backward",
+               (Tensor grad, Tensor x, Tensor center, Tensor inverseDeviation,
+                optional<Tensor> weight, Ignored /*batch*/, Ignored /*channels*/, Ignored /*area*/,
+                int64_t groups, std::vector<bool> wanted)) {
+  Tensor grouped = inGroups(x, groups);
+  Shape perGroup{x.shape[0], groups};
+  perGroup.resize(grouped.rank(), 1);
+  Tensor scale = reshape(inverseDeviation, perGroup),
+         unit = (grouped - reshape(center, perGroup)) * scale;
+  Tensor forUnit = inGroups(weight ? grad * perChannel(weight, x) : grad, groups);
+  Tensor forInput = standardizeBackward(forUnit, unit, range(2, unit.rank())) * scale;
+  Ints dims = besideChannels(x.rank());
+  return masked(wanted, {channelsLastIf(looksChannelsLast(x), reshape(forInput, x.shape)),
+                         flat(sum(grad * reshape(unit, x.shape), dims)), flat(sum(grad, dims))});
 }
 
 }  // namespace lazuli::ops

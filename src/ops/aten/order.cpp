@@ -1,4 +1,4 @@
-// Sorting, searching, and running sums and products.
+// Sorting and searching.
 
 #include "ops/aten/order.h"
 
@@ -16,12 +16,6 @@ Results firstInOrder(const Tensor& x, int64_t over, bool descending, optional<Si
   if (x.rank() == 0) return {reshape(values, {}), reshape(places, {})};
   if (count) return {values, places};
   return {likeOperands(values, {x}), likeOperands(places, {x})};
-}
-
-Tensor running(Fn fn, const Tensor& x, int64_t dim, optional<DType> asked) {
-  DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
-  require(dtype != DType::Bool, "is not defined for bool");
-  return reshape(scan(fn, atLeastVector(x).to(dtype), wrapDim(dim, x.rank())), x.shape);
 }
 
 }  // namespace
@@ -55,14 +49,20 @@ LAZULI_OP("aten::topk", (Tensor x, Size count, int64_t dim, bool largest, Ignore
   return firstInOrder(x, dim, largest, count);
 }
 
-LAZULI_OP("aten::searchsorted.Tensor", (Tensor sorted, Tensor values, bool narrowly, bool right,
-                                        optional<std::string> side, optional<Tensor> sorter)) {
-  require(!sorter && (!side || side == "right" || (side == "left" && !right)),
-          "takes no sorter, and one side");
+LAZULI_OP("aten::searchsorted.Tensor aten::searchsorted.Scalar",
+          (Tensor sorted, Tensor values, bool narrowly, bool right, optional<std::string> side,
+           optional<Tensor> sorter)) {
+  require(!side || side == "right" || (side == "left" && !right), "takes one side");
+  if (sorter) {
+    require(sorter->shape == sorted.shape && sorter->dtype == DType::Int64,
+            "the sorter must be int64 of shape {}", sorted.shape);
+    sorted = call("aten::gather", {sorted, Tensor(-1), *sorter, {}})[0];
+  }
   return searchSorted(sorted, values, right || side == "right")
       .to(narrowly ? DType::Int32 : DType::Int64);
 }
-LAZULI_OP("aten::bucketize.Tensor", (Tensor values, Tensor sorted, bool narrowly, bool right)) {
+LAZULI_OP("aten::bucketize.Tensor aten::bucketize.Scalar",
+          (Tensor values, Tensor sorted, bool narrowly, bool right)) {
   require(sorted.rank() == 1, "the boundaries must be a vector, not of shape {}", sorted.shape);
   return searchSorted(sorted, values, right).to(narrowly ? DType::Int32 : DType::Int64);
 }
@@ -76,13 +76,6 @@ LAZULI_OP("aten::repeat_interleave.Tensor", (Tensor given, optional<Size> total)
   checkAll(counts >= 0, counts, "cannot repeat {} times", false);
   checkAll(sumAll(counts) == *total, sumAll(counts), "the output size should be {}", false);
   return searchSorted(scan(Fn::Add, counts, 0), iota(*total), true).to(given.dtype);
-}
-
-LAZULI_OP("aten::cumsum", (Tensor x, int64_t dim, optional<DType> dtype)) {
-  return running(Fn::Add, x, dim, dtype);
-}
-LAZULI_OP("aten::cumprod", (Tensor x, int64_t dim, optional<DType> dtype)) {
-  return running(Fn::Mul, x, dim, dtype);
 }
 
 }  // namespace lazuli::ops

@@ -1,8 +1,29 @@
 // Max and average pooling in two and three dimensions, and their gradients.
 
-#include "ops/define.h"
+#include "ops/aten/pooling.h"
 
 namespace lazuli::ops {
+
+Results maximaOf(const Tensor& taps, const Tensor& places, const Ints& dims, Size area,
+                 const Shape& shape) {
+  Tensor peak = reduce(Fn::Max, taps, dims);
+  // Eager takes the last NaN, or else the first maximum. Negated places make both a minimum.
+  Tensor best =
+      reduce(Fn::Min, where(isNan(taps), ~places, where(taps == peak, places, area)), dims);
+  return {reshape(peak, shape), reshape(where(best < 0, ~best, best), shape).to(DType::Int64)};
+}
+
+Tensor spreadInto(const Shape& image, int64_t count, const Tensor& values, const Tensor& places,
+                  optional<Fn> combine) {
+  Shape flattened(image.begin(), image.end() - count);
+  flattened.push_back(numel({image.end() - count, image.end()}));
+  Ints follows = range(0, std::ssize(flattened));
+  follows.back() = -1;
+  return reshape(
+      scatter(full(flattened, 0, values.dtype), {values.shape, follows, {places}}, values, combine),
+      image);
+}
+
 namespace {
 
 /// Windows over the last `count` dimensions of an image.
@@ -41,12 +62,8 @@ class Pool {
             "cannot pool {} of shape {}", dtype, image_.shape);
     Tensor taps =
         windowsOf(image_.to(dtype), isFloat(dtype) ? Tensor(-kInfinity) : lowestInteger(dtype));
-    Tensor peak = reduce(Fn::Max, taps, tapDims()), at = places(DType::Int32);
-    // Eager takes the last NaN, or else the first maximum. Negated places make both a minimum.
-    Tensor best =
-        reduce(Fn::Min, where(isNan(taps), ~at, where(taps == peak, at, area())), tapDims());
-    return {finish(reshape(peak, pooled_).to(image_.dtype)),
-            finish(reshape(where(best < 0, ~best, best), pooled_).to(DType::Int64))};
+    Results found = maximaOf(taps, places(DType::Int32), tapDims(), area(), pooled_);
+    return {finish(found[0].to(image_.dtype)), finish(found[1])};
   }
 
   Tensor maximaBackward(const Tensor& grad, const Tensor& places) const {
@@ -90,13 +107,7 @@ class Pool {
 
   /// The image in which each of `values` is added at its place.
   Tensor spread(const Tensor& values, const Tensor& places) const {
-    Shape flattened(image_.shape.begin(), image_.shape.end() - count_);
-    flattened.push_back(area());
-    Ints follows = range(0, std::ssize(flattened));
-    follows.back() = -1;
-    Tensor zeros = full(flattened, 0, values.dtype);
-    return finish(
-        reshape(scatter(zeros, {values.shape, follows, {places}}, values, Fn::Add), image_.shape));
+    return finish(spreadInto(image_.shape, count_, values, places, Fn::Add));
   }
 
   /// What each window's sum is divided by.
@@ -113,9 +124,7 @@ class Pool {
     return result;
   }
 
-  Tensor finish(const Tensor& x) const {
-    return channelsLastIf(looksChannelsLast(image_) && x.rank() == count_ + 2, x);
-  }
+  Tensor finish(const Tensor& x) const { return laidOutLike(image_, count_, x); }
 
   int64_t count_;
   Tensor image_;
@@ -161,6 +170,20 @@ LAZULI_COMPOSITE("aten::max_pool2d",
                  (Any x, Any kernel, Any strides, Any padding, Any dilations, Any ceilMode)) {
   return call("aten::max_pool2d_with_indices",
               {x, kernel, strides, padding, dilations, ceilMode})[0];
+}
+
+LAZULI_COMPOSITE("aten::avg_pool1d", (Tensor x, Shape kernel, Shape strides, Shape padding,
+                                      Any ceilMode, Any countPadding)) {
+  require(x.rank() >= 2 && kernel.size() == 1 && padding.size() == 1,
+          "needs a row, and one of each size");
+  Results rows = call("aten::avg_pool2d", {unsqueeze(x, x.rank() - 1),
+                                           sizes({1, kernel[0]}),
+                                           sizes({1, (strides.empty() ? kernel : strides)[0]}),
+                                           sizes({0, padding[0]}),
+                                           ceilMode,
+                                           countPadding,
+                                           {}});
+  return squeeze(rows[0], {x.rank() - 1});
 }
 
 }  // namespace

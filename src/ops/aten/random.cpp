@@ -3,20 +3,12 @@
 #include "ops/aten/random.h"
 
 #include <cmath>
-#include <numbers>
 
 #include "ops/aten/order.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
 namespace {
-
-int mantissaBits(DType dtype) {
-  return dtype == DType::Float64   ? 53
-         : dtype == DType::Float32 ? 24
-         : dtype == DType::Float16 ? 11
-                                   : 8;
-}
 
 /// 32 random bits for each element. Different streams of one key are independent.
 Tensor bits32(const Key& key, const Shape& shape, int stream) {
@@ -34,18 +26,6 @@ Tensor bits(const Key& key, const Shape& shape, int count, int stream = 0) {
   Tensor low = bits32(key, shape, 2 * stream);
   if (count < 32) return low & mask;
   return (bits32(key, shape, 2 * stream + 1).to(DType::Int64) << 32 ^ low) & mask;
-}
-
-/// In `[0, 1)`, and still so when rounded to `dtype`.
-Tensor unitInterval(const Key& key, const Shape& shape, DType dtype, int stream = 0) {
-  require(isFloat(dtype), "is not defined for {}", dtype);
-  int count = mantissaBits(dtype);
-  return bits(key, shape, count, stream).to(widened(dtype)) * std::ldexp(1.0, -count);
-}
-
-/// In float64, with rate 1. Half a step keeps it above zero, since callers divide by it.
-Tensor exponential(const Key& key, const Shape& shape) {
-  return -log((bits(key, shape, 52).to(DType::Float64) + 0.5) * std::ldexp(1.0, -52));
 }
 
 Tensor permutation(Size count, const Key& key, optional<DType> asked) {
@@ -84,6 +64,22 @@ Tensor integers(const Tensor& x, int64_t from, optional<int64_t> last, const Key
 
 }  // namespace
 
+Tensor unitInterval(const Key& key, const Shape& shape, DType dtype, int stream) {
+  require(isFloat(dtype), "is not defined for {}", dtype);
+  int count = mantissaBits(dtype);
+  return bits(key, shape, count, stream).to(widened(dtype)) * std::ldexp(1.0, -count);
+}
+
+Tensor exponential(const Key& key, const Shape& shape) {
+  return -log((bits(key, shape, 52).to(DType::Float64) + 0.5) * std::ldexp(1.0, -52));
+}
+
+Tensor standardNormal(const Key& key, const Shape& shape, DType dtype) {
+  // Box and Muller's transform.
+  Tensor radius = sqrt(-2 * log(1 - unitInterval(key, shape, widened(dtype))));
+  return radius * cos(2 * kPi * unitInterval(key, shape, widened(dtype), 1));
+}
+
 Tensor keepMask(const Key& key, const Shape& shape, double p) {
   require(p >= 0 && p <= 1, "a probability cannot be {}", p);
   constexpr int kBits = 30;
@@ -118,20 +114,6 @@ LAZULI_OP("aten::uniform", (Tensor x, double from, double to, Key key)) {
   require(from <= to && std::isfinite(to - from), "cannot draw from {} to {}", from, to);
   Tensor drawn = (unitInterval(key, x.shape, x.dtype) * (to - from) + from).to(x.dtype);
   return likeOperands(where(drawn == to, from, drawn), {x});
-}
-
-LAZULI_OP("aten::normal_functional", (Tensor x, Scalar center, double deviation, Key key)) {
-  require(deviation >= 0, "a standard deviation cannot be {}", deviation);
-  // Box and Muller's transform.
-  Tensor radius = sqrt(-2 * log(1 - unitInterval(key, x.shape, widened(x.dtype))));
-  Tensor angle = 2 * std::numbers::pi * unitInterval(key, x.shape, widened(x.dtype), 1);
-  return likeOperands((radius * unary(Fn::Cos, angle) * deviation + center).to(x.dtype), {x});
-}
-
-LAZULI_OP("aten::exponential", (Tensor x, double rate, Key key)) {
-  require(rate > 0, "a rate cannot be {}", rate);
-  require(isFloat(x.dtype), "is not defined for {}", x.dtype);
-  return likeOperands((exponential(key, x.shape) / rate).to(x.dtype), {x});
 }
 
 LAZULI_OP("aten::randperm", (Size count, optional<DType> dtype, Ignored /*layout*/,

@@ -5,15 +5,6 @@
 namespace lazuli::ops {
 namespace {
 
-/// No dimension, or an empty list, means all.
-Ints reducedDims(const Tensor& x, const optional<Ints>& dims) {
-  return dims && !dims->empty() ? wrapDims(*dims, x.rank()) : range(0, x.rank());
-}
-
-Tensor finish(const Tensor& reduced, const Ints& dims, bool keep) {
-  return keep ? reshape(reduced, reduced.shape) : squeeze(reduced, dims);
-}
-
 Tensor accumulate(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep,
                   optional<DType> asked) {
   DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
@@ -58,16 +49,6 @@ Tensor variance(const Tensor& x, const optional<Ints>& over, const optional<Scal
   Ints dims = reducedDims(x, over);
   Tensor freedom = maximum(Tensor(countAlong(x, dims)) - correction.value_or(Scalar{1}), 0);
   return finish(sum(square(x - mean(x, dims)), dims) / freedom, dims, keep);
-}
-
-Tensor vectorNorm(const Tensor& x, double order, const Ints& dims) {
-  if (order == 2) return sqrt(sum(square(x), dims));
-  if (order == 1) return sum(abs(x), dims);
-  if (order == 0) return sum((x != 0).to(x.dtype), dims);
-  require(order > 0 || countAlong(x, dims) != 0, "needs elements, but the shape is {}", x.shape);
-  if (std::abs(order) == kInfinity)
-    return extreme(order > 0 ? Fn::Max : Fn::Min, abs(x), dims, true);
-  return binary(Fn::Pow, sum(binary(Fn::Pow, abs(x), order), dims), 1 / order);
 }
 
 }  // namespace
@@ -184,19 +165,19 @@ LAZULI_OP("aten::logsumexp", (Tensor self, Ints over, bool keep)) {
   return finish((log(sum(exp(x - shift), dims)) + shift).to(dtype), dims, keep);
 }
 
-LAZULI_FLOAT_OP("aten::norm.ScalarOpt_dim",
-                (Tensor x, optional<double> order, Ints over, bool keep)) {
-  Ints dims = reducedDims(x, over);
-  return finish(vectorNorm(x, order.value_or(2), dims), dims, keep);
+LAZULI_OP("aten::nansum", (Tensor x, optional<Ints> dims, bool keep, optional<DType> dtype)) {
+  return accumulate(Fn::Add, where(isNan(x), false, x), dims, keep, dtype);
 }
 
-LAZULI_OP("aten::linalg_vector_norm",
-          (Tensor x, double order, optional<Ints> over, bool keep, optional<DType> asked)) {
-  DType dtype = asked.value_or(x.dtype);
-  require(isFloat(x.dtype) && promoteTypes(x.dtype, dtype) == dtype,
-          "cannot take the norm of {} in {}", x.dtype, dtype);
-  Ints dims = reducedDims(x, over);
-  return finish(vectorNorm(x.to(widened(dtype)), order, dims).to(dtype), dims, keep);
+LAZULI_OP("aten::aminmax", (Tensor x, optional<int64_t> dim, bool keep)) {
+  Ints dims = dim ? Ints{*dim} : Ints();
+  return {extreme(Fn::Min, x, dims, keep), extreme(Fn::Max, x, dims, keep)};
+}
+
+LAZULI_OP("aten::trace", (Tensor x)) {
+  require(x.rank() == 2 && x.dtype != DType::Bool, "needs a matrix of numbers");
+  return accumulate(Fn::Add, call("aten::diagonal", {x, Tensor(0), Tensor(0), Tensor(1)})[0], {},
+                    false, {});
 }
 
 }  // namespace lazuli::ops

@@ -179,7 +179,7 @@ LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor",
                  (Tensor x, Size length, int64_t dim)) {
   Size extent = x.size(dim);
   require(length > 0 || extent == 0, "cannot split into parts of {}", length);
-  Shape lengths(extent == 0 ? 0 : ceilDiv(extent, length).pinned() - 1, length);
+  Shape lengths(range(1, extent == 0 ? 0 : ceilDiv(extent, length).pinned()).size(), length);
   lengths.push_back(extent - length * std::ssize(lengths));
   return split(x, lengths, dim);
 }

@@ -102,14 +102,6 @@ LAZULI_COMPOSITE("aten::unflatten.int", (Tensor x, int64_t dim, Shape parts)) {
   return reshaped(x, shape);
 }
 
-static DType integerLike(DType dtype) {
-  int width = byteWidth(dtype);
-  return width == 8   ? DType::Int64
-         : width == 4 ? DType::Int32
-         : width == 2 ? DType::Int16
-                      : DType::Int8;
-}
-
 /// The last dimension takes up a change of width. The low bytes come first.
 LAZULI_COMPOSITE("aten::view.dtype", (Tensor x, DType dtype)) {
   int64_t from = 8 * byteWidth(x.dtype), to = 8 * byteWidth(dtype), last = x.rank() - 1;

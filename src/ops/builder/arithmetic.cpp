@@ -47,6 +47,12 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   return map(Fn::Select, {condition, a.to(dtype), b.to(dtype)}, dtype);
 }
 
+Tensor identityOf(Fn fn, DType dtype) {
+  if (fn == Fn::Add || fn == Fn::Mul) return literal(fn == Fn::Mul, dtype);
+  if (isFloat(dtype)) return literal(fn == Fn::Max ? -kInfinity : kInfinity, dtype);
+  return literal(Size(fn == Fn::Max ? lowestInteger(dtype) : highestInteger(dtype)), dtype);
+}
+
 void checkAll(const Tensor& ok, const Tensor& values, const std::string& message, bool aboutIndex) {
   int64_t passed = lowestInteger(DType::Int64);
   Tensor culprits = where(ok, passed, maximum(values.to(DType::Int64), passed + 1));

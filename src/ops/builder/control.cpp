@@ -79,6 +79,7 @@ Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
 }
 
 Tensors loop(const Tensors& initial, const Body& body) {
+  if (!currentEmission()) return body(initial);
   OperationState state(currentEmission()->location, prim::WhileOp::getOperationName());
   state.addOperands(llvm::map_to_vector(initial, toValue));
   return finish(state, fill(*state.addRegion(), state.operands, body, &initial));

@@ -85,6 +85,23 @@ Indexing elementsAt(const Tensor& places, int64_t dim) {
   return {places.shape, follows, {places}};
 }
 
+Indexing tapsAlong(Shape shape, int64_t dim, const Tensor& places) {
+  Ints follows = range(0, std::ssize(shape) + 1);
+  follows.erase(follows.begin() + dim);
+  follows[dim] = -1;
+  Shape spread = places.shape;
+  spread.resize(shape.size() - dim + 1, 1);
+  shape.insert(shape.erase(shape.begin() + dim), places.shape.begin(), places.shape.end());
+  return {shape, follows, {reshape(places, spread)}};
+}
+
+Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Tensor& fill) {
+  Shape low(x.rank());
+  low[dim] = std::max<int64_t>(distance, 0);
+  return place(narrow(x, dim, low[dim] - distance, x.shape[dim] - std::abs(distance)), fill, low,
+               x.shape);
+}
+
 Size countAlong(const Tensor& x, const Ints& dims) { return numel(permuted(x.shape, dims)); }
 
 Ints besideChannels(int64_t rank) {

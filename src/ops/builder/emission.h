@@ -21,7 +21,7 @@ struct Emission {
   mlir::OpBuilder& builder;
   mlir::Location location;
   std::string opName;  ///< Checks start their message with this.
-  int64_t origin = 0;
+  int64_t origin = 0, emitted = 0;
   /// Answers `dataSize`, if the graph can have such sizes.
   std::function<Size(const Tensor&)> sizeOfData;
 

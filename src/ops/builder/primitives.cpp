@@ -1,4 +1,5 @@
 #include "ops/builder/primitives.h"
+#include "support/limits.h"
 
 #include "ir/prim.h"
 #include "ops/builder/dims.h"
@@ -17,7 +18,9 @@ const auto& lower(const auto& attribute) { return attribute; }
 
 template <typename Op, typename... Args>
 Tensor emit(Shape shape, DType dtype, const Args&... args) {
+  requireWithinLimits(shape);
   if (!current) return {std::move(shape), dtype};
+  require(++current->emitted <= kMostOps, "the graph has more than {} primitives", kMostOps);
   mlir::Type type = prim::tensorType(current->builder.getContext(), shape, dtype);
   mlir::Value value = current->builder.createOrFold<Op>(current->location, type, lower(args)...);
   return {std::move(shape), dtype, value.getAsOpaquePointer()};

@@ -1,0 +1,184 @@
+"""Runs one entry in one dtype through one front end, and gives a verdict for each way."""
+
+import itertools
+import random
+import re
+import warnings
+
+import lazuli
+import torch
+import torch._lazy.metrics
+from front_ends import is_beyond_tosa, tensors_in
+from lazuli import _export
+from lazuli._nodes import op_name
+from torch.utils._pytree import tree_leaves
+
+from conformance.entries import DTYPE_NAMED, ENTRIES
+from conformance.trials import Trial, on_host
+
+# From the best to the worst. An entry gets the worst of its samples.
+VERDICTS = ["compiled", "fallback", "refused", "wrong", "crashed"]
+TARGETS = ["linalg", "stablehlo", "tosa"]
+# Tracing has a fixed cost, so samples go through it together, and alone only if that fails.
+BATCH = 24
+
+
+class Record:
+    def __init__(self):
+        self.verdict, self.reason, self.samples, self.ops = "compiled", "", 0, set()
+
+    def note(self, verdict, reason):
+        if VERDICTS.index(verdict) > VERDICTS.index(self.verdict):
+            self.verdict, self.reason = verdict, reason[:900]
+
+    def attempt(self, run, trials):
+        torch._lazy.metrics.reset()
+        try:
+            for trial, found in zip(trials, run(trials), strict=True):
+                try:
+                    trial.require_right(found)
+                except AssertionError as difference:
+                    self.note("wrong", f"{difference}, for {trial}")
+        except Exception as error:
+            if len(trials) == 1:
+                return self.note("refused", f"{describe(error)}, for {trials[0]}")
+            for trial in trials if self.verdict != "refused" else ():
+                self.attempt(run, [trial])
+            return
+        self.samples += len(trials)
+        counters = torch._lazy.metrics.counter_names()
+        if fallen := [name for name in counters if re.match(r"(?!lazy::)\w+::", name)]:
+            self.note("fallback", ", ".join(sorted(fallen)))
+
+
+def describe(error):
+    lines = [
+        line for line in str(error).splitlines() if not line.startswith("Lazuli cannot export")
+    ]
+    return f"{type(error).__name__}: {(lines or [''])[0][:300]}"
+
+
+def trials_of(op, dtype, limit, with_gradients=False):
+    torch.manual_seed(0)
+    samples = list(op.sample_inputs("cpu", dtype, requires_grad=with_gradients))
+    if limit and len(samples) > limit:
+        samples = random.Random(0).sample(samples, limit)
+    for sample in samples:
+        trial = Trial(op, sample, with_gradients)
+        try:
+            trial.run_eagerly()
+        except Exception:
+            continue  # eager is the authority, and has no answer
+        yield trial
+
+
+def run_lazily(trials):
+    def moved(x):
+        return "lazy" if isinstance(x, str | torch.device) and str(x) == "cpu" else x
+
+    for trial in trials:
+        inputs = trial.inputs("lazy")
+        if trial.op.name == "tensor_split":  # PyTorch reads its indices on the host
+            inputs[1:] = trial.inputs()[1:]
+        yield trial.outcome(inputs, moved)
+
+
+def raises(run):
+    try:
+        run()
+        lazuli.mark_step()
+    except Exception:
+        return True
+    return False
+
+
+def judge_lazy(op, dtype, limit):
+    record = Record()
+    learns = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    for trial in trials_of(op, dtype, limit, learns and dtype.is_floating_point):
+        record.attempt(run_lazily, [trial])
+    if dtype == torch.float32 and op.error_inputs_func:
+        for error in itertools.islice(op.error_inputs("cpu"), limit):
+            trial = Trial(op, error.sample_input)
+            # Copies do not overlap, as some of these inputs do.
+            if raises(trial.run_eagerly) and not raises(lambda t=trial: list(run_lazily([t]))):
+                record.note("wrong", f"no error for {trial}")
+    return {"lazy": record}
+
+
+def together(trials):
+    """One function for all the trials, and its arguments."""
+
+    def program(groups):
+        return [
+            tree_leaves(trial.call(tensors)) for trial, tensors in zip(trials, groups, strict=True)
+        ]
+
+    return program, [trial.inputs() for trial in trials]
+
+
+def run_compiled(trials):
+    torch.compiler.reset()
+    program, groups = together(trials)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        results = torch.compile(program, backend="lazuli", dynamic=False)(groups)
+    return [on_host({"results": y, "inputs": x}) for y, x in zip(results, groups, strict=True)]
+
+
+def in_batches(trials):
+    return [trials[start : start + BATCH] for start in range(0, len(trials), BATCH)]
+
+
+def judge_compile(op, dtype, limit):
+    record = Record()
+    for batch in in_batches(list(trials_of(op, dtype, limit))):
+        record.attempt(run_compiled, batch)
+    return {"compile": record}
+
+
+def run_exported(trials, target, programs, record):
+    program, groups = together(trials)
+    key = tuple(trials)
+    if key not in programs:
+        programs[key] = _export.functionalized(_export.trace(program, (groups,), {}, None)[0])
+    module = _export.lower(programs[key], {}, target, embed=True)
+    record.ops |= {
+        op_name(node) for node in programs[key].graph.nodes if node.op == "call_function"
+    }
+    groups = together(trials)[1]
+    found = iter(tensors_in(module(*tree_leaves(groups))))
+    for trial, inputs in zip(trials, groups, strict=True):
+        wanted = trial.expected["results"]
+        results = [
+            y if y is None else next(found) if torch.is_tensor(y) else next(found).item()
+            for y in wanted
+        ]
+        yield {"results": results, "inputs": inputs}
+
+
+def suits_tosa(trial):
+    return all(x.numel() and not is_beyond_tosa(x) for x in tensors_in(trial.expected))
+
+
+def judge_export(op, dtype, limit):
+    records = {target: Record() for target in TARGETS}
+    trials = list(trials_of(op, dtype, limit))
+    for suits in (True, False):
+        for batch in in_batches([trial for trial in trials if suits_tosa(trial) == suits]):
+            programs = {}
+            for target, record in records.items():
+                if suits or target != "tosa":
+                    record.attempt(
+                        lambda some, t=target, p=programs, r=record: run_exported(some, t, p, r),
+                        batch,
+                    )
+    return records
+
+
+JUDGES = {"lazy": judge_lazy, "compile": judge_compile, "export": judge_export}
+
+
+def judge(name, front_end, dtype, limit=None):
+    with warnings.catch_warnings(action="ignore"):
+        records = JUDGES[front_end](ENTRIES[name], DTYPE_NAMED[dtype], limit)
+    return {way: vars(record) | {"ops": sorted(record.ops)} for way, record in records.items()}

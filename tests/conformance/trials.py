@@ -1,0 +1,144 @@
+"""One sample of an entry: how to run it, and whether an outcome is eager's."""
+
+import functools
+
+import torch
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+
+from conformance.entries import UNSPECIFIED_TIES, tolerance_of
+
+# How many times eager's own error, against float64, a result may have.
+ROUNDING_ALLOWANCE = 4
+
+
+def copy_to(device, x):
+    """With all of its storage, so that it has the same strides and offset."""
+    if x.layout != torch.strided:
+        return x.detach().clone().requires_grad_(x.requires_grad)
+    whole = x.new_empty(0).set_(x.untyped_storage()).to(device, copy=True)
+    view = whole.as_strided(x.shape, x.stride(), x.storage_offset())
+    return view.detach().requires_grad_(x.requires_grad)
+
+
+def on_host(tree):
+    return tree_map(lambda x: x.detach().cpu().to_dense() if torch.is_tensor(x) else x, tree)
+
+
+def widened(x):
+    if torch.is_tensor(x) and x.is_floating_point():
+        return x.detach().double().requires_grad_(x.requires_grad)
+    return torch.float64 if isinstance(x, torch.dtype) and x.is_floating_point else x
+
+
+class Trial:
+    def __init__(self, op, sample, with_gradients=False):
+        self.op, self.sample, self.with_gradients = op, sample, with_gradients
+        self.leaves, self.structure = tree_flatten(
+            (sample.input, sample.args, sample.kwargs), lambda x: isinstance(x, torch.Size)
+        )
+        self.tensors = [x for x in self.leaves if torch.is_tensor(x)]
+
+    def __str__(self):
+        return self.sample.summary()[:400]
+
+    def inputs(self, device="cpu"):
+        return [copy_to(device, x) for x in self.tensors]
+
+    def call(self, tensors, convert=lambda x: x):
+        given = iter(tensors)
+        leaves = [next(given) if torch.is_tensor(x) else convert(x) for x in self.leaves]
+        first, args, kwargs = tree_unflatten(leaves, self.structure)
+        return self.op.op(first, *args, **kwargs)
+
+    def outcome(self, tensors, convert=lambda x: x):
+        """The results, the inputs, which results alias those, and the gradients."""
+        result = self.call(tensors, convert)
+        found = {"results": tree_leaves(result), "inputs": tensors}
+        found["aliases"] = [
+            torch._C._is_alias_of(y, x)
+            for y in found["results"]
+            for x in tensors
+            if torch.is_tensor(y) and y.layout == x.layout == torch.strided and y.numel()
+        ]
+        if self.with_gradients:
+            found["gradients"] = gradients(self.sample.output_process_fn_grad(result), tensors)
+        return on_host(found)
+
+    def run_eagerly(self):
+        state = torch.get_rng_state()
+        self.expected = self.outcome(self.inputs())
+        self.is_random = self.op.has_nondeterministic_output or not torch.equal(
+            state, torch.get_rng_state()
+        )
+
+    @functools.cached_property
+    def exact(self):
+        return self.outcome([widened(x) for x in self.inputs()], widened)
+
+    def require_right(self, found):
+        for part, values in found.items():
+            wanted = self.expected[part]
+            assert len(values) == len(wanted), f"{part}: {len(values)}, not {len(wanted)}"
+            for i, (got, want) in enumerate(zip(values, wanted, strict=True)):
+                if not torch.is_tensor(want):
+                    assert got == want or (got != got and want != want), (
+                        f"{part}: {got}, not {want}"
+                    )
+                    continue
+                assert torch.is_tensor(got), f"{part} {i} is missing"
+                assert (got.shape, got.dtype) == (want.shape, want.dtype), (
+                    f"{part} {i}: {got.dtype} {got.shape}, not {want.dtype} {want.shape}"
+                )
+                if not self.is_random and not self.names_other_ties(found):
+                    self.require_close(got, want, part, i)
+
+    def names_other_ties(self, found):
+        if self.op.name not in UNSPECIFIED_TIES or not self.tensors[0].dim():
+            return False
+        (values, places), x = found["results"], self.tensors[0].detach()
+        if torch.equal(places, self.expected["results"][1]):
+            return False
+        args, kwargs = self.sample.args[self.op.name != "mode" :], self.sample.kwargs
+        dim = args[0] if args else kwargs.get("dim", -1)
+        picked = x.gather(dim, places if places.dim() == x.dim() else places.unsqueeze(dim))
+        return torch.equal(picked.view_as(values), values) and torch.equal(
+            values, self.expected["results"][0]
+        )
+
+    def require_close(self, got, want, part, i):
+        # A result is no more precise than the least precise input.
+        dtypes = [x.dtype for x in (want, *self.tensors) if x.is_floating_point()]
+        is_real = want.is_floating_point()
+        dtype = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps) if is_real else want.dtype
+        limits = tolerance_of(self.op, dtype) if is_real else {}
+        try:
+            torch.testing.assert_close(got, want, equal_nan=True, **limits)
+        except AssertionError as difference:
+            if not is_real or not self.is_rounding(got, want, part, i, limits):
+                raise AssertionError(f"{part} {i}: {' '.join(str(difference).split())}") from None
+
+    def is_rounding(self, got, want, part, i, limits):
+        try:
+            exact = self.exact[part][i].double()
+        except RuntimeError:
+            return False
+        own = (want.double() - exact).abs().nan_to_num(0, 0).max().item()
+        atol = limits["atol"] + ROUNDING_ALLOWANCE * own
+        is_near = torch.isclose(got.double(), exact, limits["rtol"], atol) | (
+            got == exact.to(got.dtype)
+        )
+        is_same = torch.isclose(got, want, **limits, equal_nan=True)
+        return bool((is_same | (is_near & ~want.isnan())).all())
+
+
+def gradients(result, tensors):
+    outputs = [y for y in tree_leaves(result) if torch.is_tensor(y) and y.requires_grad]
+    inputs = [x for x in tensors if x.requires_grad]
+    if not outputs or not inputs:
+        return []
+    generator = torch.Generator().manual_seed(0)
+    seeds = [
+        (torch.randint(-8, 9, y.shape, generator=generator) / 4).to(y.device, y.dtype)
+        for y in outputs
+    ]
+    return list(torch.autograd.grad(outputs, inputs, seeds, allow_unused=True))
