@@ -51,6 +51,11 @@ std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& x, bool /*sorted*/, bool
   return {sorted.index_select(0, starts), inverse, counts};
 }
 
+std::tuple<Tensor, Tensor> uniqueWithoutCounts(const Tensor& x, bool sorted, bool wantsInverse) {
+  auto [values, inverse, counts] = unique(x, sorted, wantsInverse, false);
+  return {values, inverse};
+}
+
 void repeatInterleave(const OperatorHandle& op, Stack* stack) {
   static const RecordedOp sized(op, *ops::findOp("aten::repeat_interleave.Tensor"), false);
   const Tensor& counts = torch::jit::peek(*stack, 0, 2).toTensor();
@@ -108,9 +113,8 @@ void replaceMasks(const OperatorHandle& op, Stack& stack) {
 void registerDataDependentOps() {
   library("aten", c10::DispatchKey::Lazy)
       .impl("nonzero", nonzero)
-
       .impl("masked_select", maskedSelect)
-
+      .impl("_unique", uniqueWithoutCounts)
       .impl("_unique2", unique)
       .impl("repeat_interleave.Tensor",
             torch::CppFunction::makeFromBoxedFunction<repeatInterleave>());

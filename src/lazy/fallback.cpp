@@ -17,6 +17,11 @@ bool isWritten(const c10::Argument& argument) {
          argument.name() == "running_mean" || argument.name() == "running_var";
 }
 
+/// The device holds no sparse tensor. One that is on the CPU can take part in a fallback.
+at::Tensor uploadIfDense(const at::Tensor& result) {
+  return result.layout() == at::kStrided ? uploadCopy(result) : result;
+}
+
 void announce(const std::string& name, const std::string& reason) {
   TORCH_CHECK_NOT_IMPLEMENTED(!isSwitchedOn("LAZULI_STRICT"), "Lazuli cannot compile ", name, " (",
                               reason, "), and LAZULI_STRICT forbids falling back to PyTorch");
@@ -43,6 +48,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   Stack given = torch::jit::pop(*stack, schema.arguments().size()), host;
   std::unordered_map<const c10::StorageImpl*, c10::Storage> storages;
   std::vector<std::pair<at::Tensor, at::Tensor>> written;
+  c10::DispatchKeySet keys(c10::DispatchKey::CPU);
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i].isDevice()) checkDevice(given[i].toDevice());
     host.push_back(given[i].isDevice() && given[i].toDevice().type() == c10::kLazy
@@ -50,6 +56,8 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
                        : given[i]);
     if (given[i].isGenerator()) host[i] = onHost(given[i].toGenerator());
     host[i] = mapTensors(host[i], [&](const at::Tensor& tensor) {
+      if (tensor.layout() != at::kStrided)
+        keys = keys | (tensor.key_set() & c10::after_func_keyset);
       if (!tensor.is_lazy()) return tensor;
       c10::Storage& storage = storages[tensor.storage().unsafeGetStorageImpl()];
       if (!storage) storage = downloadStorage(tensor, Cut::Fallback);
@@ -60,7 +68,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   }
 
   try {
-    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &host);
+    op.redispatchBoxed(keys, &host);
   } catch (c10::Error& error) {
     // Eager is the authority on what is an error, but its messages seldom name the op.
     error.add_context(std::format("In {} on the lazy device: {}.", schema.name(), reason));
@@ -83,7 +91,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
     TORCH_CHECK_NOT_IMPLEMENTED(!alias || alias->isWrite(), schema.name(),
                                 ": this kind of view does not work on the lazy device");
     stack->push_back(source != schema.arguments().end() ? given[source - schema.arguments().begin()]
-                                                        : mapTensors(host[i], uploadCopy));
+                                                        : mapTensors(host[i], uploadIfDense));
   }
 }
 

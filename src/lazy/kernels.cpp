@@ -151,6 +151,10 @@ void runFunctionalTwin(const OperatorHandle& op, Stack* stack) {
     tensor.copy_(torch::jit::pop(*stack).toTensor());
 }
 
+void runWithSparse(const OperatorHandle& op, Stack* stack) {
+  fallBack(op, stack, "an operand is sparse");
+}
+
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
   const ops::OpDefinition* definition = ops::findRecordedOp(c10::toString(op.operator_name()));
@@ -179,6 +183,8 @@ void registerKernels(Site (*findSite)()) {
       registerOp(*op);
   library("_", DispatchKey::Lazy)
       .fallback(torch::CppFunction::makeFromBoxedFunction<runUnregistered>());
+  for (DispatchKey key : {DispatchKey::SparseLazy, DispatchKey::SparseCsrLazy})
+    library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<runWithSparse>());
 }
 
 torch::Library& library(const char* space, std::optional<DispatchKey> key) {

@@ -22,8 +22,8 @@ FAMILIES_THAT_MAY_FALL_BACK = {
     "sparse tensors": r"sparse\..*|to_sparse",
 }
 
-# Which of several equal elements these name is up to the sorting algorithm.
-UNSPECIFIED_TIES = {"kthvalue", "mode", "topk"}
+# Which of several equal elements these name is up to the algorithm. With the place of `dim`.
+UNSPECIFIED_TIES = {"argsort": 0, "kthvalue": 1, "mode": 0, "sort": 0, "topk": 1}
 
 
 def family_of(name):

@@ -10,7 +10,6 @@ REASONS = {
     r"hash_tensor": "Its result is uint64.",
     r"histogramdd": "It gives a list of tensors, which the lazy device does not record.",
     r"_segment_reduce\..*": "It has no definition.",
-    r"nn\.functional\.ctc_loss": "It has no definition.",
     r"unique(_consecutive)?|bincount": "Of the counting ops, only `unique` over all elements has a definition.",
 }
 

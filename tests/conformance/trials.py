@@ -93,17 +93,19 @@ class Trial:
                     self.require_close(got, want, part, i)
 
     def names_other_ties(self, found):
-        if self.op.name not in UNSPECIFIED_TIES or not self.tensors[0].dim():
+        """Whether the positions differ from eager's, but hold the same values."""
+        if self.op.name not in UNSPECIFIED_TIES or self.sample.kwargs.get("stable"):
             return False
-        (values, places), x = found["results"], self.tensors[0].detach()
-        if torch.equal(places, self.expected["results"][1]):
+        x, results = self.tensors[0].detach(), (found["results"], self.expected["results"])
+        if torch.equal(results[0][-1], results[1][-1]):
             return False
-        args, kwargs = self.sample.args[self.op.name != "mode" :], self.sample.kwargs
-        dim = args[0] if args else kwargs.get("dim", -1)
-        picked = x.gather(dim, places if places.dim() == x.dim() else places.unsqueeze(dim))
-        return torch.equal(picked.view_as(values), values) and torch.equal(
-            values, self.expected["results"][0]
+        args = self.sample.args[UNSPECIFIED_TIES[self.op.name] :]
+        dim = args[0] if args else self.sample.kwargs.get("dim", -1)
+        ours, eagers = (
+            [*values, x.gather(dim, places if places.dim() == x.dim() else places.unsqueeze(dim))]
+            for *values, places in results
         )
+        return all(map(torch.equal, ours, eagers))
 
     def require_close(self, got, want, part, i):
         # A result is no more precise than the least precise input.

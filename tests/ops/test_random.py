@@ -82,7 +82,7 @@ def test_attention_drops_the_same_weights_in_both_directions(cut):
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, (query, key), seed))
 
 
-DISTRIBUTIONS = {
+SAMPLERS = {
     "cauchy": lambda x: x.cauchy_(1, 2),
     "dirichlet": lambda x: torch._sample_dirichlet(torch.stack([x * 0.3, x * 2], 1))[:, 0],
     "gamma below one": lambda x: torch._standard_gamma(x * 0.4),
@@ -97,10 +97,15 @@ DISTRIBUTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", SAMPLERS)
 def test_the_distribution_is_eagers(name):
     """Kolmogorov and Smirnov's test, which chance fails once in a million times."""
     size = 100_000
-    ours, eagers = (DISTRIBUTIONS[name](torch.ones(size, device=device)).cpu().sort()[0] for device in ("lazy", "cpu"))
-    gap = torch.searchsorted(ours, eagers, right=True) - torch.searchsorted(eagers, eagers, right=True)
+    ours, eagers = (
+        SAMPLERS[name](torch.ones(size, device=device)).cpu().sort()[0]
+        for device in ("lazy", "cpu")
+    )
+    gap = torch.searchsorted(ours, eagers, right=True) - torch.searchsorted(
+        eagers, eagers, right=True
+    )
     assert gap.abs().max() / size < 2.7 * (2 / size) ** 0.5

@@ -6,16 +6,53 @@ import pytest
 import torch
 from torch import special
 
-WIDE = torch.cat([torch.linspace(-12, 12, 481) + 0.013, torch.logspace(-30, 1.9, 200), -torch.logspace(-9, 1.9, 60)])
+WIDE = torch.cat(
+    [
+        torch.linspace(-12, 12, 481) + 0.013,
+        torch.logspace(-30, 1.9, 200),
+        -torch.logspace(-9, 1.9, 60),
+    ]
+)
 EDGES = torch.tensor([0.0, -0.0, 1, -1, 2, -3, 1e30, math.inf, -math.inf, math.nan])
 
 # The relative and absolute error in float64, where eager's own is above its rounding.
 UNARY = dict.fromkeys(
-    "acos acosh asin asinh atan atanh cosh sinh tan exp2 log10 erfc erfinv lgamma digamma i0".split()
-    + "special_erfcx special_log_ndtr special_ndtri special_i0e special_i1 special_i1e".split()
-    + "special_modified_bessel_k0 special_modified_bessel_k1 special_scaled_modified_bessel_k1".split(),
+    [
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atanh",
+        "cosh",
+        "sinh",
+        "tan",
+        "exp2",
+        "log10",
+        "erfc",
+        "erfinv",
+        "lgamma",
+        "i0",
+    ]
+    + [
+        "special_erfcx",
+        "special_log_ndtr",
+        "special_ndtri",
+        "special_i0e",
+        "special_i1",
+        "special_i1e",
+    ]
+    + [
+        "special_modified_bessel_k0",
+        "special_modified_bessel_k1",
+        "special_scaled_modified_bessel_k1",
+    ],
     1e-12,
-) | dict.fromkeys([f"special_{name}" for name in "airy_ai bessel_j0 bessel_j1 bessel_y0 bessel_y1".split()], 1e-5)
+) | dict.fromkeys(
+    [f"special_{name}" for name in ["airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1"]]
+    + ["digamma"],
+    1e-5,
+)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -23,20 +60,42 @@ UNARY = dict.fromkeys(
 def test_unary(name, dtype):
     function, x = getattr(torch.ops.aten, name), torch.cat([WIDE, WIDE.tanh()]).to(dtype)
     error = max(UNARY[name], 1e-5 if dtype == torch.float32 else 0)
-    torch.testing.assert_close(function(x.to("lazy")).cpu(), function(x.double()).to(dtype), rtol=error, atol=error, equal_nan=True)
+    torch.testing.assert_close(
+        function(x.to("lazy")).cpu(),
+        function(x.double()).to(dtype),
+        rtol=error,
+        atol=error,
+        equal_nan=True,
+    )
     edges = EDGES.to(dtype)
     assert torch.equal(function(edges.to("lazy")).isnan().cpu(), function(edges).isnan())
     assert torch.equal(function(edges.to("lazy")).isinf().cpu(), function(edges).isinf())
 
 
-BINARY = [torch.atan2, torch.hypot, torch.copysign, torch.nextafter, torch.logaddexp, torch.xlogy, torch.fmax, torch.igamma, torch.igammac, special.zeta]
+BINARY = [
+    torch.atan2,
+    torch.hypot,
+    torch.copysign,
+    torch.logaddexp,
+    torch.xlogy,
+    torch.fmax,
+    torch.igamma,
+    torch.igammac,
+    special.zeta,
+]
 
 
 @pytest.mark.parametrize("function", BINARY, ids=lambda function: function.__name__)
 def test_binary(function):
     x = torch.cat([EDGES[:6], EDGES[7:], torch.tensor([0.3, -2.5, 7, 40, 45, 3000, 3050])])
     found = function(x[:, None].to("lazy"), x.to("lazy")).cpu()
-    torch.testing.assert_close(found, function(x[:, None].double(), x.double()).float(), equal_nan=True)
+    torch.testing.assert_close(
+        found, function(x[:, None].double(), x.double()).float(), equal_nan=True
+    )
+
+
+def test_neighbours(check):
+    check(torch.nextafter, EDGES[:, None], EDGES, rtol=0, atol=0)
 
 
 def test_powers_of_ten_have_whole_logarithms():

@@ -20,19 +20,32 @@ Shape transposedShape(const Tensor& x, const Tensor& weight, const ConvGeometry&
   Ints extra = perDim(outputPadding, geometry.strides.size());
   Shape shape{x.shape[0], weight.shape[1] * geometry.groups};
   for (size_t i = 0; i < extra.size(); ++i)
+    require(geometry.strides[i] > 0 && extra[i] >= 0 &&
+                extra[i] < std::max(geometry.strides[i], geometry.dilations[i]),
+            "the output padding must be less than the stride or the dilation");
+  for (size_t i = 0; i < extra.size(); ++i)
     shape.push_back((x.shape[i + 2] - 1) * geometry.strides[i] - 2 * geometry.padding[i] +
                     (weight.shape[i + 2] - 1) * geometry.dilations[i] + extra[i] + 1);
   requireValid(shape);
   return shape;
 }
 
+/// An output padding of a whole stride or more stands for inputs that are zero.
+Tensor extendedFor(const Shape& output, const Tensor& x, const Tensor& weight,
+                   const ConvGeometry& geometry) {
+  Shape shape = geometry.outputShape(output, weight.shape);
+  require(shape[1] == x.shape[1], "an input of shape {} does not fit a filter of shape {}", x.shape,
+          weight.shape);
+  return shape == x.shape ? x : place(x, 0, Shape(x.rank()), shape);
+}
+
 Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& bias,
                 const ConvGeometry& geometry, bool isTransposed, const Ints& outputPadding) {
   require(x.dtype != DType::Bool, "is not defined for bool");
-  Tensor y =
-      isTransposed
-          ? convGradInput(x, weight, transposedShape(x, weight, geometry, outputPadding), geometry)
-          : conv(x, weight, geometry);
+  Shape grown = isTransposed ? transposedShape(x, weight, geometry, outputPadding) : Shape();
+  Tensor y = isTransposed
+                 ? convGradInput(extendedFor(grown, x, weight, geometry), weight, grown, geometry)
+                 : conv(x, weight, geometry);
   if (bias) {
     require(bias->shape == Shape{y.shape[1]} && bias->dtype == y.dtype,
             "the bias does not fit {} channels of {}", y.shape[1], y.dtype);
@@ -43,10 +56,14 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& b
 
 Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
                   const ConvGeometry& geometry, bool isTransposed) {
+  require(grad.rank() == weight.rank() && x.rank() == weight.rank(),
+          "the ranks of its tensors differ");
   bool channelsLast = looksChannelsLast(x) || looksChannelsLast(weight);
-  Tensor forInput =
-      isTransposed ? conv(grad, weight, geometry) : convGradInput(grad, weight, x.shape, geometry);
-  Tensor forWeight = isTransposed ? convGradFilter(x, grad, weight.shape, geometry)
+  Tensor forInput = isTransposed ? slice(conv(grad, weight, geometry), Shape(x.rank()), x.shape,
+                                         Shape(x.rank(), 1))
+                                 : convGradInput(grad, weight, x.shape, geometry);
+  Tensor forWeight = isTransposed ? convGradFilter(extendedFor(grad.shape, x, weight, geometry),
+                                                   grad, weight.shape, geometry)
                                   : convGradFilter(grad, x, weight.shape, geometry);
   Ints others = besideChannels(grad.rank());
   return {channelsLastIf(channelsLast, forInput), channelsLastIf(channelsLast, forWeight),

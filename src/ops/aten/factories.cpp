@@ -33,9 +33,10 @@ Results integers(const Tensor& x, Size low, Size high, const Key& key) {
   return call("aten::random.from", {x, Tensor(low), Tensor(high), key});
 }
 
-LAZULI_COMPOSITE("aten::zeros aten::_efficientzerotensor", (Shape shape, LAZULI_OPTIONS)) {
+LAZULI_OP("aten::_efficientzerotensor", (Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 0, dtype);
 }
+LAZULI_COMPOSITE("aten::zeros", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 0, dtype); }
 LAZULI_COMPOSITE("aten::ones", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 1, dtype); }
 LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, LAZULI_OPTIONS)) {
   return filled({}, value, dtype);

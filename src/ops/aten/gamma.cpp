@@ -64,7 +64,8 @@ Tensor zeta(const Tensor& power, const Tensor& start) {
   Tensor negatives = negatedIf(s % 2 == 1, zetaOfPositive(s, 1 - part) - zetaOfPositive(s, 1 - q));
   value = where(q <= 0, where(isWhole(q), kInfinity, where(isWhole(s), value + negatives, kNan)),
                 value);
-  return where(s == 1, kInfinity, where(s < 1, kNan, value)).to(start.dtype);
+  Tensor isUndefined = (s < 1) | (q == kInfinity) | ((s == kInfinity) & (q > 1));
+  return where(s == 1, kInfinity, where(isUndefined, kNan, value)).to(start.dtype);
 }
 
 /// The lower or the upper share. The smaller is computed, by a series or a continued fraction.
@@ -87,14 +88,16 @@ Tensor incompleteGamma(const Tensor& shape, const Tensor& limit, bool isLower) {
                         return {anyOf(iterates & (abs(next - sofar) > kConverged * abs(next))),
                                 n + 1, next, where(usesSeries, term, down), up};
                       })[2];
-  Tensor share = where((x == 0) | isInfinite(x), 0, total * exp(a * log(x) - x - logGamma(a)));
+  Tensor share = total * exp(a * log(x) - x - logGamma(a));
   share = where(usesSeries == isLower, share, 1 - share);
   // Wilson and Hilferty's cube root.
   Tensor deviations = (pow(x / a, 1. / 3) - 1 + 1 / (9 * a)) * sqrt(4.5 * a);
   share = where(a < kNearlyNormal, share,
                 0.5 * call("aten::erfc", {isLower ? -deviations : deviations})[0]);
-  share = where(a == 0, where(x > 0, ones * isLower, kNan), share);
-  return where((a < 0) | (x < 0), kNan, share).to(shape.dtype);
+  share = where((a == 0) | isInfinite(x), ones * isLower,
+                where((x == 0) | isInfinite(a), ones * !isLower, share));
+  Tensor isUndefined = (a < 0) | (x < 0) | ((a == 0) & ~(x > 0)) | (isInfinite(a) & isInfinite(x));
+  return where(isUndefined, kNan, share).to(shape.dtype);
 }
 
 }  // namespace

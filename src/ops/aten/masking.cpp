@@ -56,6 +56,11 @@ LAZULI_COMPOSITE("aten::_unique2",
       wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
 }
 
+LAZULI_COMPOSITE("aten::_unique", (Any x, Any sorted, Any wantsInverse)) {
+  Results results = call("aten::_unique2", {x, sorted, wantsInverse, Tensor(false)});
+  return {results[0], results[1]};
+}
+
 LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
   require(x.dtype == source.dtype, "the dtypes {} and {} differ", x.dtype, source.dtype);
   Tensor mask = broadcast(given, broadcastShapes(x.shape, given.shape));

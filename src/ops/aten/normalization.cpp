@@ -157,8 +157,8 @@ LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
   return {results[0], results[1].to(x.dtype), results[2].to(x.dtype)};
 }
 
-LAZULI_COMPOSITE("aten::_native_batch_norm_legit.no_stats",
-                 (Any x, Any weight, Any bias, Any training, Any momentum, Any eps)) {
+LAZULI_OP("aten::_native_batch_norm_legit.no_stats",
+          (Any x, Any weight, Any bias, Any training, Any momentum, Any eps)) {
   return call("aten::native_batch_norm", {x, weight, bias, {}, {}, training, momentum, eps});
 }
 
