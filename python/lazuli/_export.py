@@ -18,6 +18,7 @@ from lazuli import _C, _decompositions, _tracing
 from lazuli._importer import Function, quoted
 from lazuli._module import Module, check_target
 from lazuli._nodes import kind_of, line_of, objection_to_value, objections, op_name, value_of
+from lazuli._restating import Restate
 from lazuli._training import NoticeGradients, TakesGradients, record_step
 
 
@@ -65,7 +66,7 @@ def trace(
     model = _as_module(function)
     args, kwargs = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
     hook = model.register_forward_hook(lambda _, __, output: _results(output))
-    with contextlib.suppress(TakesGradients), hook, NoticeGradients():
+    with contextlib.suppress(TakesGradients), hook, NoticeGradients(), Restate():
         return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes), {}
     if dynamic_shapes is not None:
         raise NotImplementedError(

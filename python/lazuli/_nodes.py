@@ -94,14 +94,16 @@ def line_of(node: Node) -> tuple[str, int]:
 
 
 def is_false_assumption(node: Node) -> bool:
-    """torchvision has PyTorch assert that `nms` keeps at least two boxes, which it need not."""
+    """PyTorch asserts that `nms` keeps two boxes, and that `masked_select` does not broadcast."""
     if node.target is not torch.ops.aten._assert_scalar.default or not node.all_input_nodes:
         return False
     test: Any = node.args[0]
-    if test.target is not operator.ge or test.args[1] != 2:
+    if test.target not in (operator.ge, operator.le) or not isinstance(test.args[0], Node):
         return False
-    sources = test.args[0].all_input_nodes
-    return bool(sources) and str(sources[0].target) == "torchvision.nms.default"
+    counted = [str(source.target) for source in test.args[0].all_input_nodes[:1]]
+    if test.target is operator.le:
+        return counted == ["aten.masked_select.default"]
+    return counted == ["torchvision.nms.default"] and test.args[1] == 2
 
 
 def objection_to_value(value: object) -> str | None:

@@ -145,7 +145,20 @@ def _deepcopy_views_together() -> None:
     _wrap(Tensor, "__deepcopy__", deepcopy)
 
 
+def _take_the_cpus_precision() -> None:
+    """PyTorch would give a device that it does not know a less precise `linear_cross_entropy`."""
+
+    def adjust(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = tree_map_only(
+            torch.device, lambda d: torch.device("cpu") if _is_lazy(d) else d, (args, kwargs)
+        )
+        return original(*args, **kwargs)
+
+    _wrap(torch.nn.LinearCrossEntropyOptions, "_adjust", adjust)
+
+
 def install() -> None:
+    _take_the_cpus_precision()
     _prefer_foreach()
     _adapt_ltc_functions()
     _share_the_cpus_autocast()

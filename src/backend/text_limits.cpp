@@ -62,6 +62,8 @@ void requireWithinLimits(std::string_view source) {
     }
     if (defined) *defined = std::max(*defined, depth + beyond);
     require(depth + beyond <= kDeepestNesting, "the text nests more than {} deep", kDeepestNesting);
+    require(token.size() <= kLongestNumber || !llvm::isDigit(token[0]),
+            "a number has more than {} digits", kLongestNumber);
     require(ops <= kMostOps, "the text has more than {} ops", kMostOps);
   }
 }

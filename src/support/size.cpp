@@ -24,6 +24,11 @@ namespace {
 
 thread_local SizeScope* currentScope = nullptr;
 
+void addProduct(int64_t& total, int64_t a, int64_t b) {
+  require(!__builtin_mul_overflow(a, b, &a) && !__builtin_add_overflow(total, a, &total),
+          "a size is too large");
+}
+
 int64_t floorDiv(int64_t a, int64_t b) {
   require(b != 0, "a size is divided by zero");
   if (b == -1) return int64_t(-uint64_t(a));
@@ -81,7 +86,8 @@ Size Size::add(Size a, Size b) {
     return sum;
   }
   Coefficients sum = Polynomial::expand(a);
-  for (const auto& [product, coefficient] : Polynomial::expand(b)) sum[product] += coefficient;
+  for (const auto& [product, coefficient] : Polynomial::expand(b))
+    addProduct(sum[product], coefficient, 1);
   return Polynomial::intern(std::move(sum));
 }
 
@@ -93,7 +99,7 @@ Size Size::multiply(Size a, Size b) {
     for (const auto& [right, y] : Polynomial::expand(b)) {
       Product product;
       std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(product));
-      result[product] += x * y;
+      addProduct(result[product], x, y);
     }
   }
   return Polynomial::intern(std::move(result));

@@ -23,6 +23,7 @@ BEYOND = {
     "signs": (with_attribute(f"affine_map<(d) -> ({'- ' * 100_000}d)>"), "nests more than 200"),
     "aliases": (with_attribute("#a100000", CHAIN), "nests more than 200"),
     "ops": ("%x = torch.constant.none\n" * 2_100_000, "more than 2097152 ops"),
+    "digits": (with_attribute("9" * 100_000), "more than 1000 digits"),
     "rank": (taking(",".join("1" * 65)), "more than 64 dimensions"),
     "elements": (taking(f"{2**40},{2**40}"), "too large"),
 }
@@ -37,4 +38,4 @@ def test_text_beyond_a_limit_is_refused(name):
 
 def test_brackets_in_strings_and_comments_do_not_count():
     text = f"// {'(' * 999}\n" + with_attribute(f'{"[" * 150}"{"[" * 999}"{"]" * 150}')
-    assert _C.Ir(text, "text").target() == "torch"
+    assert b"[" * 999 in _C.Ir(text, "text").text()

@@ -129,8 +129,8 @@ def fuzz(seeds, witness):
     texts = corpus()
     for seed in seeds:
         rng = random.Random(seed)
-        text = rng.choice(texts) if seed % 3 == 0 else RandomCall(rng).text()
-        text, target = damaged(rng, text) if seed % 3 < 2 else text, rng.choice(TARGETS)
+        text = rng.choice(texts) if seed % 4 == 0 else RandomCall(rng).text()
+        text, target = damaged(rng, text) if seed % 4 < 2 else text, rng.choice(TARGETS)
         witness.write_text(f"// seed {seed}, to {target}\n{text}")
         faulthandler.dump_traceback_later(PATIENCE, exit=True)
         yield is_accepted(text, target)

@@ -202,3 +202,10 @@ def test_foreach(check):
         return torch._foreach_norm(tensors), torch._foreach_maximum(tensors, 0.1)
 
     check(program, sample(5), sample(3, 7))
+
+
+def test_a_constant_true_is_one(check):
+    check(
+        lambda x: (x == torch.ones_like(x), x + torch.ones_like(x).int()),
+        sample(9, dtype=torch.bool),
+    )

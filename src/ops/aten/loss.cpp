@@ -168,13 +168,17 @@ LAZULI_FLOAT_OP("aten::huber_loss_backward",
   return clamp(x - target, -delta, delta) * perElement(grad, x, reduction);
 }
 
-LAZULI_FLOAT_OP("aten::soft_margin_loss", (Tensor x, Tensor target, int64_t reduction)) {
-  return reduceLoss(likeOperands(broadcast(log1p(exp(-x * target)), x.shape), {x}), reduction);
+// These two overflow in half precision, as eager's do.
+LAZULI_OP("aten::soft_margin_loss", (Tensor x, Tensor target, int64_t reduction)) {
+  Tensor losses = broadcast(log1p(exp((-x * target).to(x.dtype))), x.shape).to(widened(x.dtype));
+  return likeOperands(reduceLoss(losses, reduction).to(x.dtype),
+                      reduction == kNone ? Tensors{x} : Tensors());
 }
 
-LAZULI_FLOAT_OP("aten::soft_margin_loss_backward",
-                (Tensor grad, Tensor x, Tensor target, int64_t reduction)) {
-  return -target * sigmoid(-x * target) * perElement(grad, x, reduction);
+LAZULI_OP("aten::soft_margin_loss_backward",
+          (Tensor grad, Tensor x, Tensor target, int64_t reduction)) {
+  Tensor odds = exp(-target * x), slope = (-target * odds).to(widened(x.dtype));
+  return perElement(slope, x, reduction).to(x.dtype) / (odds + 1) * grad;
 }
 
 LAZULI_FLOAT_OP("aten::multi_margin_loss", (Tensor x, Tensor target, double power, Scalar margin,

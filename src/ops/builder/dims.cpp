@@ -4,6 +4,12 @@
 
 namespace lazuli::ops {
 
+/// An op's arguments may have a lower rank than it takes for granted.
+static int64_t existing(int64_t dim, int64_t rank) {
+  require(dim >= 0 && dim < rank, "a tensor has too few dimensions");
+  return dim;
+}
+
 Ints wrapDims(const Ints& dims, int64_t rank) {
   Ints wrapped;
   for (int64_t dim : dims) wrapped.push_back(wrapDim(dim, rank));
@@ -21,7 +27,7 @@ Ints perDim(const Ints& values, size_t count) {
 
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
   Shape shape = x.shape;
-  shape.insert(shape.begin() + dim, 1);
+  shape.insert(shape.begin() + existing(dim, x.rank() + 1), 1);
   return reshape(x, shape);
 }
 
@@ -34,13 +40,13 @@ Tensor squeeze(const Tensor& x, const Ints& dims) {
 
 Tensor swapDims(const Tensor& x, int64_t a, int64_t b) {
   Ints dims = range(0, x.rank());
-  if (a != b) std::swap(dims[a], dims[b]);
+  if (a != b) std::swap(dims[existing(a, x.rank())], dims[existing(b, x.rank())]);
   return transpose(x, dims);
 }
 
 Tensor splitDim(const Tensor& x, int64_t dim, Size outer) {
   Shape shape = x.shape;
-  shape[dim] = shape[dim] / outer;
+  shape[dim] = shape[existing(dim, x.rank())] / outer;
   shape.insert(shape.begin() + dim, outer);
   return reshape(x, shape);
 }
@@ -56,7 +62,7 @@ Tensor flip(const Tensor& x, const Ints& dims) {
 
 Tensor narrow(const Tensor& x, int64_t dim, Size start, Size count, Size step) {
   Shape starts(x.rank()), counts = x.shape, steps(x.rank(), 1);
-  starts[dim] = start;
+  starts[existing(dim, std::ssize(starts))] = start;
   counts[dim] = count;
   steps[dim] = step;
   return slice(x, starts, counts, steps);
@@ -64,24 +70,24 @@ Tensor narrow(const Tensor& x, int64_t dim, Size start, Size count, Size step) {
 
 Tensor embed(const Tensor& base, const Tensor& source, int64_t dim, Size start, Size step) {
   Shape starts(base.rank()), steps(base.rank(), 1);
-  starts[dim] = start;
+  starts[existing(dim, std::ssize(starts))] = start;
   steps[dim] = step;
   return update(base, source, starts, steps);
 }
 
 Tensor along(const Tensor& vector, int64_t dim, int64_t rank) {
   Shape shape(rank, 1);
-  shape[dim] = vector.numel();
+  shape[existing(dim, rank)] = vector.numel();
   return reshape(vector, shape);
 }
 
 Tensor positions(const Shape& shape, int64_t dim, DType dtype) {
-  return along(iota(shape[dim], dtype), dim, std::ssize(shape));
+  return along(iota(shape[existing(dim, std::ssize(shape))], dtype), dim, std::ssize(shape));
 }
 
 Indexing elementsAt(const Tensor& places, int64_t dim) {
   Ints follows = range(0, places.rank());
-  follows[dim] = -1;
+  follows[existing(dim, places.rank())] = -1;
   return {places.shape, follows, {places}};
 }
 
@@ -106,7 +112,7 @@ Size countAlong(const Tensor& x, const Ints& dims) { return numel(permuted(x.sha
 
 Ints besideChannels(int64_t rank) {
   Ints dims = range(1, rank);
-  dims[0] = 0;
+  dims[existing(0, rank - 1)] = 0;
   return dims;
 }
 

@@ -39,6 +39,10 @@ mlir::IntegerAttr functionAttr(std::optional<Fn> fn) {
 }
 
 Tensors expandIndices(const Tensor& table, const Indexing& indexing) {
+  require(std::ssize(indexing.follows) == table.rank() &&
+              llvm::all_of(indexing.follows,
+                           [&](int64_t dim) { return dim < std::ssize(indexing.shape); }),
+          "indices of shape {} do not suit the rank of {}", indexing.shape, table.shape);
   for (size_t dim = 0; dim < indexing.follows.size(); ++dim)
     require(indexing.follows[dim] == -1 ? table.shape[dim] != 0 || numel(indexing.shape) == 0
                                         : indexing.shape[indexing.follows[dim]] <= table.shape[dim],
@@ -100,7 +104,10 @@ Tensor map(Fn fn, const Tensors& inputs, DType dtype) {
 
 Tensor reduce(Fn fn, const Tensor& input, const Ints& dims) {
   Shape shape = input.shape;
-  for (int64_t dim : dims) shape[dim] = 1;
+  for (int64_t dim : dims) {
+    require(dim >= 0 && dim < input.rank(), "the shape {} has too few dimensions", shape);
+    shape[dim] = 1;
+  }
   return emit<prim::ReduceOp>(shape, input.dtype, input, fn, dims);
 }
 

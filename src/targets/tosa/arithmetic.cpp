@@ -41,9 +41,15 @@ TosaBuilder::Item TosaArithmetic::wrap(const Item& x, DType dtype) {
   return cast(cast(x, builder_.getIntegerType(8 * byteWidth(dtype))), builder_.getI32Type());
 }
 
+TosaBuilder::Item TosaArithmetic::asInteger(const Item& flags) {
+  // MLIR folds the cast of a constant `true` to -1.
+  Item whole = cast(flags, builder_.getI32Type());
+  return elementwise("bitwise_and", {whole, numberLike(whole, int64_t(1))});
+}
+
 TosaBuilder::Item TosaArithmetic::compare(Fn fn, Item a, Item b) {
   Type flag = builder_.getI1Type();
-  if (elementOf(a) == flag) a = cast(a, builder_.getI32Type()), b = cast(b, builder_.getI32Type());
+  if (elementOf(a) == flag) a = asInteger(a), b = asInteger(b);
   if (fn == Fn::Lt || fn == Fn::Le)
     return elementwise(fn == Fn::Lt ? "greater" : "greater_equal", {b, a}, flag);
   Item equal = elementwise("equal", {a, b}, flag);
@@ -52,9 +58,7 @@ TosaBuilder::Item TosaArithmetic::compare(Fn fn, Item a, Item b) {
 
 TosaBuilder::Item TosaArithmetic::convert(const Item& x, DType from, DType to) {
   if (to == DType::Bool) return compare(Fn::Ne, x, numberLike(x, int64_t(0)));
-  return wrap(cast(from == DType::Bool ? cast(x, builder_.getI32Type()) : x,
-                   typeOf({}, to).getElementType()),
-              to);
+  return wrap(cast(from == DType::Bool ? asInteger(x) : x, typeOf({}, to).getElementType()), to);
 }
 
 TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<Item> inputs) {

@@ -14,6 +14,7 @@ class TosaArithmetic : public TosaBuilder {
   Item apply(Fn fn, DType from, DType to, llvm::ArrayRef<Item> inputs);
   /// Brings an i32 into the range of a narrower dtype, as overflow would.
   Item wrap(const Item& x, DType dtype);
+  Item asInteger(const Item& flags);
   Item numberLike(const Item& x, prim::Number number) {
     return constant(number, elementOf(x), x.shape.size());
   }

@@ -1,0 +1,58 @@
+"""Restates the functions that stop ``torch.export`` by reading a tensor's values on the host."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+
+def _equal(input: Tensor, other: Tensor) -> Any:
+    return input.shape == other.shape and (input == other).all().item()
+
+
+def _allclose(*args: Any, **kwargs: Any) -> Any:
+    return torch.isclose(*args, **kwargs).all().item()
+
+
+def _combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    if r <= 0 or input.dim() != 1:
+        return torch.combinations(input, r, with_replacement)
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    return input[torch.tensor(list(choose(range(len(input)), r)), dtype=torch.int64).view(-1, r)]
+
+
+def _cov(input: Tensor, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
+    rows = input.reshape(1, -1) if input.dim() < 2 else input
+    weights = torch.ones(rows.size(1), dtype=torch.result_type(rows, 1.0))
+    for given in (fweights, aweights):
+        if given is not None:
+            torch._assert_async((given >= 0).all(), "cov: a weight is negative")
+            weights = weights * given
+    total = weights.sum()
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    centered = rows - (rows * weights).sum(1, keepdim=True) / total
+    return (centered @ (centered * weights).t() / (total - lost).clamp(min=0)).squeeze()  # type: ignore[no-any-return]
+
+
+def _corrcoef(input: Tensor) -> Tensor:
+    covariance = _cov(input)
+    if not covariance.dim():
+        return covariance / covariance
+    deviation = covariance.diagonal().sqrt()
+    return (covariance / deviation[:, None] / deviation).clamp(-1, 1)
+
+
+_RESTATED: dict[Any, Callable[..., Any]] = {
+    getattr(owner, function.__name__[1:]): function
+    for function in (_equal, _allclose, _combinations, _cov, _corrcoef)
+    for owner in (torch, Tensor)
+    if hasattr(owner, function.__name__[1:])
+}
+
+
+class Restate(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _RESTATED.get(func, func)(*args, **(kwargs or {}))
