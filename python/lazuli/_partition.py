@@ -4,8 +4,10 @@ PyTorch gets the ops that Lazuli lacks, which count as fallbacks, and the views 
 otherwise return. So results alias as they do in eager, and no view is copied.
 """
 
+import functools
 import operator
 import os
+import time
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -75,12 +77,13 @@ def _fallback(node: Node, reason: str) -> Step:
     complaint = f"Lazuli cannot compile {name} ({reason})"
 
     def run(values: Values) -> None:
+        begin = time.monotonic_ns()
         call(values)  # first, since eager is the authority on what is an error
         if os.environ.get("LAZULI_STRICT", "0") not in ("", "0"):
             raise NotImplementedError(
                 f"{complaint}, and LAZULI_STRICT forbids falling back to PyTorch"
             )
-        _C.count_fallback(name, *line_of(node))
+        _C.count_fallback(name, *line_of(node), time.monotonic_ns() - begin)
         if name not in _warned:
             _warned.add(name)
             warnings.warn(
@@ -181,7 +184,14 @@ class _Stretch:
             self._nodes, Options(self._options.weights, self._options.channels_last, refused)
         )
 
+    @functools.cached_property
+    def _uses(self) -> list[tuple[str, str, int]]:
+        calls = (node for node in self._nodes if isinstance(node.target, OpOverload))
+        return [(op_name(node).partition(".")[0], *line_of(node)) for node in calls]
+
     def _finish(self, values: Values, results: list[Any]) -> None:
+        for use in self._uses if _C.logs_ops() else ():
+            _C.log_op(*use)
         values.update(self._nones)
         values.update(zip(self._results, results, strict=False))
         for node in self._numbers:

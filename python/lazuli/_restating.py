@@ -45,10 +45,31 @@ def _corrcoef(input: Tensor) -> Tensor:
     return (covariance / deviation[:, None] / deviation).clamp(-1, 1)
 
 
+def _narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
+    if isinstance(start, Tensor):
+        start = torch.where(start < 0, start + input.size(dim), start).item()
+        torch._check(start >= 0)
+        torch._check(start + length <= input.size(dim))
+    return torch.narrow(input, dim, start, length)
+
+
+def _one_hot(input: Tensor, num_classes: Any = -1) -> Tensor:
+    if isinstance(num_classes, int) and num_classes == -1:
+        num_classes = input.max().item() + 1
+        torch._check(num_classes > 0)
+        torch._assert_async((input >= 0).all(), "one_hot: a class is negative")
+        return (input.unsqueeze(-1) == torch.arange(num_classes)).long()
+    return torch.nn.functional.one_hot(input, num_classes)
+
+
+def _resize_as_(input: Tensor, the_template: Tensor, **options: Any) -> Tensor:
+    return input.resize_(the_template.shape, **options)
+
+
 _RESTATED: dict[Any, Callable[..., Any]] = {
     getattr(owner, function.__name__[1:]): function
-    for function in (_equal, _allclose, _combinations, _cov, _corrcoef)
-    for owner in (torch, Tensor)
+    for function in (_equal, _allclose, _combinations, _cov, _corrcoef, _narrow, _one_hot, _resize_as_)
+    for owner in (torch, Tensor, torch.nn.functional)
     if hasattr(owner, function.__name__[1:])
 }
 

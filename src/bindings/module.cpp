@@ -9,6 +9,7 @@
 
 #include <array>
 
+#include "backend/op_log.h"
 #include "bindings/user_line.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/disk_cache.h"
@@ -32,8 +33,17 @@ std::map<std::string, std::vector<std::string>> signatures() {
   return result;
 }
 
+std::string text(SourceLine at) { return at.file ? std::format("{}:{}", at.file, at.line) : ""; }
+
+py::list stopOpLog() {
+  py::list rows;
+  for (const auto& [use, total] : op_log::stop())
+    rows.append(py::make_tuple(use.op, use.isFallback, text(use.site.script), text(use.site.caller),
+                               total.calls, total.nanoseconds));
+  return rows;
+}
+
 py::list events() {
-  auto text = [](SourceLine at) { return at.file ? std::format("{}:{}", at.file, at.line) : ""; };
   py::list rows;
   for (const auto& [event, count] : loggedEvents())
     rows.append(py::make_tuple(event.kind, event.cause, text(event.site.script),
@@ -63,10 +73,10 @@ void interceptNew(const py::type& type, py::function factory) {
 }
 
 /// For `torch.compile`, whose fallbacks are Python's to run.
-void countFallback(const std::string& name, const std::string& file, int line) {
-  static auto& files = *new std::set<std::string>;
-  SourceLine at{file.empty() ? nullptr : files.insert(file).first->c_str(), line};
-  logEvent({"fallback", name, {at, at}});
+void countFallback(const std::string& name, const py::str& file, int line, int64_t nanoseconds) {
+  Site site = bindings::siteOf(file, line);
+  logEvent({"fallback", name, site});
+  op_log::add({name, true, site}, {1, nanoseconds});
   py::gil_scoped_release released;
   count(name);
 }
@@ -118,6 +128,12 @@ PYBIND11_MODULE(_C, module) {
       WithoutGil());
   module.def("cache_folder", cpu::cacheFolder);
   module.def("count_fallback", countFallback);
+  module.def("start_op_log", op_log::start);
+  module.def("logs_ops", op_log::isOn);
+  module.def("log_op", [](const std::string& name, const py::str& file, int line) {
+    op_log::add({name, false, bindings::siteOf(file, line)}, {1});
+  });
+  module.def("stop_op_log", stopOpLog);
   refusalType = py::exception<Refusal>(module, "Refusal", PyExc_RuntimeError).release();
   py::register_local_exception_translator(raiseInPython);
   bindings::bindRunners(module);

@@ -57,4 +57,11 @@ Site findSite() {
   return site;
 }
 
+Site siteOf(const py::str& path, int line) {
+  if (py::len(path) == 0) return findSite();
+  const File& file = fileNamed(py::module_::import("sys").attr("intern")(path).ptr());
+  SourceLine here{file.path.c_str(), line};
+  return {here, file.isInstalled ? findSite().script : here};
+}
+
 }  // namespace lazuli::bindings

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pybind11/pytypes.h>
+
 #include <string>
 #include <vector>
 
@@ -12,5 +14,7 @@ void setLibraryFolders(std::vector<std::string> framework, std::vector<std::stri
 
 /// Where this thread is in Python.
 Site findSite();
+/// For an op that was traced earlier, at this line. The path is empty if unknown.
+Site siteOf(const pybind11::str& path, int line);
 
 }  // namespace lazuli::bindings

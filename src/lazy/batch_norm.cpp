@@ -2,7 +2,6 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 
-#include "backend/counters.h"
 #include "lazy/kernels.h"
 
 namespace lazuli::lazy {
@@ -30,7 +29,7 @@ void batchNorm(const OperatorHandle& op, Stack* stack) {
   at::AutoDispatchBelowADInplaceOrView belowVersions;
   variance.copy_(torch::jit::pop(*stack).toTensor());
   mean.copy_(torch::jit::pop(*stack).toTensor());
-  count("lazy::native_batch_norm");
+  countCompiled("lazy::native_batch_norm");
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <ATen/ops/nonzero_static.h>
 #include <ATen/ops/repeat_interleave.h>
 
-#include "backend/counters.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
 
@@ -26,20 +25,20 @@ Tensor positionsOf(const Tensor& x) {
 }
 
 Tensor nonzero(const Tensor& x) {
-  count("lazy::nonzero");
+  countCompiled("lazy::nonzero");
   return positionsOf(x).t();
 }
 
 Tensor maskedSelect(const Tensor& x, const Tensor& mask) {
   TORCH_CHECK(mask.scalar_type() == at::kBool, "aten::masked_select: the mask must be bool");
-  count("lazy::masked_select");
+  countCompiled("lazy::masked_select");
   auto [values, flags] = at::expand_outplace(x, mask);
   return values->reshape(-1).index_select(0, positionsOf(flags->reshape(-1))[0]);
 }
 
 std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& x, bool /*sorted*/, bool wantsInverse,
                                           bool wantsCounts) {
-  count("lazy::_unique2");
+  countCompiled("lazy::_unique2");
   auto [sorted, order] = x.reshape(-1).sort();
   Tensor first = sorted.slice(0, 0, 1).new_ones({std::min<int64_t>(x.numel(), 1)}, at::kBool);
   Tensor begins = at::cat({first, sorted.slice(0, 1).ne(sorted.slice(0, 0, -1))});
@@ -68,7 +67,7 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, double threshold) {
                   scores.sizes() == boxes.sizes().slice(0, 1) && boxes.dtype() == scores.dtype(),
               "torchvision::nms: needs boxes of shape [n, 4] and n scores of the same dtype, not ",
               boxes.sizes(), " and ", scores.sizes());
-  count("lazy::nms");
+  countCompiled("lazy::nms");
   static const auto mask = c10::Dispatcher::singleton()
                                .findSchemaOrThrow("lazuli::nms_mask", "")
                                .typed<Tensor(const Tensor&, double)>();

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "backend/counters.h"
+#include "backend/op_log.h"
 #include "lazy/ir.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
@@ -22,11 +23,12 @@ at::Tensor uploadIfDense(const at::Tensor& result) {
   return result.layout() == at::kStrided ? uploadCopy(result) : result;
 }
 
-void announce(const std::string& name, const std::string& reason) {
+void announce(const std::string& name, const std::string& reason, int64_t nanoseconds) {
   TORCH_CHECK_NOT_IMPLEMENTED(!isSwitchedOn("LAZULI_STRICT"), "Lazuli cannot compile ", name, " (",
                               reason, "), and LAZULI_STRICT forbids falling back to PyTorch");
   count(name);
   logEvent({"fallback", name, currentOrigin().site});
+  op_log::add({name, true, currentOrigin().site}, {1, nanoseconds});
   static auto& warned = *new std::unordered_set<std::string>;
   auto lock = graphLock();
   bool isFirst = warned.insert(name).second;
@@ -67,6 +69,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
     });
   }
 
+  int64_t begin = timeline::now();
   try {
     op.redispatchBoxed(keys, &host);
   } catch (c10::Error& error) {
@@ -74,7 +77,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
     error.add_context(std::format("In {} on the lazy device: {}.", schema.name(), reason));
     throw;
   }
-  announce(schema.name(), reason);
+  announce(schema.name(), reason, timeline::now() - begin);
 
   for (const auto& [tensor, copy] : written) {
     if (tensor.sizes() != copy.sizes() || tensor.strides() != copy.strides() ||

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "backend/counters.h"
+#include "backend/op_log.h"
 #include "lazy/executor.h"
 #include "lazy/ir.h"
 
@@ -117,7 +118,7 @@ void registerOp(const OperatorHandle& op) {
             scalarsVary = before;
           });
       op.callBoxedForDispatchKey(key, *stack);
-      count(counter);
+      countCompiled(counter);
     });
   } else if (const ops::OpDefinition* definition = findDefinition(op.schema())) {
     implement(op, RecordedOp(op, *definition, name.ends_with('_') && op.schema().is_mutable()));
@@ -211,6 +212,11 @@ std::string compiledCounter(const OperatorHandle& op) {
   std::string name = op.schema().name();
   if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
   return "lazy" + name.substr(name.find("::"));
+}
+
+void countCompiled(const std::string& counter) {
+  count(counter);
+  if (op_log::isOn()) op_log::add({counter, false, siteFinder()}, {1});
 }
 
 c10::IValue mapTensors(const c10::IValue& value,

@@ -37,6 +37,8 @@ void beginOp();
 void checkDevice(c10::Device device);
 /// The counter for an op that was compiled, such as `lazy::add` for `aten::add_.Tensor`.
 std::string compiledCounter(const OperatorHandle& op);
+/// The graph must not be locked.
+void countCompiled(const std::string& counter);
 
 /// An op of PyTorch's that has a definition, itself or in its functional form.
 class RecordedOp {

@@ -2,7 +2,6 @@
 
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/counters.h"
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
@@ -86,7 +85,7 @@ void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
   } catch (const Error& refusal) {
     return fallBack(op, stack, refusal.what());
   }
-  count(counter_);
+  countCompiled(counter_);
 }
 
 void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {

@@ -5,7 +5,6 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_to_copy_native.h>
 
-#include "backend/counters.h"
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
@@ -20,14 +19,14 @@ Tensor emptyStrided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                     optional<at::ScalarType> dtype, optional<at::Layout>,
                     optional<at::Device> device, optional<bool>) {
   if (device) checkDevice(*device);
-  count("lazy::empty_strided");
+  countCompiled("lazy::empty_strided");
   return emptyTensor(sizes, strides, c10::dtype_or_default(dtype));
 }
 
 Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at::Layout>,
              optional<at::Device> device, optional<bool>, optional<at::MemoryFormat> format) {
   if (device) checkDevice(*device);
-  count("lazy::empty");
+  countCompiled("lazy::empty");
   return at::detail::empty_generic(sizes, Storage::allocator(), kTensorKeys,
                                    c10::dtype_or_default(dtype), format);
 }
@@ -36,7 +35,7 @@ Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at
 Tensor toCopy(const Tensor& self, optional<at::ScalarType> dtype, optional<at::Layout> layout,
               optional<at::Device> device, optional<bool> pinned, bool nonBlocking,
               optional<at::MemoryFormat> format) {
-  count("lazy::_to_copy");
+  countCompiled("lazy::_to_copy");
   if (!device.value_or(self.device()).is_lazy() || self.is_quantized() ||
       self.layout() != at::kStrided || layout.value_or(at::kStrided) != at::kStrided ||
       format.value_or(at::MemoryFormat::Preserve) != at::MemoryFormat::Preserve)
@@ -119,7 +118,7 @@ void overwrite(const OperatorHandle& op, Stack* stack,
   } catch (const Error& refusal) {
     return fallBack(op, stack, refusal.what());
   }
-  count(compiledCounter(op));
+  countCompiled(compiledCounter(op));
   torch::jit::drop(*stack, argumentCount - 1);
 }
 
@@ -170,18 +169,18 @@ void copy(const OperatorHandle& op, Stack* stack) {
 }
 
 Tensor copyFrom(const Tensor& self, const Tensor& destination, bool /*nonBlocking*/) {
-  count("lazy::_copy_from");
+  countCompiled("lazy::_copy_from");
   return destination.copy_(self);
 }
 
 Tensor copyFromAndResize(const Tensor& self, const Tensor& destination) {
-  count("lazy::_copy_from_and_resize");
+  countCompiled("lazy::_copy_from_and_resize");
   return destination.resize_(self.sizes()).copy_(self);
 }
 
 at::Scalar item(const Tensor& self) {
   noteSite();
-  count("lazy::_local_scalar_dense");
+  countCompiled("lazy::_local_scalar_dense");
   return download(self).item();
 }
 

@@ -1,6 +1,5 @@
 #include "support/timeline.h"
 
-#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -15,7 +14,7 @@ auto& intervals = *new std::vector<Interval>;
 
 }  // namespace
 
-bool isRecording() { return recording; }
+bool isRecording() { return recording || observer; }
 
 void start() { require(!recording.exchange(true), "another profile is being recorded"); }
 
@@ -26,6 +25,7 @@ std::vector<Interval> stop() {
 }
 
 void add(Interval interval) {
+  if (auto* observe = observer.load()) observe(interval);
   std::lock_guard lock(mutex);
   if (recording) intervals.push_back(std::move(interval));
 }

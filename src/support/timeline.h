@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -20,6 +21,9 @@ struct Interval {
   std::string detail, line;
   int64_t operations = 0, bytes = 0;
 };
+
+/// Sees each interval as it is added, whether or not a profile keeps it.
+inline std::atomic<void (*)(const Interval&)> observer;
 
 bool isRecording();
 /// Throws if it is recording already.

@@ -110,7 +110,7 @@ module = lazuli.export(torch.nn.Sequential(layer, torch.nn.Tanh()), (torch.ones(
 def count_down(event, _):
     global left
     left -= event in ("os.rename", "os.rmdir")
-    if left < 0:
+    if left < 0 and event != "os.kill":
         os.kill(os.getpid(), 9)
 sys.addaudithook(count_down)
 module.save(path)

@@ -209,9 +209,16 @@ LAZULI_COMPOSITE("aten::diagonal_backward",
 
 LAZULI_COMPOSITE("aten::unfold", (Tensor x, int64_t over, Size length, int64_t step)) {
   int64_t dim = wrapDim(over, x.rank()), last = x.rank() - 1;
-  require(x.rank() > 0 && length > 0 && step > 0, "needs a dimension, a length and a step");
+  require(length >= 0 && step > 0, "needs a length and a step");
+  if (x.rank() == 0) return viewOf(x, narrow(reshape(x, {1}), 0, 0, length), {1});
   Shape strides = x.strides();
   strides.push_back(std::exchange(strides[dim], strides[dim] * step));
+  if (length == 0) {
+    Shape shape = x.shape;
+    shape[dim] = shape[dim] / step + 1;
+    shape.push_back(0);
+    return viewOf(x, full(shape, 0, x.dtype), strides);
+  }
   return viewOf(x, swapDims(windows(swapDims(x, dim, last), {length}, {step}, {1}), dim, last),
                 strides);
 }
