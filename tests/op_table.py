@@ -1,5 +1,6 @@
-"""Writes docs/ops.md from the ops' definitions and from how the op tests fare in each target."""
+"""Writes docs/ops.md from the ops' definitions, a conformance run, and the op tests' exports."""
 
+import json
 import re
 import sys
 from collections import defaultdict
@@ -7,43 +8,63 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from conformance import summary
+from conformance.entries import family_of
+from conformance.exclusions import reason_for
+from conformance.trials import ROUNDING_ALLOWANCE
+from lazuli import _decompositions, _export, _op_table
+from lazuli._nodes import op_name
+from lazuli._tables import markdown
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
-COLUMNS = {"linalg": "Linalg", "tosa": "TOSA", "stablehlo": "StableHLO"}
-HEAD = """# Ops
+TEMPLATE = """# Ops
 
-`make op-table` writes this page. Every op here runs on the lazy device, under `torch.compile` and
-in torch-dialect text, with its in-place and `out=` forms where the front end has them.
+`make op-table` writes this page. `lazuli ops SCRIPT` [lists the ops](benchmarking.md#a-scripts-ops)
+that your own program uses.
 
-The columns show what happened when the op tests were exported: "yes" if one with the op was, and
-otherwise the reason for the refusal. A dash means that no test's export holds the op, mostly since
-PyTorch replaces it first. [Exporting](exporting.md#targets) has the limits that hold for all ops.
+## Conformance
+
+`make conformance` runs every entry of PyTorch's OpInfo database. The lazy device gets the samples,
+gradients and error inputs in every dtype. `torch.compile` and the targets get the samples in
+float32, or in int64 if an entry has no float32. An entry counts as the worst of its samples. The
+targets' rows are for the entries that compile on the lazy device.
+
+{figures}
+
+A result is right if it has eager's shape and dtype, and is within OpInfo's tolerance of eager's. It
+is also right if it is within that tolerance, plus {allowance} times eager's own error, of the result
+in float64. Of random ops only shapes and dtypes are compared, and an unstable sort may order ties
+otherwise. TOSA does not get the samples whose tensors are empty, denormal or beyond 32 bits.
+
+These entries do not compile on the lazy device in float32:
+
+{exclusions}
+
+These are refused elsewhere:
+
+{refusals}
+
+## Definitions
+
+Every op here runs on the lazy device, under `torch.compile` and in torch-dialect text, with its
+in-place and `out=` forms where the front end has them. The `_foreach_` ops and the `_copy` forms of
+{copies} come from PyTorch's decompositions, so text cannot hold them.
+
+The columns show what happened when OpInfo's samples and the op tests were exported: "yes" if one
+with the op was, and otherwise the reason for the refusal. A dash means that no export holds the op,
+mostly since PyTorch replaces it first. [Exporting](exporting.md#targets) has the limits that hold
+for all ops.
+
+{definitions}
 """
 
 
-def overloads_by_op():
-    from lazuli import _C
-
-    table = defaultdict(list)
-    for name in sorted(_C.signatures()):
-        table[name.partition(".")[0]].append(name.partition(".")[2] or "default")
-    return table
-
-
-def row_start(op, overloads):
-    return f"| `{op}` | {', '.join(overloads)} |"
-
-
-def decomposed():
-    from lazuli import _decompositions
-
-    return ", ".join(f"`{name}`" for name in _decompositions._RARE.split())
+def definitions():
+    rows = [[f"`{op}`", *cells] for op, *cells in _op_table.rows()]
+    return markdown(_op_table.HEADER, rows, padded=False)
 
 
 def outcomes_of_the_tests():
-    from lazuli import _export
-    from lazuli._nodes import op_name
-
     outcomes, lower = {}, _export.lower
 
     def watched(program, names, target, embed):
@@ -63,19 +84,66 @@ def outcomes_of_the_tests():
     return outcomes
 
 
-def main():
-    outcomes = outcomes_of_the_tests()
-    lines = [HEAD, f"| Op | Overloads | {' | '.join(COLUMNS.values())} |", "| --- " * 5 + "|"]
-    for op, overloads in overloads_by_op().items():
-        cells = (f" {outcomes.get((op, target), '-')} |" for target in COLUMNS)
-        lines.append(row_start(op, overloads) + "".join(cells))
-    lines += [
-        "",
-        "These come from PyTorch's decompositions, so text cannot hold them:",
-        decomposed(),
+def record_outcomes(rows):
+    outcomes = outcomes_of_the_tests() | {
+        (op.partition(".")[0], target): "yes"
+        for target in _op_table.TARGETS
+        for found in summary.verdicts(rows, target).values()
+        for op in found["ops"]
+    }
+    lines = [
+        f'"{op}": {json.dumps([outcomes.get((op, target), "-") for target in _op_table.TARGETS])}'
+        for op in _op_table.overloads_by_op()
     ]
-    PAGE.write_text("\n".join(lines) + "\n")
+    _op_table.OUTCOMES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def by_reason(header, pairs):
+    names = defaultdict(list)
+    for reason, name in pairs:
+        names[reason].append(f"`{name}`")
+    rows = [[*reason, ", ".join(sorted(entries))] for reason, entries in sorted(names.items())]
+    return markdown([*header, "Entries"], rows, padded=False)
+
+
+def exclusions(rows):
+    pairs = [
+        ((reason_for(name) or f"The family of {family_of(name)} may fall back.",), name)
+        for name, found in summary.verdicts(rows, "lazy", "float32").items()
+        if found["verdict"] != "compiled"
+    ]
+    return by_reason(["Reason"], pairs)
+
+
+def refusals(rows):
+    def cause(found):
+        said = re.search(r"\w+ has no [^,]*|[^:]* is not supported", found["reason"])
+        return said[0].strip() if said else "PyTorch cannot trace it"
+
+    compiled = summary.compiled_entries(rows)
+    pairs = [
+        ((label, cause(found)), name)
+        for way, label in summary.WAYS.items()
+        for name, found in summary.verdicts(rows, way).items()
+        if found["verdict"] == "refused" and name in compiled
+    ]
+    return by_reason(["Way", "Cause"], pairs)
+
+
+def write_page(rows):
+    PAGE.write_text(
+        TEMPLATE.format(
+            figures=summary.figures(rows),
+            allowance=ROUNDING_ALLOWANCE,
+            exclusions=exclusions(rows),
+            refusals=refusals(rows),
+            copies=", ".join(f"`{name}`" for name in _decompositions._COPIES.split()),
+            definitions=definitions(),
+        )
+    )
 
 
 if __name__ == "__main__":
-    main()
+    verdicts = summary.read(summary.RESULTS)
+    record_outcomes(verdicts)
+    write_page(verdicts)

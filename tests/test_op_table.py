@@ -1,9 +1,6 @@
-from op_table import PAGE, decomposed, overloads_by_op, row_start
+from op_table import PAGE, definitions
 
 
 def test_the_page_lists_the_ops_that_are_defined():
     """If this fails, run `make op-table`."""
-    lines = PAGE.read_text().splitlines()
-    starts = [line.rsplit("|", 4)[0] + "|" for line in lines if line.startswith("| `")]
-    assert starts == [row_start(*entry) for entry in overloads_by_op().items()]
-    assert lines[-1] == decomposed()
+    assert PAGE.read_text().endswith(f"\n{definitions()}\n")

@@ -55,7 +55,7 @@ def short_line(line: str) -> str:
     return line.rpartition(f"-packages{os.sep}")[2].removeprefix(f"{Path.cwd()}{os.sep}")
 
 
-def _place(script: str, caller: str) -> str:
+def place(script: str, caller: str) -> str:
     """The user's line, and the library's line that it led to."""
     return " via ".join(map(short_line, filter(None, dict.fromkeys((script, caller)))))
 
@@ -89,7 +89,7 @@ def report() -> Report:
     events = sorted(_C.events() + _break_events(), key=lambda event: -event[-1])
     for wanted, heading in _HEADINGS.items():
         rows = [
-            f"{count:6}  {cause:28}  {_place(script, caller)}".rstrip()
+            f"{count:6}  {cause:28}  {place(script, caller)}".rstrip()
             for kind, cause, script, caller, count in events
             if kind == wanted
         ]

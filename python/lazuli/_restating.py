@@ -46,11 +46,12 @@ def _corrcoef(input: Tensor) -> Tensor:
 
 
 def _narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
-    if isinstance(start, Tensor):
-        start = torch.where(start < 0, start + input.size(dim), start).item()
-        torch._check(start >= 0)
-        torch._check(start + length <= input.size(dim))
-    return torch.narrow(input, dim, start, length)
+    if not isinstance(start, Tensor):
+        return torch.narrow(input, dim, start, length)
+    size = input.size(dim)
+    start = torch.where(start < 0, start + size, start)
+    torch._assert_async((start >= 0) & (start + length <= size), "narrow: out of range")
+    return input.index_select(dim, start + torch.arange(length))
 
 
 def _one_hot(input: Tensor, num_classes: Any = -1) -> Tensor:

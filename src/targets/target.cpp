@@ -64,6 +64,14 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
     return succeeded(runPipeline(pipeline, getOperation()));
   }
 
+  /// Before the expansions, which would unroll such a size's example.
+  bool admitsDataSizes(func::FuncOp function) const {
+    auto binds = function.getOps<prim::BindOp>();
+    if (!target.withoutDataSizes) return true;
+    for (prim::BindOp bind : binds) emitError(bind.getLoc(), target.withoutDataSizes);
+    return binds.empty();
+  }
+
   bool lower(func::FuncOp function) {
     if (!run([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); }))
       return false;
@@ -72,7 +80,7 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
     // Both, so that one error lists all.
     bool admitted = !target.admit || target.admit(function);
     if (!run([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim(true)); }) ||
-        !admitted)
+        !admitted || !admitsDataSizes(function))
       return false;
     auto dropChecks = [&] {
       if (!target.hasChecks) function.walk([](prim::CheckOp check) { check.erase(); });

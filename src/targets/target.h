@@ -29,6 +29,8 @@ struct Target {
   const char *constantOp, *constantAttribute;
   /// Whether its code can fail a run.
   bool hasChecks = false;
+  /// Its refusal of a size that depends on the data, if it has none.
+  const char* withoutDataSizes = nullptr;
   /// What leaves only the primitives that `translate` knows, in order.
   std::vector<const passes::Expansion*> expansions;
   /// Each reports all that the target cannot express, and then returns false. The first sees the

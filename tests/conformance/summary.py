@@ -31,6 +31,10 @@ def verdicts(rows, way, dtype=None):
     }
 
 
+def compiled_entries(rows):
+    return {name for name, way in verdicts(rows, "lazy").items() if way["verdict"] == "compiled"}
+
+
 def figures(rows):
     lines = [
         f"| Way | Entries | Samples | {' | '.join(map(str.capitalize, VERDICTS))} |",
@@ -54,9 +58,7 @@ def figures(rows):
     for dtype in DTYPE_NAMED:
         if dtype != "float32":
             add(f"Lazy, {dtype}", verdicts(rows, "lazy", dtype))
-    compiled = {
-        name for name, way in verdicts(rows, "lazy").items() if way["verdict"] == "compiled"
-    }
+    compiled = compiled_entries(rows)
     for way, label in WAYS.items():
         found = verdicts(rows, way)
         add(

@@ -100,13 +100,20 @@ def test_wrong_inputs_are_named():
 def test_all_unsupported_ops_are_listed_with_their_lines():
     def program(x):
         y = torch.linalg.inv(x)
-        return torch.special.bessel_j0(y)
+        return torch.linalg.matrix_exp(y)
 
     first = inspect.getsourcelines(program)[1]
     with pytest.raises(NotImplementedError) as refusal:
         lazuli.export(program, (torch.randn(3, 3),))
     assert f"{__file__}:{first + 1}: aten::linalg_inv_ex" in str(refusal.value)
-    assert f"{__file__}:{first + 2}: aten::special_bessel_j0" in str(refusal.value)
+    assert f"{__file__}:{first + 2}: aten::linalg_matrix_exp" in str(refusal.value)
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_a_size_that_depends_on_the_data_is_refused_inside_an_op_too(target):
+    arguments = torch.zeros(4), torch.tensor([True, False, True, False]), torch.ones(2)
+    with pytest.raises(NotImplementedError, match=r"aten::index_put.* has no .*sizes"):
+        lazuli.export(lambda x, mask, new: x.index_put((mask,), new), arguments, target=target)
 
 
 def test_what_tosa_lacks_is_refused_by_name():

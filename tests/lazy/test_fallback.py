@@ -8,14 +8,14 @@ from samples import sample
 
 
 def test_a_missing_op_is_right_counted_and_announced_once(fallbacks):
-    x = sample(3, 4)
+    x = sample(3, 3)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results = [(x.to("lazy") * 2).t().digamma() + 1 for _ in range(3)]
-    torch.testing.assert_close(results[-1].cpu(), (x * 2).t().digamma() + 1)
-    assert [str(warning.message).count("aten::digamma") for warning in caught] == [1]
-    assert count("aten::digamma") == 3
-    assert "aten::digamma x3" in lazuli.report()
+        results = [(x.to("lazy") * 2).t().matrix_exp() + 1 for _ in range(3)]
+    torch.testing.assert_close(results[-1].cpu(), (x * 2).t().matrix_exp() + 1)
+    assert [str(warning.message).count("aten::linalg_matrix_exp") for warning in caught] == [1]
+    assert count("aten::linalg_matrix_exp") == 3
+    assert "aten::linalg_matrix_exp x3" in lazuli.report()
 
 
 def test_strict_makes_it_an_error_and_writes_nothing():

@@ -30,10 +30,6 @@ class Writer : public Translator {
 
   Values translate(Operation* op) override {
     if (passes::isMaxPool(op)) return {};  // its users read its input
-    if (auto bind = dyn_cast<prim::BindOp>(op)) {
-      symbols_[bind.getSymbol()[0].lastSymbol()] = lookup(bind.getCount());
-      fail("StableHLO has no sizes that depend on the data");
-    }
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
               prim::ArgsortOp, prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp,
@@ -318,6 +314,7 @@ const Target kStableHlo{
     .dialects = {"stablehlo"},
     .constantOp = "stablehlo.constant",
     .constantAttribute = "value",
+    .withoutDataSizes = "StableHLO has no sizes that depend on the data",
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandScan, &passes::kExpandIndexing, &passes::kExpandWindows,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kExpandThreefry,

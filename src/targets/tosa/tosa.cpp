@@ -320,12 +320,14 @@ class TosaTranslator : public TosaArithmetic {
   DenseMap<Value, Ints> compact_;
 };
 
+constexpr const char* kNoDynamicSizes = "TOSA has no dynamic sizes";
+
 const char* objectionTo(Value value, bool isOnBorder) {
   auto type = dyn_cast<torch_ir::ValueTensorType>(value.getType());
   if (!type || (value.use_empty() && !isOnBorder)) return nullptr;
   if (type.getElement().isF64()) return "TOSA has no float64";
   if (type.getElement().isBF16()) return "TOSA has no bfloat16 in its base profiles";
-  if (ShapedType::isDynamicShape(type.getExtents())) return "TOSA has no dynamic sizes";
+  if (ShapedType::isDynamicShape(type.getExtents())) return kNoDynamicSizes;
   return isOnBorder && llvm::is_contained(type.getExtents(), 0) ? "TOSA has no empty tensors"
                                                                 : nullptr;
 }
@@ -374,6 +376,7 @@ const Target kTosa{
     .dialects = {"tosa"},
     .constantOp = "tosa.const",
     .constantAttribute = "values",
+    .withoutDataSizes = kNoDynamicSizes,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandContractions,
                    &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandIndexing, &passes::kExpandPut, &passes::kExpandArgsort,

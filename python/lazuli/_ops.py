@@ -1,0 +1,105 @@
+"""``lazuli ops``: the op table, or the ops that a script used."""
+
+import contextlib
+import json
+import runpy
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from unittest import mock
+
+from lazuli import _C, _op_table
+from lazuli._device import mark_step
+from lazuli._report import place
+from lazuli._tables import markdown
+
+
+@dataclass
+class _Usage:
+    op: str
+    calls: int = 0
+    seconds: float = 0
+    lines: dict[str, int] = field(default_factory=dict)
+
+
+def _usages(log: Sequence[tuple[str, bool, str, str, int, int]], fell_back: bool) -> list[_Usage]:
+    """The slowest first. Front ends and kernels differ in an op's namespace, but not in its name."""
+    namespaces = {op.rpartition(":")[2]: op for op in _op_table.overloads_by_op()}
+    usages: dict[str, _Usage] = {}
+    for op, is_fallback, script, caller, calls, nanoseconds in log:
+        if is_fallback == fell_back:
+            name = op.rpartition(":")[2]
+            op = op if fell_back else namespaces.get(name, f"aten::{name}")
+            usage = usages.setdefault(op, _Usage(op))
+            usage.calls += calls
+            usage.seconds += nanoseconds / 1e9
+            lines = Counter(usage.lines) + Counter({place(script, caller): calls})
+            usage.lines = dict(lines.most_common())
+    return sorted(usages.values(), key=lambda usage: (-usage.seconds, -usage.calls, usage.op))
+
+
+def _table(heading: str, usages: list[_Usage]) -> str:
+    def row(usage: _Usage) -> list[object]:
+        more = f" and {len(usage.lines) - 1} more" * (len(usage.lines) > 1)
+        time = f"{1e3 * usage.seconds:.2f}" if usage.seconds else "-"
+        return [usage.op, usage.calls, time, next(iter(usage.lines), "") + more]
+
+    if not usages:
+        return f"{heading}: none"
+    return f"{heading}\n{markdown(['Op', 'Calls', 'ms', 'Line'], map(row, usages))}"
+
+
+def _run(script: Path, arguments: Sequence[str]) -> int:
+    """As Python would run it. Gives its exit status."""
+    with mock.patch.multiple(
+        sys, argv=[str(script), *arguments], path=[str(script.resolve().parent), *sys.path]
+    ):
+        try:
+            variables = runpy.run_path(str(script), run_name="__main__")
+            mark_step()  # for what `variables` still holds
+            del variables
+        except SystemExit as end:
+            if isinstance(end.code, int | None):
+                return end.code or 0
+            print(end.code, file=sys.stderr)
+            return 1
+        except (Exception, KeyboardInterrupt):
+            traceback.print_exc()
+            return 1
+    return 0
+
+
+def show_table(as_json: bool) -> None:
+    rows = _op_table.rows()
+    if not as_json:
+        return print(markdown(_op_table.HEADER, rows))
+    entries = [
+        {"op": op, "overloads": overloads.split(", ")}
+        | dict(zip(_op_table.TARGETS, outcomes, strict=True))
+        for op, overloads, *outcomes in rows
+    ]
+    print(json.dumps(entries, indent=1))
+
+
+def show_usage(script: Path, arguments: Sequence[str], as_json: bool, strict: bool) -> int:
+    """Gives the exit status."""
+    if not script.is_file():
+        raise FileNotFoundError(f"there is no script {script}")
+    _C.start_op_log()
+    try:
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            status = _run(script, arguments)
+    finally:
+        log = _C.stop_op_log()
+    compiled, fallbacks = _usages(log, fell_back=False), _usages(log, fell_back=True)
+    if as_json:
+        lists = {"compiled": list(map(asdict, compiled)), "fallbacks": list(map(asdict, fallbacks))}
+        print(json.dumps(lists | {"status": status}, indent=1))
+    elif log:
+        print(_table("Compiled", compiled), _table("Fell back", fallbacks), sep="\n\n")
+    else:
+        print('No op reached Lazuli. Use model.to("lazy") or torch.compile(backend="lazuli").')
+    return status or int(strict and bool(fallbacks))
