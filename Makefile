@@ -9,11 +9,14 @@ export PYTHONNOUSERSITE := 1
 # Lets a second checkout reuse the objects that the first one compiled.
 export CCACHE_BASEDIR := $(CURDIR)
 
+COMPILERS := CC=gcc CXX=g++ CMAKE_PREFIX_PATH="$(ENV)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
+INSTALL := -m pip install --verbose --no-build-isolation --no-deps --editable
+
 CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test interop conformance fuzz sanitize op-table lint format clean
+.PHONY: build demo test interop conformance fuzz sanitize op-table ab lint format clean
 
 build: build/installed
 
@@ -51,10 +54,21 @@ sanitize: build
 op-table: conformance
 	"$(ENV)/bin/python" tests/op_table.py
 
+# The base's install is editable too, so that it hides the checkout's in the shared environment.
+ab: build
+	@test -n "$$BASE" || { echo "Name the commit to compare with: make ab BASE=main~1"; exit 1; } >&2
+	rm -rf build/ab && mkdir -p build/ab/source
+	git archive --output build/ab/source.tar --end-of-options "$$BASE"
+	tar -xf build/ab/source.tar -C build/ab/source
+	"$(ENV)/bin/python" -m venv --system-site-packages build/ab/env
+	$(COMPILERS) build/ab/env/bin/python $(INSTALL) build/ab/source
+	"$(ENV)/bin/lazuli" bench compare build/ab/env "$(ENV)" $(OPTIONS) --output build/ab
+
 lint: build
 	"$(ENV)/bin/ruff" check
 	"$(ENV)/bin/ruff" format --check
 	"$(ENV)/bin/mypy"
+	"$(ENV)/bin/actionlint" .github/workflows/*.yml
 	@"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(ENV)/bin/run-clang-tidy" -p build -j $(JOBS) -quiet
 
@@ -77,6 +91,5 @@ clean:
 	touch $@
 
 build/installed: .env/created $(BUILD_INPUTS)
-	CC=gcc CXX=g++ CMAKE_PREFIX_PATH="$(ENV)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
-	  "$(ENV)/bin/python" -m pip install --verbose --no-build-isolation --no-deps --editable .
+	$(COMPILERS) "$(ENV)/bin/python" $(INSTALL) .
 	touch $@

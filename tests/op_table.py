@@ -32,9 +32,9 @@ targets' rows are for the entries that compile on the lazy device.
 {figures}
 
 A result is right if it has eager's shape and dtype, and is within OpInfo's tolerance of eager's. It
-is also right if it is within that tolerance, plus {allowance} times eager's own error, of the result
-in float64. Of random ops only shapes and dtypes are compared, and an unstable sort may order ties
-otherwise. TOSA does not get the samples whose tensors are empty, denormal or beyond 32 bits.
+is also right if it is within that tolerance, plus {allowance} times eager's own error, of the
+result in float64. Of random ops only shapes and dtypes are compared, and an unstable sort may order
+ties otherwise. TOSA does not get the samples that are empty, denormal or beyond 32 bits.
 
 These entries do not compile on the lazy device in float32:
 

@@ -1,9 +1,11 @@
 """The ``lazuli`` command."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from lazuli._bench import commands as bench_commands
 from lazuli._module import TARGETS
 
 
@@ -48,13 +50,33 @@ def _cache(options: argparse.Namespace) -> None:
     print(_cache.clear() if options.command_for_cache == "clear" else _cache.describe())
 
 
+def _ops(options: argparse.Namespace) -> int:
+    from lazuli import _ops
+
+    if options.script:
+        return _ops.show_usage(options.script, options.arguments, options.json, options.strict)
+    if options.strict:
+        raise ValueError("--strict needs a script")
+    _ops.show_table(options.json)
+    return 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lazuli", description="A PyTorch compiler built on MLIR.")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     demo = commands.add_parser("demo", help="train two models, eagerly and on the lazy device")
     demo.add_argument("--steps", type=_count, default=30, help="for each model (default: 30)")
     demo.set_defaults(action=_demo)
+
+    ops = commands.add_parser("ops", help="list the supported ops, or those that a script uses")
+    ops.add_argument("--json", action="store_true", help="the script's output goes to stderr")
+    ops.add_argument("--strict", action="store_true", help="exit with 1 if an op fell back")
+    ops.add_argument("script", type=Path, nargs="?")
+    ops.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
+    ops.set_defaults(action=_ops)
+
+    bench_commands.add_to(commands, _count)
 
     export = commands.add_parser(
         "export", help="turn a .pt2 file or a Hugging Face model into MLIR"
@@ -88,15 +110,21 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:2] == ["bench", "compare"]:
+        words[:2] = ["bench compare"]
+    options = parser.parse_args(words)
     if options.command == "export" and options.weights == "arguments" and not options.output:
         parser.error("--weights arguments needs --output, beside which they are saved")
     try:
-        options.action(options)
+        if status := options.action(options):
+            parser.exit(status)
+    except KeyboardInterrupt:
+        parser.exit(130)
     except ModuleNotFoundError as error:
+        extra = "bench" if options.command == "bench" else "demo"
         parser.exit(
-            1,
-            f"lazuli {options.command} needs {error.name}; install torch-lazuli[demo].\n",
+            1, f"lazuli {options.command} needs {error.name}; install torch-lazuli[{extra}].\n"
         )
     except (OSError, RuntimeError, ValueError, TypeError, IndexError) as error:
         parser.exit(1, f"lazuli {options.command}: {error}\n")

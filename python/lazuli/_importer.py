@@ -16,6 +16,7 @@ from lazuli._nodes import (
     DTYPES,
     branches_of,
     is_false_assumption,
+    is_truth_as_int,
     kind_of,
     line_of,
     op_name,
@@ -214,7 +215,7 @@ class Function:
 
     def _build(self, node: Node) -> Any:
         target, value = node.target, value_of(node)
-        arguments: Any = node.args
+        arguments: Any = node.args[:1] if is_truth_as_int(node) else node.args
         if target is operator.getitem:
             return self._values[arguments[0]][arguments[1]]
         if target is torch.ops.aten.copy_.default:

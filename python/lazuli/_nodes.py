@@ -66,10 +66,16 @@ def kind_of(value: object) -> str | None:
     return next((kind[0].__name__ for kind in kinds if isinstance(value, kind)), None)
 
 
+def is_truth_as_int(node: Node) -> bool:
+    return node.target is torch.sym_ite and node.args[1:] == (1, 0)
+
+
 def op_name(node: Node) -> str:
     target: Any = node.target
     if isinstance(target, OpOverload):
         return str(target.name())
+    if is_truth_as_int(node):
+        return "aten::Int.bool"
     if target in _ARITHMETIC:
         kinds = {kind_of(value_of(argument)) for argument in node.args}
         kind = "float" if "float" in kinds else "bool" if kinds == {"bool"} else "int"

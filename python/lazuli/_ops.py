@@ -26,7 +26,7 @@ class _Usage:
 
 
 def _usages(log: Sequence[tuple[str, bool, str, str, int, int]], fell_back: bool) -> list[_Usage]:
-    """The slowest first. Front ends and kernels differ in an op's namespace, but not in its name."""
+    """The slowest first. The log has one op under several namespaces."""
     namespaces = {op.rpartition(":")[2]: op for op in _op_table.overloads_by_op()}
     usages: dict[str, _Usage] = {}
     for op, is_fallback, script, caller, calls, nanoseconds in log:

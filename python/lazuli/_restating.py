@@ -34,7 +34,7 @@ def _cov(input: Tensor, correction: int = 1, fweights: Any = None, aweights: Any
     total = weights.sum()
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
     centered = rows - (rows * weights).sum(1, keepdim=True) / total
-    return (centered @ (centered * weights).t() / (total - lost).clamp(min=0)).squeeze()  # type: ignore[no-any-return]
+    return (centered @ (centered * weights).t() / (total - lost).clamp(min=0)).squeeze()
 
 
 def _corrcoef(input: Tensor) -> Tensor:
@@ -69,7 +69,16 @@ def _resize_as_(input: Tensor, the_template: Tensor, **options: Any) -> Tensor:
 
 _RESTATED: dict[Any, Callable[..., Any]] = {
     getattr(owner, function.__name__[1:]): function
-    for function in (_equal, _allclose, _combinations, _cov, _corrcoef, _narrow, _one_hot, _resize_as_)
+    for function in (
+        _equal,
+        _allclose,
+        _combinations,
+        _cov,
+        _corrcoef,
+        _narrow,
+        _one_hot,
+        _resize_as_,
+    )
     for owner in (torch, Tensor, torch.nn.functional)
     if hasattr(owner, function.__name__[1:])
 }

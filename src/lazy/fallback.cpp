@@ -38,7 +38,24 @@ void announce(const std::string& name, const std::string& reason, int64_t nanose
                "), so PyTorch runs it, which ends the graph. lazuli.report() counts each time.");
 }
 
+/// Above autograd, so that the gradient finds its way back from the host.
+void toSparse(const OperatorHandle& op, Stack* stack) {
+  noteSite();
+  c10::IValue& dense = torch::jit::peek(*stack, 0, op.schema().arguments().size());
+  dense = dense.toTensor().cpu();
+  int64_t begin = timeline::now();
+  op.callBoxed(stack);
+  announce(op.schema().name(), "the device holds no sparse tensor", timeline::now() - begin);
+}
+
 }  // namespace
+
+void registerSparseConversions() {
+  for (const char* form : {"", ".sparse_dim", "_csr", "_csc", "_bsr", "_bsc"})
+    library("aten", c10::DispatchKey::AutogradLazy)
+        .impl(std::format("_to_sparse{}", form).c_str(),
+              torch::CppFunction::makeFromBoxedFunction<toSparse>());
+}
 
 void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason) {
   const c10::FunctionSchema& schema = op.schema();

@@ -171,6 +171,7 @@ void registerKernels(Site (*findSite)()) {
   registerBatchNorm();
   registerAttention();
   registerDataDependentOps();
+  registerSparseConversions();
   registerGenerator();
   registerAutocast();
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})

@@ -21,6 +21,7 @@ void registerAttention();
 void registerBatchNorm();
 /// Those whose result has a size that depends on the data.
 void registerDataDependentOps();
+void registerSparseConversions();
 void registerGenerator();
 void registerAutocast();
 

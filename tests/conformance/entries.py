@@ -14,9 +14,9 @@ ENTRIES = {op.full_name: op for op in database.op_db}
 DTYPE_NAMED = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
 
 FAMILIES_THAT_MAY_FALL_BACK = {
-    "matrix factorisations": r"(linalg\.)?(cholesky.*|cond|det|eig.*|geqrf|householder_product|inv.*"
-    r"|ldl_.*|logdet|lstsq.*|lu.*|matrix_rank.*|ormqr|pca_lowrank|pinv.*|qr|slogdet|solve.*|svd.*"
-    r"|tensorinv|tensorsolve|triangular_solve)",
+    "matrix factorisations": r"(linalg\.)?(cholesky.*|cond|det|eig.*|geqrf|householder_product"
+    r"|inv.*|ldl_.*|logdet|lstsq.*|lu.*|matrix_rank.*|ormqr|pca_lowrank|pinv.*|qr|slogdet"
+    r"|solve.*|svd.*|tensorinv|tensorsolve|triangular_solve)",
     "FFTs": r"fft\.(?!i?fftshift).*|i?stft",
     "complex tensors": r"complex|polar|cfloat|cdouble|chalf|view_as_complex",
     "sparse tensors": r"sparse\..*|to_sparse",
@@ -24,6 +24,8 @@ FAMILIES_THAT_MAY_FALL_BACK = {
 
 # Which of several equal elements these name is up to the algorithm. With the place of `dim`.
 UNSPECIFIED_TIES = {"argsort": 0, "kthvalue": 1, "mode": 0, "sort": 0, "topk": 1}
+# This one shows its choice in the gradient alone, so it is held against a stable sort.
+REFERENCES = {"msort": lambda x: x.sort(dim=0, stable=True).values}
 
 
 def family_of(name):

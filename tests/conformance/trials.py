@@ -1,11 +1,12 @@
 """One sample of an entry: how to run it, and whether an outcome is eager's."""
 
 import functools
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-from conformance.entries import UNSPECIFIED_TIES, tolerance_of
+from conformance.entries import REFERENCES, UNSPECIFIED_TIES, tolerance_of
 
 # How many times eager's own error, against float64, a result may have.
 ROUNDING_ALLOWANCE = 4
@@ -66,7 +67,8 @@ class Trial:
 
     def run_eagerly(self):
         state = torch.get_rng_state()
-        self.expected = self.outcome(self.inputs())
+        with mock.patch.object(self.op, "op", REFERENCES.get(self.op.name, self.op.op)):
+            self.expected = self.outcome(self.inputs())
         self.is_random = self.op.has_nondeterministic_output or not torch.equal(
             state, torch.get_rng_state()
         )

@@ -127,3 +127,22 @@ def test_examples_that_are_one_tensor_or_a_weight_are_separate_inputs():
     x, others = torch.ones(3), torch.randn(3, 3).unbind()
     module = lazuli.export(model, (x, x, model.bias))
     torch.testing.assert_close(module(*others), model(*others))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, n: torch.equal(x, x.abs()),
+        lambda x, n: torch.allclose(x, x.round(), atol=0.6),
+        lambda x, n: torch.combinations(x[0]),
+        lambda x, n: torch.cov(x, fweights=n),
+        lambda x, n: torch.corrcoef(x),
+        lambda x, n: x.narrow(1, n[0], 2),
+        lambda x, n: torch.nn.functional.one_hot(n),
+    ],
+    ids=["equal", "allclose", "combinations", "cov", "corrcoef", "narrow", "one_hot"],
+)
+def test_what_eager_reads_on_the_host_is_no_constant(program):
+    module = lazuli.export(program, (torch.rand(3, 4), torch.tensor([1, 2, 1, 1])), target="linalg")
+    others = torch.randn(3, 4), torch.tensor([2, 5, 1, 3])
+    torch.testing.assert_close(module(*others), torch.as_tensor(program(*others)))

@@ -106,7 +106,8 @@ import os, sys, lazuli, torch
 path, left = sys.argv[1], int(sys.argv[2])
 layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
 layer.weight.fill_(3)
-module = lazuli.export(torch.nn.Sequential(layer, torch.nn.Tanh()), (torch.ones(1),), weights="arguments")
+model = torch.nn.Sequential(layer, torch.nn.Tanh())
+module = lazuli.export(model, (torch.ones(1),), weights="arguments")
 def count_down(event, _):
     global left
     left -= event in ("os.rename", "os.rmdir")

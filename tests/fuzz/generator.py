@@ -26,7 +26,8 @@ EXTENTS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 17, 33, 67]
 
 # `a`, `b` and `c` are tensors, `d` and `e` dimensions of `a`, `k` a count, and `s` a number.
 MOVES = """
-    {a}.transpose({d}, {e}) | {a}.unsqueeze({d}) | {a}.flatten() | {a}.select({d}, -1) | {a}.flip({d})
+    {a}.transpose({d}, {e}) | {a}.unsqueeze({d}) | {a}.flatten() | {a}.select({d}, -1)
+    {a}.flip({d})
     {a}.narrow({d}, 1, {k}) | {a}[..., ::2] | {a}[1:] | {a}.diagonal(0, {d}, {e}) | {a}.clone()
     {a}.unfold({d}, {k}, 2) | {a}.expand({k}, *{a}.shape) | {a}.expand_as({b}) | {a}.contiguous()
     {a}.reshape(-1, {k}) | {a}.movedim({d}, {e}) | {a}.roll({k}, {d}) | {a}.tril() | {a}.abs()
@@ -37,15 +38,17 @@ MOVES = """
 """
 SUMS = """
     {a} + {b} | {a} - {b} | {a} + {s} | {s} - {a} | {a}.add({b}, alpha=2) | {a}.sum({d}) | {a}.sum()
-    {a}.sum(({d}, {e}), True) | {a} + {a}.sum({d}, True) | {a} - {a}.amax({d}, True) | {a}.cumsum({d})
+    {a}.sum(({d}, {e}), True) | {a} + {a}.sum({d}, True) | {a} - {a}.amax({d}, True)
     {a}.add_({b}) | {a}.copy_({b}) | {a}.sub_({s}) | {a}.fill_({s}) | {a}.neg_() | {a}.relu_()
-    {a}.double() | {a}.float() | {a}.half() | {a}.bfloat16()
+    {a}.double() | {a}.float() | {a}.half() | {a}.bfloat16() | {a}.cumsum({d})
 """
 PRODUCTS = """
     {a} * {b} | {a} * {s} | {a}.mul_({b}) | {a}.mul_({s}) | {a} @ {b} | {a} @ {a}.mT | {a}.square()
     torch.addcmul({a}, {b}, {c}) | F.linear({a}, {b}).relu() | F.conv1d({a}, {b}, padding=1)
 """
-SMOOTH = "{a}.tanh() | {a}.sigmoid() | {a}.mean({d}) | {a}.softmax({d}) | {a}.atan() | {a}.erf() | {a} / 3"
+SMOOTH = """
+    {a}.tanh() | {a}.sigmoid() | {a}.mean({d}) | {a}.softmax({d}) | {a}.atan() | {a}.erf() | {a} / 3
+"""
 STEEP = """
     {a}.exp() | {a}.log() | {a}.sqrt() | {a} / {b} | {a}.sin() | {a}.var({d}) | {a}.logsumexp({d})
 """
@@ -111,9 +114,8 @@ class Program:
             shape = [
                 n if rng.random() < 0.85 else 1 for n in extents[rng.choice([0, 0, 0, 1, 2]) :]
             ]
-            self.add(
-                f"given(device, {rng.randrange(99)}, {shape}, {rng.choice(DTYPES)!r}, {seed % 3 == 0})"
-            )
+            number, dtype = rng.randrange(99), rng.choice(DTYPES)
+            self.add(f"given(device, {number}, {shape}, {dtype!r}, {seed % 3 == 0})")
         length = len(self.lines) + rng.randint(3, 12)
         for _ in range(200):
             if len(self.lines) < length and self.try_a_line() and rng.random() < 0.05:

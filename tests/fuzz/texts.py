@@ -54,7 +54,7 @@ def damaged(rng, text):
 
 
 class RandomCall:
-    """A function that calls one op with arguments of the right kinds, and seldom the right sizes."""
+    """A function that calls one op with arguments of the right kinds, but seldom sizes."""
 
     def __init__(self, rng):
         self.rng, self.arguments, self.lines = rng, [], []
@@ -87,7 +87,8 @@ class RandomCall:
         if kind.endswith("[]"):
             items = [self.operand(kind[:-2]) for _ in range(rng.choice([0, 1, 1, 2, 2, 2, 3, 4]))]
             names, kinds = (", ".join(item[i] for item in items) for i in (0, 1))
-            whole = f"!torch.list<{'vtensor' if kind == 'Tensor[]' else 'bool' if kind == 'Bool[]' else 'float' if kind == 'Float[]' else 'int'}>"
+            element = {"Tensor[]": "vtensor", "Bool[]": "bool", "Float[]": "float"}.get(kind, "int")
+            whole = f"!torch.list<{element}>"
             return self.define(f"torch.prim.ListConstruct {names} : ({kinds}) -> {whole}", whole)
         if kind in ("Scalar", "Number"):
             kind = rng.choice(["Int", "Float"])
@@ -111,7 +112,8 @@ class RandomCall:
         operands = [self.operand(kind) for kind in parameters]
         names, kinds = (", ".join(item[i] for item in operands) for i in (0, 1))
         # The types of the results are not checked if they are not tensors.
-        call = f'%r = torch.operator "torch.{op.replace("::", ".")}"({names}) : ({kinds}) -> !torch.number'
+        name = op.replace("::", ".")
+        call = f'%r = torch.operator "torch.{name}"({names}) : ({kinds}) -> !torch.number'
         body = "\n  ".join([*self.lines, call, "return %r : !torch.number"])
         return f"func.func @f({', '.join(self.arguments)}) -> !torch.number {{\n  {body}\n}}"
 

@@ -20,15 +20,15 @@ def test_a_missing_op_is_right_counted_and_announced_once(fallbacks):
 
 def test_strict_makes_it_an_error_and_writes_nothing():
     x = torch.ones(3, device="lazy")
-    with pytest.raises(NotImplementedError, match=r"aten::lgamma_.*LAZULI_STRICT"):
-        x.lgamma_()
+    with pytest.raises(NotImplementedError, match=r"aten::linalg_matrix_exp.*LAZULI_STRICT"):
+        torch.ops.aten.linalg_matrix_exp.out(x[:1, None] * 2, out=x[:1, None])
     assert x.tolist() == [1, 1, 1]
 
 
 @pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
 def test_fallbacks_keep_aliasing_and_any_dtype(check, fallbacks):
     def program(x, mean, variance):
-        x[1].erfinv_()
+        torch.fft.hfft(x[0, :5], out=x[1])
         torch.batch_norm_update_stats(x, mean, variance, 0.5)
         spectrum = torch.fft.rfft(x * 2).conj()
         return (
@@ -39,3 +39,12 @@ def test_fallbacks_keep_aliasing_and_any_dtype(check, fallbacks):
         )
 
     check(program, torch.rand(3, 8), torch.zeros(8), torch.ones(8))
+
+
+@pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
+def test_a_sparse_tensor_stays_on_the_host_and_passes_gradients(fallbacks):
+    x = torch.eye(3, device="lazy").requires_grad_()
+    sparse = (x * 2).to_sparse()
+    torch.sparse.sum(sparse).backward()
+    assert sparse.is_cpu and count("aten::_to_sparse") == 1
+    assert x.grad.tolist() == (2 * torch.eye(3)).tolist()

@@ -126,7 +126,8 @@ def run_python(script, **options):
 @pytest.mark.parametrize("is_killed", [False, True], ids=["full", "killed"])
 def test_a_cache_write_that_stops_half_way(is_killed, tmp_path, monkeypatch):
     monkeypatch.setenv("LAZULI_CACHE_DIR", str(tmp_path / "kernels"))
-    limit = f"import resource, signal; resource.setrlimit({resource.RLIMIT_FSIZE}, ({0 if is_killed else 300},) * 2);"
+    size = 0 if is_killed else 300
+    limit = f"import resource, signal; resource.setrlimit({resource.RLIMIT_FSIZE}, [{size}] * 2);"
     dies = "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)" * is_killed
     done = run_python(f"import lazuli\n{limit}{dies}{SMALL_STEP}")
     assert done.returncode == (-signal.SIGXFSZ if is_killed else 0), done.stderr

@@ -28,11 +28,11 @@ def test_each_cut_has_its_count_cause_and_line(fallbacks):
     masked = next_line()
     x[x > 0].cpu()
     missing = next_line()
-    (x * 2).digamma()
+    x.diag().matrix_exp()
     assert_reported(3, "a value is read", read)
     assert_reported(1, "a size depends on the data", masked)
     assert_reported(1, "a fallback", missing)
-    assert_reported(1, "aten::digamma", missing)
+    assert_reported(1, "aten::linalg_matrix_exp", missing)
     torch._lazy.metrics.reset()
     assert "test_report.py" not in lazuli.report()
 

@@ -16,43 +16,15 @@ WIDE = torch.cat(
 EDGES = torch.tensor([0.0, -0.0, 1, -1, 2, -3, 1e30, math.inf, -math.inf, math.nan])
 
 # The relative and absolute error in float64, where eager's own is above its rounding.
-UNARY = dict.fromkeys(
-    [
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atanh",
-        "cosh",
-        "sinh",
-        "tan",
-        "exp2",
-        "log10",
-        "erfc",
-        "erfinv",
-        "lgamma",
-        "i0",
-    ]
-    + [
-        "special_erfcx",
-        "special_log_ndtr",
-        "special_ndtri",
-        "special_i0e",
-        "special_i1",
-        "special_i1e",
-    ]
-    + [
-        "special_modified_bessel_k0",
-        "special_modified_bessel_k1",
-        "special_scaled_modified_bessel_k1",
-    ],
-    1e-12,
-) | dict.fromkeys(
-    [f"special_{name}" for name in ["airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1"]]
-    + ["digamma"],
-    1e-5,
-)
+EXACT = """
+    acos acosh asin asinh atan atanh cosh sinh tan exp2 log10 erfc erfinv lgamma i0 special_erfcx
+    special_log_ndtr special_ndtri special_i0e special_i1 special_i1e special_modified_bessel_k0
+    special_modified_bessel_k1 special_scaled_modified_bessel_k1
+"""
+ROUGH = """
+    digamma special_airy_ai special_bessel_j0 special_bessel_j1 special_bessel_y0 special_bessel_y1
+"""
+UNARY = dict.fromkeys(EXACT.split(), 1e-12) | dict.fromkeys(ROUGH.split(), 1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

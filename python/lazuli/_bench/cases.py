@@ -1,0 +1,61 @@
+"""A model with its inputs, and how to get one from a user's file."""
+
+import runpy
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+
+@dataclass
+class Case:
+    model: nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def loss_of(output: Any) -> Tensor:
+    if isinstance(output, Mapping) and "loss" in output:
+        output = output["loss"]
+    parts = [y.square().mean() if y.dim() else y for y in tensors_in(output) if y.requires_grad]
+    if not parts:
+        raise ValueError("no output of the model has a gradient, so it cannot be trained")
+    return sum(parts[1:], parts[0])
+
+
+def from_file(path: Path, mode: str) -> Case:
+    sys.path.insert(0, str(path.parent))
+    names = runpy.run_path(str(path))
+    if "get_module" in names:
+        found = names["get_module"]()
+    elif hasattr(names.get("Model"), "get_module"):
+        found = names["Model"](test=mode, device="cpu").get_module()
+    else:
+        raise ValueError(f"{path} has neither a function get_module nor a class Model with one")
+    match found:
+        case (nn.Module() as model, Mapping() as inputs):
+            return Case(model, (), dict(inputs))
+        case (nn.Module() as model, tuple() | list() as inputs):
+            return Case(model, tuple(inputs))
+        case (nn.Module() as model, Tensor() as tensor):
+            return Case(model, (tensor,))
+    raise ValueError(f"get_module of {path} must return an nn.Module and its inputs")
+
+
+def load(name: str, mode: str) -> Case:
+    """The same weights and inputs in every process."""
+    from .suite import SUITE
+
+    torch.manual_seed(0)
+    case = SUITE[name](mode == "train") if name in SUITE else from_file(Path(name), mode)
+    case.model.train(mode == "train")
+    return case

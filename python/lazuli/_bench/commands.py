@@ -1,0 +1,87 @@
+"""The options of ``lazuli bench`` and ``lazuli bench compare``."""
+
+import argparse
+import difflib
+import importlib.util
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .engines import ENGINES
+from .results import OURS
+from .suite import SUITE
+
+_MODES = "eval", "train"
+_QUICK = "hf_DistilBert", "resnet18", "mobilenet_v2"
+# With fewer, the sign test gives no interval.
+_FEWEST_PAIRED_ROUNDS = 6
+
+
+def _model(text: str) -> str:
+    if text in SUITE or Path(text).is_file():
+        return text
+    near = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(text, SUITE, 1))
+    raise argparse.ArgumentTypeError(f"{text!r} is neither a model of the suite nor a file{near}")
+
+
+def _python(text: str) -> str:
+    found = shutil.which(Path(text, "bin", "python") if Path(text).is_dir() else text)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a Python nor an environment")
+    return os.path.abspath(found)
+
+
+def _distinct(options: argparse.Namespace) -> list[Any]:
+    return [
+        list(dict.fromkeys(names)) for names in (options.models, options.modes, options.engines)
+    ]
+
+
+def _bench(options: argparse.Namespace) -> int:
+    from .run import run
+
+    models, modes, engines = _distinct(options)
+    return run(
+        models, modes, engines, options.rounds, options.timeout, options.output, options.fresh
+    )
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from .compare import compare
+
+    if options.rounds < _FEWEST_PAIRED_ROUNDS:
+        raise ValueError(f"a confidence interval needs at least {_FEWEST_PAIRED_ROUNDS} rounds")
+    models, modes, engines = _distinct(options)
+    sides = options.base, options.new
+    return compare(*sides, models, modes, engines, options.rounds, options.timeout, options.output)
+
+
+def add_to(commands: Any, count: Callable[[str], int]) -> None:
+    bench = commands.add_parser(
+        "bench",
+        help="time models beside eager, Inductor and ONNX Runtime",
+        epilog=f"The suite: {', '.join(SUITE)}. See also `lazuli bench compare --help`.",
+    )
+    installed = [e for e in ENGINES if e != "onnxruntime" or importlib.util.find_spec(e)]
+    bench.add_argument("--fresh", action="store_true", help="replace the earlier results")
+    bench.set_defaults(action=_bench)
+
+    compare = commands.add_parser("bench compare", help="hold two installations against each other")
+    compare.add_argument("base", type=_python, help="a Python that has Lazuli, or its environment")
+    compare.add_argument("new", type=_python, help="another")
+    compare.set_defaults(action=_compare)
+
+    for parser, models, engines, rounds in (
+        (bench, list(SUITE), installed, 5),
+        (compare, _QUICK, OURS, 20),
+    ):
+        add, shown = parser.add_argument, "(default: %(default)s)"
+        which = "all of the suite" if parser is bench else " ".join(models)
+        add("models", type=_model, nargs="*", default=models, help=f"names or files ({which})")
+        add("--modes", nargs="+", choices=_MODES, default=_MODES)
+        add("--engines", nargs="+", choices=engines, default=engines)
+        add("--rounds", type=count, default=rounds, help=f"turns for each engine {shown}")
+        add("--timeout", type=count, default=1800, help=f"seconds for a start or a turn {shown}")
+        add("-o", "--output", type=Path, default="lazuli-bench", help=f"a folder {shown}")

@@ -1,0 +1,82 @@
+"""A run's rows as text."""
+
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+from .._tables import markdown
+from .results import OURS, Row
+
+_HEADER = [
+    *("Model", "Mode", "Engine", "Result", "Step, ms", "Spread", "x eager", "First step, s"),
+    *("Peak, MB", "Graphs a step", "Compiles", "Breaks", "lazy::", "aten::"),
+]
+
+
+def speedups(rows: list[Row], mode: str, engine: str, peer: str) -> dict[str, float]:
+    """By model, where both are right."""
+    ours, theirs = (
+        {r.model: r.step_ms for r in rows if (r.mode, r.engine, r.status) == (mode, name, "right")}
+        for name in (engine, peer)
+    )
+    return {model: theirs[model] / time for model, time in ours.items() if model in theirs}
+
+
+def brief(rows: Iterable[Row]) -> str:
+    return ", ".join(
+        f"{row.engine} {f'{row.step_ms:.1f} ms' if row.status == 'right' else row.status}"
+        for row in rows
+    )
+
+
+def _cells(row: Row, rows: list[Row]) -> list[str]:
+    def shown(value: float | None, form: str = "") -> str:
+        return "" if value is None else format(value, form)
+
+    start = [row.model, row.mode, row.engine, row.status]
+    if row.status == "failed":
+        return start + [""] * (len(_HEADER) - len(start))
+    fallbacks = sum(row.fallbacks.values())
+    counts = [sum(row.counters.values()) - fallbacks, fallbacks]
+    return [
+        *start,
+        f"{row.step_ms:.1f}",
+        f"{(max(row.rounds_ms) - min(row.rounds_ms)) / row.step_ms:.0%}",
+        shown(speedups(rows, row.mode, row.engine, "eager").get(row.model), ".2f"),
+        shown(row.first_step_s, ".1f"),
+        shown(row.peak_mb),
+        shown(row.graphs_per_step, ".3g"),
+        shown(row.compiles),
+        shown(row.graph_breaks),
+        *(str(count) * (row.engine in OURS) for count in counts),
+    ]
+
+
+def _means(rows: list[Row]) -> str:
+    peers = list(dict.fromkeys(row.engine for row in rows if row.engine not in OURS))
+
+    def mean(mode: str, engine: str, peer: str) -> str:
+        ratios = speedups(rows, mode, engine, peer).values()
+        return f"{statistics.geometric_mean(ratios):.2f} over {len(ratios)}" if ratios else ""
+
+    ways = dict.fromkeys((row.mode, row.engine) for row in rows if row.engine in OURS)
+    return markdown(
+        ["Geometric mean", "Engine", *(f"x {peer}" for peer in peers)],
+        ([*way, *(mean(*way, peer) for peer in peers)] for way in ways),
+    )
+
+
+def text(rows: list[Row], setting: dict[str, Any]) -> str:
+    notes = [
+        f"- {row.model}, {row.mode}, {row.engine}: {note}"
+        for row in rows
+        for note in (row.note, *(f"{op} fell back x{n}" for op, n in row.fallbacks.items()))
+        if note
+    ]
+    parts = [
+        "{processor}, {threads} threads, PyTorch {torch}".format(**setting),
+        markdown(_HEADER, (_cells(row, rows) for row in rows)),
+        _means(rows),
+        "\n".join(notes),
+    ]
+    return "\n\n".join(filter(None, parts))

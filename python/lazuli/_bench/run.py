@@ -1,0 +1,95 @@
+"""Times models on several engines, which take turns so that the machine's drift hits all alike."""
+
+import contextlib
+import dataclasses
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import _C
+from . import audit, chart, report, results
+from .process import Failure, Worker
+from .results import OURS, Row
+
+_TURN_SECONDS = 0.5
+# Inductor's and ONNX Runtime's guides advise an allocator that keeps freed memory.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+
+
+def _measure(rows: dict[str, Row], rounds: int, log: Path, timeout: float) -> None:
+    """Fills in the rows of one model in one mode."""
+    name, mode = rows["eager"].model, rows["eager"].mode
+    workers: dict[str, Worker] = {}
+
+    @contextlib.contextmanager
+    def surviving(engine: str) -> Iterator[Worker]:
+        try:
+            yield workers[engine]
+        except Failure as failure:
+            rows[engine].note = str(failure)
+            workers.pop(engine).close()
+
+    try:
+        with Worker(sys.executable, log, timeout) as worker:
+            references = worker.call("references", name, mode)
+    except Failure as failure:
+        for row in rows.values():
+            row.note = f"in eager: {failure}"
+        return
+    with contextlib.ExitStack() as stack:
+        for engine in rows:
+            print(f"  starting {engine}", file=sys.stderr)
+            variables = {} if engine in ("eager", *OURS) else _KEEP_MEMORY
+            workers[engine] = stack.enter_context(Worker(sys.executable, log, timeout, **variables))
+            with surviving(engine) as worker:
+                worker.call("start", name, mode, engine)
+        print("  timing", file=sys.stderr)
+        for _ in range(rounds):
+            for engine in list(workers):
+                with surviving(engine) as worker:
+                    times = worker.call("take_turn", _TURN_SECONDS)
+                    rows[engine].rounds_ms.append(1e3 * statistics.median(times))
+        for engine in list(workers):
+            with surviving(engine) as worker:
+                row = rows[engine] = dataclasses.replace(rows[engine], **worker.call("figures"))
+                faults = audit.faults(worker.call("evidence"), *references)
+                row.status, row.note = "wrong" if faults else "right", "; ".join(faults)
+                worker.close()
+
+
+def _is_settled(row: Row) -> bool:
+    """A peer that failed would fail again."""
+    return row.status == "right" or row.engine not in ("eager", *OURS)
+
+
+def run(
+    models: Sequence[str],
+    modes: Sequence[str],
+    engines: Sequence[str],
+    rounds: int,
+    timeout: float,
+    folder: Path,
+    fresh: bool,
+) -> int:
+    """Gives the exit status."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path, setting = folder / "results.json", results.setting(Path(_C.__file__))
+    rows = [] if fresh else results.read(path, setting)
+    tasks = [(name, mode) for name in models for mode in modes]
+    for number, task in enumerate(tasks, 1):
+        old = [row for row in rows if (row.model, row.mode) == task]
+        wanted = ["eager", *engines, *(row.engine for row in old)]
+        new = {e: Row(*task, e) for e in wanted if e != "onnxruntime" or task[1] == "eval"}
+        is_done = len(old) == len(new) and all(map(_is_settled, old))
+        print(f"[{number}/{len(tasks)}]", *task, "is done" * is_done, file=sys.stderr)
+        if not is_done:
+            _measure(new, rounds, folder / "log.txt", timeout)
+            print(f"  {report.brief(new.values())}", file=sys.stderr)
+            rows = [row for row in rows if row not in old] + list(new.values())
+            results.write(path, setting, rows)
+    text = report.text(rows, setting)
+    print(text)
+    (folder / "table.md").write_text(text + "\n")
+    chart.draw(rows, folder / "chart.svg")
+    return int(not all(_is_settled(row) for row in rows if (row.model, row.mode) in tasks))

@@ -1,0 +1,179 @@
+"""TorchBench's models at its configurations, with random weights and batches that suit a CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .cases import Case
+
+Builder = Callable[[bool], Case]
+
+
+class _Classifier(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor, labels: Tensor | None = None) -> Any:
+        logits = self.model(images)
+        return logits if labels is None else nn.functional.cross_entropy(logits, labels)
+
+
+class _Transformer(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, **inputs: Tensor) -> Any:
+        output = self.model(**inputs)
+        return output.loss if "labels" in inputs else output.logits
+
+
+class _Detector(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: Tensor, target: dict[str, Tensor] | None = None) -> Any:
+        return self.model([image], [target]) if target else self.model([image])[0]
+
+
+@torch.no_grad()
+def _fit_statistics(model: nn.Module, images: Tensor) -> None:
+    """With a new batch norm's statistics, activations vanish or overflow."""
+
+    def fit(norm: Any, inputs: tuple[Tensor, ...]) -> None:
+        norm.running_var, norm.running_mean = torch.var_mean(inputs[0], (0, 2, 3))
+
+    norms = [layer for layer in model.modules() if hasattr(layer, "running_var")]
+    hooks = [norm.register_forward_pre_hook(fit) for norm in norms]
+    model.eval()(images)
+    for hook in hooks:
+        hook.remove()
+
+
+def _classify(model: nn.Module, batch: int, trains: bool) -> Case:
+    images = torch.randn(batch, 3, 224, 224)
+    _fit_statistics(model, images)
+    return Case(_Classifier(model), (images, torch.randint(1000, (batch,)))[: 1 + trains])
+
+
+def _torchvision(name: str, batch: int, trains: bool) -> Case:
+    import torchvision
+
+    return _classify(torchvision.models.get_model(name), batch, trains)
+
+
+def _timm(name: str, batch: int, trains: bool) -> Case:
+    import timm
+
+    return _classify(timm.create_model(name), batch, trains)
+
+
+def _hugging_face(model_class: str, **settings: Any) -> Any:
+    import transformers
+
+    kind = getattr(transformers, model_class)
+    return kind(kind.config_class(**settings, use_cache=False))
+
+
+def _text(model_class: str, lengths: tuple[int, int], batch: int = 1, **settings: Any) -> Builder:
+    """`lengths` are for evaluation and for training."""
+
+    def build(trains: bool) -> Case:
+        model = _hugging_face(model_class, **settings)
+        ids, labels = torch.randint(4, model.config.vocab_size, (2, batch, lengths[trains]))
+        inputs = {"input_ids": ids.clone()}
+        if trains or model.config.is_encoder_decoder:
+            inputs["labels" if trains else "decoder_input_ids"] = labels.clone()
+        return Case(_Transformer(model), (), inputs)
+
+    return build
+
+
+def _whisper(trains: bool) -> Case:
+    model = _hugging_face("WhisperForAudioClassification")
+    labels = {"labels": torch.randint(2, (1,))} if trains else {}
+    return Case(_Transformer(model), (), {"input_features": torch.randn(1, 80, 3000), **labels})
+
+
+def _mask_rcnn(trains: bool) -> Case:
+    from torchvision.models.detection import MaskRCNN, backbone_utils
+    from torchvision.ops import FrozenBatchNorm2d
+
+    # What torchvision builds around pretrained weights.
+    backbone = backbone_utils.resnet_fpn_backbone(
+        backbone_name="resnet50", weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=3
+    )
+    model, image = MaskRCNN(backbone, num_classes=91), torch.rand(3, 480, 640)
+    _fit_statistics(backbone, model.transform([image])[0].tensors)
+    if not trains:
+        # No untrained score reaches the threshold, which would leave the mask head idle.
+        model.roi_heads.box_predictor.cls_score.weight.data *= 4
+        return Case(_Detector(model), (image,))
+    corners = torch.rand(4, 2) * 200
+    target = {
+        "boxes": torch.cat([corners, corners + 60 + torch.rand(4, 2) * 200], 1),
+        "labels": torch.randint(1, 91, (4,)),
+        "masks": torch.randint(2, (4, 480, 640), dtype=torch.uint8),
+    }
+    return Case(_Detector(model), (image, target))
+
+
+SUITE: dict[str, Builder] = {
+    "hf_Bert": _text("BertForMaskedLM", (512, 512)),
+    "hf_DistilBert": _text("DistilBertForMaskedLM", (512, 512)),
+    "hf_Albert": _text(
+        "AlbertForMaskedLM",
+        (512, 512),
+        hidden_size=768,
+        num_attention_heads=12,
+        intermediate_size=3072,
+    ),
+    "hf_GPT2": _text("GPT2LMHeadModel", (256, 512)),
+    "hf_T5": _text("T5ForConditionalGeneration", (512, 1024), decoder_start_token_id=0),
+    "hf_Bart": _text(
+        "BartForConditionalGeneration",
+        (512, 512),
+        d_model=768,
+        attention_dropout=0.1,
+        activation_dropout=0.1,
+        encoder_layers=6,
+        decoder_layers=6,
+        encoder_attention_heads=12,
+        decoder_attention_heads=12,
+        encoder_ffn_dim=3072,
+        decoder_ffn_dim=3072,
+    ),
+    "hf_Whisper": _whisper,
+    "llama": _text(
+        "LlamaForCausalLM",
+        (32, 32),
+        batch=8,
+        hidden_size=512,
+        intermediate_size=1536,
+        num_hidden_layers=8,
+        num_attention_heads=8,
+    ),
+    **{
+        name: functools.partial(_torchvision, name, batch)
+        for name, batch in {
+            "resnet18": 8,
+            "resnet50": 4,
+            "resnext50_32x4d": 4,
+            "vgg16": 2,
+            "alexnet": 16,
+            "squeezenet1_1": 16,
+            "densenet121": 4,
+            "mobilenet_v2": 8,
+            "mobilenet_v3_large": 8,
+            "shufflenet_v2_x1_0": 16,
+        }.items()
+    },
+    "timm_efficientnet": functools.partial(_timm, "efficientnet_b0", 8),
+    "timm_vision_transformer": functools.partial(_timm, "vit_small_patch16_224", 4),
+    "vision_maskrcnn": _mask_rcnn,
+}

@@ -1,0 +1,112 @@
+import json
+import random
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from lazuli._bench.compare import median_with_interval
+from running import command
+
+# In TorchBench's convention. `quirk` is Python that runs in each forward pass.
+MODEL = """
+import os, sys, time, torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(8, 4), nn.BatchNorm1d(4), nn.Dropout(0.5))
+
+    def forward(self, x):
+        y = self.layers(x).tanh()
+        {quirk}
+        return y
+
+class Model:
+    def __init__(self, test, device, batch_size=None, extra_args=[]):
+        assert test in ("eval", "train") and device == "cpu"
+
+    def get_module(self):
+        return Net(), (torch.randn(4, 8),)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, fallbacks):
+    monkeypatch.chdir(tmp_path)
+    write_model("tiny.py")
+
+
+def write_model(name, quirk="pass"):
+    Path(name).write_text(MODEL.format(quirk=quirk))
+
+
+def rows_in(name="results.json"):
+    rows = json.loads(Path("lazuli-bench", name).read_text())["rows"]
+    return {(row["model"], row["mode"], row["engine"]): row for row in rows}
+
+
+def test_every_engine_and_resuming(capsys):
+    assert command("bench tiny.py --rounds 2 --modes eval") == 0
+    evaluated = rows_in()
+    assert command("bench tiny.py --rounds 2 --engines lazy compile") == 0
+    rows, shown = rows_in(), capsys.readouterr()
+    assert "tiny.py eval is done" in shown.err and evaluated.items() <= rows.items()
+    assert len(rows) == 8 and {row["status"] for row in rows.values()} == {"right"}
+    for row in rows.values():
+        assert len(row["rounds_ms"]) == 2 and row["first_step_s"] > 0 and row["peak_mb"] > 0
+    lazy = rows["tiny.py", "train", "lazy"]
+    assert lazy["graphs_per_step"] == 1 and lazy["compiles"] and lazy["counters"]["lazy::tanh"]
+    assert rows["tiny.py", "train", "compile"]["graph_breaks"] == 0
+    assert Path("lazuli-bench/table.md").read_text() in shown.out
+    assert "tiny.py" in ElementTree.parse("lazuli-bench/chart.svg").getroot().itertext()
+
+
+def test_a_crash_costs_one_row_and_a_wrong_result_is_seen(capsys):
+    write_model("crash.py", "if x.device.type == 'lazy': os.abort()")
+    write_model("wrong.py", "y = (y * (1.001 if x.device.type == 'lazy' else 1)).matrix_exp()")
+    assert command("bench crash.py wrong.py --modes eval --engines lazy --rounds 1") == 1
+    assert [row["status"] for row in rows_in().values()] == ["right", "failed", "right", "wrong"]
+    shown = capsys.readouterr().out
+    assert "the process died (Aborted)" in shown and "aten::linalg_matrix_exp fell back" in shown
+
+
+def test_results_that_cannot_be_continued_are_left_alone(capsys):
+    Path("lazuli-bench").mkdir()
+    Path("lazuli-bench/results.json").write_text("[1]")
+    assert command("bench tiny.py") == 1
+    assert "cannot read lazuli-bench/results.json" in capsys.readouterr().err
+    assert Path("lazuli-bench/results.json").read_text() == "[1]"
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("bench resnet81", "did you mean resnet18?"),
+        ("bench compare nowhere nowhere", "neither a Python nor an environment"),
+        ("bench compare false false", "cannot run Lazuli"),
+        ("bench compare false false --rounds 2", "at least 6 rounds"),
+    ],
+)
+def test_mistakes(line, complaint, capsys):
+    assert command(line)
+    assert complaint in capsys.readouterr().err
+
+
+def test_compare_names_each_kind_of_regression():
+    Path("new").write_text(f'#!/bin/sh\nIS_NEW=1 exec "{sys.executable}" "$@"\n')
+    Path("new").chmod(0o755)
+    is_new = "x.device.type == 'lazy' and 'IS_NEW' in os.environ"
+    write_model("worse.py", f"if {is_new}: time.sleep(0.1); y = y.matrix_exp()")
+    options = "--modes eval --engines lazy --rounds 6"
+    assert command(f"bench compare {sys.executable} ./new worse.py {options}") == 1
+    (row,) = rows_in("comparison.json").values()
+    assert [alarm.split()[0] for alarm in row["alarms"]] == ["new", "wrong", "slower"]
+    assert command(f"bench compare ./new {sys.executable} worse.py {options}") == 0
+
+
+def test_the_interval_holds_the_true_median_as_often_as_it_says():
+    rng = random.Random(0)
+    intervals = [median_with_interval([rng.gauss() for _ in range(20)]) for _ in range(2000)]
+    assert 0.94 < sum(low < 0 < high for low, _, high in intervals) / 2000 < 0.975
