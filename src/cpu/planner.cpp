@@ -192,13 +192,25 @@ class Planner {
     schedule_.addKernel(std::move(builder).store(total, view, position, order), true);
   }
 
+  /// One that extends an earlier concat copies that whole, and not in many thin strips.
+  SmallVector<Value> piecesOf(prim::ConcatOp op) {
+    SmallVector<Value> pieces = op.getInputs();
+    prim::ConcatOp earlier = std::exchange(lastConcatOf_[pieces[0]], op);
+    if (!optimize_ || !earlier || earlier.getDim() != op.getDim() ||
+        !llvm::equal(earlier.getInputs(), ArrayRef(pieces).take_front(earlier.getNumOperands())))
+      return pieces;
+    pieces.erase(pieces.begin() + 1, pieces.begin() + earlier.getNumOperands());
+    pieces[0] = earlier;
+    return pieces;
+  }
+
   void planTyped(prim::ConcatOp op) {
-    auto largest = llvm::max_element(op.getInputs(), [](Value a, Value b) {
-      return bytesOf(a).example() < bytesOf(b).example();
-    });
+    SmallVector<Value> pieces = piecesOf(op);
+    auto* largest = llvm::max_element(
+        pieces, [](Value a, Value b) { return bytesOf(a).example() < bytesOf(b).example(); });
     Ints order = chooseOrder(op, naturalOrder(*largest));
     View part = views_[op] = allocate(op, order);
-    for (Value input : op.getInputs()) {
+    for (Value input : pieces) {
       write(input, part, order, false);
       part.offset += shapeOf(input)[op.getDim()] * part.strides[op.getDim()];
     }
@@ -356,6 +368,7 @@ class Planner {
   bool optimize_;
   Schedule schedule_;
   Views views_, copies_;
+  DenseMap<Value, prim::ConcatOp> lastConcatOf_;  // by the first piece
   StoragePolicy policy_{views_};
   std::map<std::string, std::shared_ptr<runtime::Program>> preparations_;
 };

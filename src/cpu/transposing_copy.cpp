@@ -15,11 +15,11 @@ std::optional<runtime::Step> asTransposingCopy(const Kernel& kernel) {
   for (const Affine& at : {load.at, store.at}) {
     auto unit = std::ranges::find_if(order, [&](int64_t loop) { return at.strides[loop].same(1); });
     if (unit == order.end() || !extents[*unit].isConstant() ||
-        extents[*unit] < runtime::kNarrowestTransposed ||
         load.at.strides[*unit].same(store.at.strides[*unit]))
       return {};
     std::rotate(unit, unit + 1, order.end());
   }
+  if (extents[order.end()[-2]] < runtime::kNarrowestTransposed) return {};
   auto viewOf = [&](int slot, const Affine& at) {
     return runtime::View{slot, load.dtype, permuted(extents, order), permuted(at.strides, order),
                          at.offset};

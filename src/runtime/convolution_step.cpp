@@ -1,9 +1,11 @@
-// Chooses how a convolution runs: as a matmul, by Winograd's method, directly, or on oneDNN.
+// Chooses how a convolution runs: as a matmul, by Winograd's method, directly, group by group,
+// or on oneDNN.
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
+#include "runtime/grouped_convolution.h"
 #include "runtime/memory.h"
 #include "runtime/winograd.h"
 
@@ -39,28 +41,33 @@ Matmul asMatmul(const Convolution& conv) {
   return {transposed(input), output, {}, filter};
 }
 
-Correlation correlationOf(const Convolution& conv, std::span<const int64_t> symbols) {
+Correlation forwardSizes(const Convolution& conv, std::span<const int64_t> symbols) {
   auto imagesOf = [&](const View& view) {
     Ints shape = evaluate(view.shape, symbols);
     return Images{shape[0], shape[1], shape[2], shape[3]};
   };
   Ints shape = evaluate(conv.filter.shape, symbols),
        strides = evaluate(conv.filter.strides, symbols);
-  Correlation sizes{
+  return {
       imagesOf(conv.input),
       imagesOf(conv.output),
       {shape[0], shape[1], shape[2], shape[3], {strides[0], strides[1], strides[2], strides[3]}},
       {conv.strides[0], conv.strides[1]},
       {conv.padding[0], conv.padding[1]},
       {conv.dilations[0], conv.dilations[1]}};
+}
+
+Correlation correlationOf(const Convolution& conv, std::span<const int64_t> symbols) {
+  Correlation sizes = forwardSizes(conv, symbols);
   if (conv.direction != Convolution::GradInput) return sizes;
   std::swap(sizes.input, sizes.output);
   std::swap(sizes.filter.inputs, sizes.filter.outputs);
   std::swap(sizes.filter.strides[0], sizes.filter.strides[1]);
   for (int dim : {0, 1}) {
-    sizes.filter.offset += (shape[2 + dim] - 1) * strides[2 + dim];
+    int64_t last = (dim ? sizes.filter.width : sizes.filter.height) - 1;
+    sizes.filter.offset += last * sizes.filter.strides[2 + dim];
     sizes.filter.strides[2 + dim] *= -1;
-    sizes.padding[dim] = (shape[2 + dim] - 1) * sizes.dilations[dim] - sizes.padding[dim];
+    sizes.padding[dim] = last * sizes.dilations[dim] - sizes.padding[dim];
   }
   return sizes;
 }
@@ -69,6 +76,14 @@ Correlation correlationOf(const Convolution& conv, std::span<const int64_t> symb
 void creditWinograd(Cost& cost, int tile) {
   cost.detail += std::format(", Winograd {0}x{0}", tile);
   cost.operations = cost.operations / (9 * tile * tile) * (tile + 2) * (tile + 2);
+}
+
+Hash layoutOf(const Filter& filter) {
+  Hash layout = Hash().add("filter");
+  for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
+    layout.add(number);
+  for (int64_t stride : filter.strides) layout.add(stride);
+  return layout;
 }
 
 Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epilogue,
@@ -100,14 +115,9 @@ Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epi
   binding.needScratch(staged +
                       std::max(direct.scratchBytes(), tile ? winograd->scratchBytes() : 0));
   if (isPrepared) {
-    const Filter& filter = sizes.filter;
-    Hash layout = Hash().add("filter").add(tile).add(keepsDirect);
-    for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
-      layout.add(number);
-    for (int64_t stride : filter.strides) layout.add(stride);
     binding.packings[conv.filter.slot] = {
-        layout, (directFloats + winogradFloats) * sizeof(float),
-        asBytes([=](float* plain, float* packed) {
+        layoutOf(sizes.filter).add(tile).add(keepsDirect),
+        (directFloats + winogradFloats) * sizeof(float), asBytes([=](float* plain, float* packed) {
           if (keepsDirect)
             direct.pack(plain, packed);
           else
@@ -155,6 +165,42 @@ Task bindFilterGradient(const Convolution& conv, Binding& binding) {
   };
 }
 
+Task bindGrouped(const Convolution& conv, const std::optional<Epilogue>& epilogue,
+                 Binding& binding) {
+  binding.cost = costOf(conv, binding);
+  Correlation sizes = forwardSizes(conv, binding.symbols);
+  GroupedConvolution method(sizes, conv.direction);
+  bool isPrepared = binding.isPrepared(conv.filter),
+       isForward = conv.direction == Convolution::Forward;
+  size_t packedBytes = method.filterFloats() * sizeof(float), staged = aligned(packedBytes);
+  binding.needScratch(staged + method.scratchBytes());
+  auto input = binding.address(conv.input), output = binding.address(conv.output),
+       filter = binding.address(conv.filter);
+  if (conv.direction == Convolution::GradFilter)
+    return [=](const Frame& frame) {
+      method.findFilterGradient(elementsAt<float>(input, frame), elementsAt<float>(output, frame),
+                                elementsAt<float>(filter, frame), frame.scratch);
+    };
+  if (isPrepared)
+    binding.packings[conv.filter.slot] = {
+        layoutOf(sizes.filter).add("grouped").add(isForward), packedBytes,
+        asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
+        asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
+  if (!isForward) std::swap(input, output);
+  return [=, bias = binding.address(conv.bias),
+          finish =
+              BoundEpilogue(epilogue, binding, (isForward ? sizes.output : sizes.input).pixels())](
+             const Frame& frame) mutable {
+    finish.enter(frame);
+    float *weights = elementsAt<float>(filter, frame),
+          *packed = isPrepared ? weights : reinterpret_cast<float*>(frame.scratch);
+    if (!isPrepared) method.pack(weights, packed);
+    method.run({elementsAt<float>(input, frame), packed, elementsAt<float>(output, frame),
+                bias ? elementsAt<float>(*bias, frame) : nullptr, finish},
+               frame.scratch + staged);
+  };
+}
+
 }  // namespace
 
 Cost costOf(const Convolution& conv, const Binding& binding) {
@@ -166,6 +212,7 @@ Cost costOf(const Convolution& conv, const Binding& binding) {
 }
 
 bool takesEpilogue(const Convolution& conv) {
+  if (GroupedConvolution::suits(conv)) return conv.direction != Convolution::GradFilter;
   return (isPlanar(conv) || isPointwise(conv)) && conv.operandType() == DType::Float32 &&
          (conv.direction == Convolution::Forward ||
           (conv.direction == Convolution::GradInput && allAre(conv.strides, 1)));
@@ -174,6 +221,8 @@ bool takesEpilogue(const Convolution& conv) {
 Step convolutionStep(Convolution conv, std::optional<Epilogue> epilogue) {
   bool isFloat32 = conv.operandType() == DType::Float32;
   if (isFloat32 && isPointwise(conv)) return matmulStep({asMatmul(conv)}, std::move(epilogue));
+  if (GroupedConvolution::suits(conv))
+    return [=](Binding& binding) { return bindGrouped(conv, epilogue, binding); };
   if (isFloat32 && isPlanar(conv) && conv.direction == Convolution::GradFilter)
     return [=](Binding& binding) { return bindFilterGradient(conv, binding); };
   if (!takesEpilogue(conv)) return libraryConvolutionStep(std::move(conv));

@@ -1,4 +1,4 @@
-// A two-dimensional convolution without groups, for known sizes. With a stride of 1, the gradient
+// A two-dimensional convolution, for known sizes. With a stride of 1 and no groups, the gradient
 // for the input is one too, whose filter is flipped and has its inputs and outputs exchanged.
 
 #pragma once

@@ -1,4 +1,5 @@
 #include "runtime/bound_matmul.h"
+#include "runtime/deep_product.h"
 
 namespace lazuli::runtime {
 namespace {
@@ -102,6 +103,8 @@ bool sharesOutWell(int64_t items) {
 
 Step matmulStep(std::vector<Matmul> matmuls, std::optional<Epilogue> epilogue) {
   return [matmuls = std::move(matmuls), epilogue = std::move(epilogue)](Binding& binding) -> Task {
+    if (Task deep = matmuls.size() == 1 ? bindDeepProduct(matmuls[0], epilogue, binding) : nullptr)
+      return deep;
     std::vector<BoundMatmul> all;
     int64_t items = 0;
     int threads = 1;

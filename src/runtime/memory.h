@@ -6,6 +6,7 @@
 namespace lazuli::runtime {
 
 inline constexpr size_t kAlignment = 64;
+inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 /// AddressSanitizer sees no borders inside a pool or an arena, so its build has neither.
 #ifdef __SANITIZE_ADDRESS__

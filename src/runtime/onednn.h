@@ -17,7 +17,6 @@ Layout strided(const Ints& shape, DType dtype, const Ints& strides);
 Layout anyLayout(const Ints& shape, DType dtype);
 /// Makes a primitive take its scratch memory from us, so that running it allocates nothing.
 dnnl::primitive_attr ownScratch();
-inline size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 /// A primitive with its memory objects, which are pointed at new addresses for each call.
 class Invocation {

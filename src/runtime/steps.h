@@ -25,7 +25,7 @@ struct KernelLaunch {
 Step kernelStep(KernelLaunch launch);
 
 /// Copies matrices of float32 with contiguous columns to ones with contiguous rows. They have at
-/// least `kNarrowestTransposed` of each.
+/// least `kNarrowestTransposed` rows. With as many columns, whole squares are copied at once.
 Step transposeStep(View source, View result);
 inline constexpr int64_t kNarrowestTransposed = 16;
 

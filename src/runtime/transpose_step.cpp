@@ -1,35 +1,55 @@
 #include "runtime/batch.h"
+#include "runtime/panels.h"
 #include "runtime/steps.h"
 #include "runtime/transpose.h"
 #include "runtime/typed_step.h"
 
 namespace lazuli::runtime {
+namespace {
+
+/// The last square overlaps the one before it, if need be.
+template <typename V>
+void copyBySquares(const Matrix& from, const Matrix& to, Span rows, Span columns) {
+  for (int64_t y = rows.begin; y < rows.end; y += kLanes<V>) {
+    for (int64_t x = columns.begin; x < columns.end; x += kLanes<V>) {
+      int64_t row = std::min(y, rows.end - kLanes<V>),
+              column = std::min(x, columns.end - kLanes<V>);
+      transposeSquare<V>(&from.at(row, column), from.across, &to.at(row, column), to.down);
+    }
+  }
+}
+
+/// For few columns, such as an image's colours. It beats a gather with most lanes idle.
+void copyByElements(Matrix from, Matrix to, Span rows, Span columns) {
+  for (int64_t column = columns.begin; column < columns.end; ++column)
+#pragma GCC unroll 8
+    for (int64_t row = rows.begin; row < rows.end; ++row) to.at(row, column) = from.at(row, column);
+}
+
+}  // namespace
 
 Step transposeStep(View source, View result) {
   return [=](Binding& binding) -> Task {
     MatrixBatch from(source, binding), to(result, binding);
     // A patch is a few cache lines each way.
-    constexpr int64_t kPatch = 64;
-    int64_t rows = to.rows, columns = to.columns, down = piecesOf(rows, kPatch),
-            across = piecesOf(columns, kPatch), patches = to.size() * down * across;
-    return [=, threads = threadsFor(patches, 2 * to.size() * rows * columns)](const Frame& frame) {
+    constexpr int64_t kWidth = 64;
+    bool isNarrow = to.columns < kNarrowestTransposed;
+    int64_t height = isNarrow ? 512 : kWidth, down = piecesOf(to.rows, height),
+            across = piecesOf(to.columns, kWidth), patches = to.size() * down * across;
+    int threads = threadsFor(patches, 2 * to.size() * to.rows * to.columns);
+    return [=](const Frame& frame) {
       shareOut(threads, patches, [&](int, int64_t begin, int64_t end) {
-        vectorized([&]<typename V>() {
-          for (int64_t i = begin; i < end; ++i) {
-            auto* read = reinterpret_cast<float*>(from.at(i / across / down, frame));
-            auto* written = reinterpret_cast<float*>(to.at(i / across / down, frame));
-            int64_t top = i / across % down * kPatch, left = i % across * kPatch;
-            // The last square overlaps the one before it, if need be.
-            for (int64_t y = top; y < std::min(top + kPatch, rows); y += kLanes<V>) {
-              for (int64_t x = left; x < std::min(left + kPatch, columns); x += kLanes<V>) {
-                int64_t row = std::min(y, rows - kLanes<V>),
-                        column = std::min(x, columns - kLanes<V>);
-                transposeSquare<V>(read + column * from.across + row, from.across,
-                                   written + row * to.down + column, to.down);
-              }
-            }
-          }
-        });
+        for (int64_t i = begin; i < end; ++i) {
+          Matrix read{reinterpret_cast<float*>(from.at(i / across / down, frame)), 1, from.across},
+              written{reinterpret_cast<float*>(to.at(i / across / down, frame)), to.down, 1};
+          int64_t top = i / across % down * height, left = i % across * kWidth;
+          Span rows{top, std::min(top + height, to.rows)},
+              columns{left, std::min(left + kWidth, to.columns)};
+          if (isNarrow)
+            copyByElements(read, written, rows, columns);
+          else
+            vectorized([=]<typename V>() { copyBySquares<V>(read, written, rows, columns); });
+        }
       });
     };
   };

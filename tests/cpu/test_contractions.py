@@ -49,6 +49,15 @@ def test_matmul(rows, depth, columns, by_rows):
     )
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(2, 1), (7, 24), (58, 131), (144, 64)])
+def test_a_deep_product_with_a_small_result(rows, columns):
+    assert_matches_float64(
+        lambda x, weight: (x[:, 1:].t() @ weight).mul(0.01).sin(),
+        torch.randn(5003, rows + 1),
+        torch.randn(5003, columns),
+    )
+
+
 @pytest.mark.parametrize("batch", [2, 3, 14])
 def test_batched_matmul(batch):
     assert_matches_float64(torch.matmul, torch.randn(batch, 70, 90), torch.randn(batch, 90, 100))
@@ -73,6 +82,19 @@ CONVOLUTIONS = {
     "winograd-large": ((3, 64, 45, 54), (48, 64, 3, 3), {"padding": 1}),
     "winograd-unpadded": ((2, 208, 25, 19), (144, 208, 3, 3), {}),
     "winograd-small": ((1, 128, 14, 13), (128, 128, 3, 3), {"padding": 1}),
+    "depthwise": ((3, 58, 13, 11), (58, 1, 3, 3), {"padding": 1, "groups": 58}),
+    "depthwise-wide": ((2, 480, 7, 7), (480, 1, 5, 5), {"padding": 2, "groups": 480}),
+    "depthwise-strided": (
+        (5, 24, 30, 57),
+        (24, 1, 3, 3),
+        {"stride": 2, "padding": 1, "groups": 24},
+    ),
+    "depthwise-sparse": ((2, 16, 11, 2), (16, 1, 2, 1), {"stride": (4, 3), "groups": 16}),
+    "pairs": ((1, 18, 6, 9), (18, 2, 3, 2), {"padding": (4, 5), "dilation": (2, 3), "groups": 9}),
+    "groups-of-4": ((2, 128, 15, 14), (128, 4, 3, 3), {"padding": 1, "groups": 32}),
+    "groups-of-8": ((2, 40, 9, 8), (40, 8, 3, 3), {"stride": (2, 1), "dilation": 2, "groups": 5}),
+    "groups-of-16": ((1, 64, 7, 7), (64, 16, 1, 1), {"groups": 4}),
+    "groups-of-12": ((1, 24, 7, 7), (48, 12, 3, 3), {"groups": 2}),
 }
 
 
@@ -86,6 +108,15 @@ def test_convolution(name, layout):
         torch.randn(filters[0]),
         torch.randn(filters).contiguous(memory_format=layout),
     )
+
+
+def test_narrow_groups_need_no_library_and_take_an_epilogue():
+    x = torch.randn(2, 32, 9, 9).to("lazy", memory_format=torch.channels_last)
+    weight = torch.randn(32, 4, 3, 3).to("lazy")
+    with lazuli.profile() as profile:
+        result = F.conv2d(x.requires_grad_(), weight.requires_grad_(), stride=2, groups=8).tanh()
+        result.backward(torch.ones_like(result))
+    assert count("PlannedEpilogues") and "oneDNN" not in str(profile)
 
 
 def convolve_both_ways(x, weight):
@@ -137,7 +168,9 @@ def test_an_epilogue_can_keep_the_product_and_change_the_dtype():
     assert torch.equal(found[2].cpu(), (product * 2).double())
 
 
-@pytest.mark.parametrize("shape", [(2, 16, 4, 4), (3, 70, 23, 21), (1, 129, 16, 17)])
+@pytest.mark.parametrize(
+    "shape", [(2, 16, 4, 4), (2, 3, 37, 41), (3, 70, 23, 21), (1, 129, 16, 17)]
+)
 def test_a_change_of_layout(shape):
     x = torch.randn(shape)
     last = x.to("lazy").neg().contiguous(memory_format=torch.channels_last)
