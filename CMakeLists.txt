@@ -6,6 +6,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   message(FATAL_ERROR "Lazuli must be built with gcc, as the MLIR that it links is.")
 endif()
 
+option(LAZULI_WITH_PYTORCH "Also build the lazy device and the Python extension" ON)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -23,8 +25,6 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-
 find_package(MLIR REQUIRED CONFIG)
 find_package(dnnl REQUIRED CONFIG)
 find_package(OpenMP REQUIRED)
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 REQUIRED CONFIG)
 
 # Code that sees MLIR's or PyTorch's headers is mostly their templates. -O1 builds it much sooner.
 add_library(lazuli_mlir INTERFACE)
@@ -34,20 +34,6 @@ file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLL
 target_link_libraries(lazuli_mlir INTERFACE ${mlir_archives} z zstd)
 target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--exclude-libs=ALL)
 target_compile_options(lazuli_mlir INTERFACE -O1)
-
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c
-          "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-  OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_path(TORCH_INCLUDE_DIR torch/library.h HINTS ${TORCH_ROOT}/include REQUIRED)
-add_library(lazuli_torch INTERFACE)
-target_include_directories(lazuli_torch SYSTEM INTERFACE ${TORCH_INCLUDE_DIR})
-foreach(name c10 torch_cpu)
-  find_library(TORCH_LIBRARY_${name} ${name} HINTS ${TORCH_ROOT}/lib REQUIRED)
-  target_link_libraries(lazuli_torch INTERFACE ${TORCH_LIBRARY_${name}})
-endforeach()
-target_compile_definitions(lazuli_torch INTERFACE AT_PER_OPERATOR_HEADERS)
-target_compile_options(lazuli_torch INTERFACE -O1)
 
 # One library for each folder of src/, from all the sources in it.
 function(lazuli_library name)
@@ -93,41 +79,21 @@ lazuli_library(upstream PUBLIC lazuli_backend PRIVATE lazuli_ir lazuli_targets)
 
 add_executable(lazuli-opt tools/lazuli-opt.cpp)
 target_link_libraries(lazuli-opt PRIVATE lazuli_passes lazuli_targets)
-install(TARGETS lazuli-opt DESTINATION ${SKBUILD_SCRIPTS_DIR})
-
-lazuli_library(lazy PUBLIC lazuli_backend PRIVATE lazuli_torch)
-
-file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
-add_library(lazuli_bindings OBJECT ${binding_sources})
-target_link_libraries(lazuli_bindings PUBLIC lazuli_lazy lazuli_cpu lazuli_targets lazuli_upstream
-                                             lazuli_ir lazuli_torch pybind11::module)
-target_include_directories(lazuli_bindings SYSTEM PRIVATE ${TORCH_ROOT}/include)
-set_target_properties(lazuli_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
-foreach(name shm torch_python)
-  find_library(TORCH_LIBRARY_${name} ${name} HINTS ${TORCH_ROOT}/lib REQUIRED)
-  target_link_libraries(lazuli_bindings PUBLIC ${TORCH_LIBRARY_${name}})
-endforeach()
-
-pybind11_add_module(_C NO_EXTRAS)
-target_link_libraries(_C PRIVATE lazuli_bindings)
-install(TARGETS _C DESTINATION lazuli)
-
 # Ops register themselves, so nothing refers to their object files.
-set_target_properties(lazuli-opt _C PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
+set_target_properties(lazuli-opt PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
 
-# The extension once more, for `make sanitize`. Its own objects take the place of the libraries'.
-file(GLOB_RECURSE checked_sources CONFIGURE_DEPENDS src/runtime/*.cpp src/support/*.cpp)
-file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS src/ops/*.cpp)
-add_library(sanitized_runtime OBJECT EXCLUDE_FROM_ALL ${checked_sources})
-target_link_libraries(sanitized_runtime PRIVATE lazuli_support DNNL::dnnl OpenMP::OpenMP_CXX)
-target_compile_options(sanitized_runtime PRIVATE -O1 -g1 -Wno-psabi -fsanitize=address,undefined
-                                                 -fno-sanitize-recover=all)
-add_library(sanitized_ops OBJECT EXCLUDE_FROM_ALL ${op_sources})
-target_link_libraries(sanitized_ops PRIVATE lazuli_ir)
-add_library(sanitized MODULE EXCLUDE_FROM_ALL)
-target_link_libraries(sanitized PRIVATE sanitized_runtime sanitized_ops lazuli_bindings)
-target_link_options(sanitized PRIVATE -fsanitize=address,undefined LINKER:-z,muldefs)
-foreach(part sanitized_runtime sanitized_ops)
-  target_compile_definitions(${part} PRIVATE _GLIBCXX_ASSERTIONS)
-  set_target_properties(${part} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-endforeach()
+if(SKBUILD)
+  set(bin ${SKBUILD_SCRIPTS_DIR})
+  set(prefix ${SKBUILD_DATA_DIR})
+else()
+  set(bin bin)
+  set(prefix .)
+endif()
+install(TARGETS lazuli-opt DESTINATION ${bin})
+install(FILES src/backend/backend.h DESTINATION ${prefix}/include/lazuli)
+install(FILES cmake/LazuliConfig.cmake DESTINATION ${prefix}/share/cmake/Lazuli)
+
+if(LAZULI_WITH_PYTORCH)
+  include(cmake/extension.cmake)
+  include(cmake/sanitized.cmake)
+endif()

@@ -12,11 +12,11 @@ export CCACHE_BASEDIR := $(CURDIR)
 COMPILERS := CC=gcc CXX=g++ CMAKE_PREFIX_PATH="$(ENV)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
 INSTALL := -m pip install --verbose --no-build-isolation --no-deps --editable
 
-CXX_FILES := $(shell find src tools tests -name '*.cpp' -o -name '*.h')
-BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find src tools -type f -o -type d) \
+CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
+BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test interop conformance fuzz sanitize op-table ab lint format clean
+.PHONY: build demo test backend-test interop conformance fuzz sanitize op-table ab lint format clean
 
 build: build/installed
 
@@ -26,6 +26,11 @@ demo: build
 test: build
 	"$(ENV)/bin/lit" -sv tests/lit
 	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS)
+
+backend-test: build
+	@test -n "$$BACKEND" || { echo "Name the backend: make backend-test BACKEND=reference"; exit 1; } >&2
+	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) tests/ops -k "not export" \
+	  --backend="$$BACKEND" --expected-failures="$$FAILURES" $(OPTIONS)
 
 interop: build build/interop/installed
 	build/interop/bin/python -m pytest tests/interop/check_tools.py

@@ -17,7 +17,7 @@ def seconds_to_trace_and_plan(layers: int) -> float:
     config = transformers.BertConfig(num_hidden_layers=layers, vocab_size=100, **sizes)
     model = transformers.BertForSequenceClassification(config).to("lazy")
     tokens = torch.randint(100, (2, 16)).to("lazy")
-    _C.set_optimizing(True)  # forgets the graphs, but not the kernels
+    _C.forget_graphs()  # but not the kernels
     with lazuli.profile() as profile:
         model(tokens).logits.sum().backward()
     return profile.phases["tracing and Python"] + profile.phases["planning and compiling"]

@@ -1,9 +1,31 @@
+import backend_choice
 import lazuli
 import pytest
 import torch
 import torch._lazy.metrics
 from front_ends import FRONT_ENDS, check_against_eager
 from lazuli import _C
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", help="a name, a library, or a Python file that registers one")
+    parser.addoption("--expected-failures", help="a file with the names of tests that must fail")
+
+
+def pytest_configure(config):
+    if backend := config.getoption("backend"):
+        try:
+            backend_choice.select(backend)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise pytest.UsageError(error) from None
+
+
+def pytest_collection_modifyitems(config, items):
+    if path := config.getoption("expected_failures"):
+        try:
+            backend_choice.expect_failures(items, path)
+        except (OSError, UnicodeError) as error:
+            raise pytest.UsageError(f"cannot read {path}: {error}") from None
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -34,7 +56,7 @@ def plan_for_threads():
 
     def use(count):
         torch.set_num_threads(count)
-        _C.set_optimizing(True)
+        _C.forget_graphs()
 
     yield use
     torch.set_num_threads(before)
@@ -42,10 +64,9 @@ def plan_for_threads():
 
 def pytest_generate_tests(metafunc):
     if "front_end" in metafunc.fixturenames:
+        names = ["lazy", "compile"] if metafunc.config.getoption("backend") else FRONT_ENDS
         is_about_lazy = metafunc.definition.path.parent.name == "lazy"
-        metafunc.parametrize(
-            "front_end", [name for name in FRONT_ENDS if "lazy" in name or not is_about_lazy]
-        )
+        metafunc.parametrize("front_end", [n for n in names if "lazy" in n or not is_about_lazy])
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ Each yields one or more outcomes: the results, and the inputs, which the program
 
 import pytest
 import torch
+from backend_choice import using
 from counters import count
-from lazuli import _C, _export
+from lazuli import _export
 from lazuli._module import TARGETS
 from samples import with_gradients
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -42,11 +43,8 @@ def run_lazily(program, inputs, expected):
 
 
 def run_lazily_with_the_plain_plan(program, inputs, expected):
-    _C.set_optimizing(False)
-    try:
+    with using("reference"):
         outcomes = list(run_lazily(program, inputs, expected))
-    finally:
-        _C.set_optimizing(True)
     yield from outcomes
 
 

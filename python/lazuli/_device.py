@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import torch._lazy
 
-from lazuli import _C, _optimizers, _patches, _torch_lazy
+from lazuli import _C, _backends, _optimizers, _patches, _torch_lazy
 
 
 def mark_step() -> None:
@@ -19,6 +19,7 @@ def mark_step() -> None:
 def install() -> None:
     framework = [Path(file).parent for file in (torch.__file__, __file__)]
     installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    _backends.set_backend("cpu")
     _C.install(*([f"{folder}{os.sep}" for folder in kind] for kind in (framework, installed)))
     torch._register_device_module("lazy", _torch_lazy)
     _patches.install()

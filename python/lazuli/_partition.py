@@ -108,7 +108,8 @@ class _Stretch:
     """Nodes that run as one graph. If that refuses some of them, it is cut again."""
 
     def __init__(self, nodes: Sequence[Node], options: Options) -> None:
-        self._nodes, self._options, self._parts = nodes, options, list[Step]()
+        self._nodes, self._options = nodes, options
+        self._parts_by_backend: dict[int, list[Step]] = {}
         inside = set(nodes)
         writes = [node for node in nodes if node.target is aten.copy_.default]
         self._updated = [node.all_input_nodes[0] for node in writes]
@@ -160,15 +161,16 @@ class _Stretch:
         )
 
     def __call__(self, values: Values) -> None:
-        if not self._parts:
+        backend = _C.backend_id()
+        if backend not in self._parts_by_backend:
             # The graph frees what forward saved as it goes, so nothing else may hold that.
             given = [values.pop(n) if n in self._spent else values[n] for n in self._inputs]
             try:
                 return self._finish(values, self._graph(given))
             except _C.Refusal as refusal:
                 values.update(zip(self._inputs, given, strict=True))
-                self._parts = self._without(refusal)
-        for part in self._parts:
+                self._parts_by_backend[backend] = self._without(refusal)
+        for part in self._parts_by_backend[backend]:
             part(values)
 
     def _without(self, refusal: _C.Refusal) -> list[Step]:

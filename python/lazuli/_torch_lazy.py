@@ -4,10 +4,15 @@ The lazy device draws its random keys from the CPU's generator, so it has that o
 """
 
 import contextlib
+from collections.abc import Iterator
 
 import torch
 import torch._lazy
 from torch import Tensor
+
+from lazuli import _C
+
+_Device = torch.device | str | int
 
 manual_seed = manual_seed_all = torch.default_generator.manual_seed
 
@@ -17,15 +22,29 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
-    return 1
+    return _C.device_count()
 
 
 def current_device() -> int:
-    return 0
+    return _C.current_device()
 
 
-def device(device: object) -> contextlib.AbstractContextManager[None]:
-    return contextlib.nullcontext()
+def set_device(device: _Device) -> None:
+    """Chooses what ``"lazy"`` means in this thread."""
+    place = torch.device("lazy", device) if isinstance(device, int) else torch.device(device)
+    if place.type != "lazy":
+        raise ValueError(f"expected a lazy device, not {place}")
+    _C.set_device(current_device() if place.index is None else place.index)
+
+
+@contextlib.contextmanager
+def device(device: _Device | None) -> Iterator[None]:
+    before = current_device()
+    set_device("lazy" if device in (None, -1) else device)
+    try:
+        yield
+    finally:
+        _C.set_device(min(before, device_count() - 1))
 
 
 def synchronize(device: object = None) -> None:

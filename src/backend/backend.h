@@ -1,29 +1,34 @@
-// What a front end needs from whatever runs its graphs.
+// What a front end needs from whatever runs its graphs. It is installed as <lazuli/backend.h>, and
+// must include no other header of Lazuli's.
+//
+// Calls to a backend and its executables come one at a time, but a buffer may be destroyed on any
+// thread. A failure is a `std::exception`.
 
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 namespace lazuli {
 
-class Module;
-
 /// Bytes on a device. Graphs read and write them as contiguous tensors.
 class Buffer {
  public:
   virtual ~Buffer() = default;
+  virtual size_t size() const = 0;
   virtual void read(size_t offset, std::span<std::byte> destination) const = 0;
   /// Null unless the host can use the bytes where they are.
   virtual std::byte* hostAddress() const { return nullptr; }
 };
 using BufferPtr = std::shared_ptr<Buffer>;
 
-/// A tensor, or a scalar or random key for a parameter of rank 0.
+/// A tensor, or a scalar or random key for a parameter of rank 0. A buffer is one that this backend
+/// made on this device.
 using Argument = std::variant<BufferPtr, int64_t, double>;
 
 /// What a front end knows about a tensor argument beyond its type.
@@ -37,11 +42,19 @@ struct ArgumentRole {
   bool spent = false;
 };
 
+/// An MLIR module with one function, in the backend's target. It lasts while `compile` runs.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual std::string text() const = 0;
+  virtual std::string bytecode() const = 0;
+};
+
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// `symbols` gives the values of the graph's symbolic sizes. If this throws, no argument has
-  /// been changed.
+  /// Gives a buffer of its own for each result. `symbols` gives the values of the graph's symbolic
+  /// sizes. If this throws, no argument has been changed.
   virtual std::vector<BufferPtr> run(int device, std::span<const Argument> arguments,
                                      std::span<const int64_t> symbols) = 0;
 };
@@ -50,10 +63,12 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  /// "prim", "torch", "linalg", "tosa" or "stablehlo".
+  virtual std::string_view target() const { return "prim"; }
   virtual int deviceCount() const { return 1; }
   /// An op that is declined, such as `aten::mm`, runs on PyTorch's CPU kernel instead.
   virtual bool declines(std::string_view /*opName*/) const { return false; }
-  /// If not, it gets a graph for each shape.
+  /// If not, or if its target is not prim, it gets a graph for each shape.
   virtual bool acceptsSymbolicSizes() const { return false; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
@@ -64,10 +79,28 @@ class Backend {
     return upload(device, memory);
   }
 
-  /// `module` holds one function in the prim dialect, and may be rewritten. `roles` describes its
-  /// first arguments.
-  virtual std::unique_ptr<Executable> compile(Module& module,
+  /// `roles` describes the function's first arguments.
+  virtual std::unique_ptr<Executable> compile(Program& program,
                                               std::span<const ArgumentRole> roles) = 0;
 };
 
+/// What Lazuli offers to a backend in a library. It lasts as long as the process.
+class Host {
+ public:
+  virtual ~Host() = default;
+  /// Adds to a counter of `torch._lazy.metrics`.
+  virtual void count(const std::string& name, int64_t amount) = 0;
+  /// Lazuli's own, for a backend whose target is prim to hand programs to.
+  virtual std::unique_ptr<Backend> createCpuBackend() = 0;
+};
+
 }  // namespace lazuli
+
+/// Its number changes with the layout of the classes above.
+#define LAZULI_BACKEND_ENTRY "lazuli_backend_1"
+
+/// Makes the library serve `Class`, which is constructed from a `Host&`.
+#define LAZULI_BACKEND(Class)                                                                      \
+  [[gnu::visibility("default")]] ::lazuli::Backend* createLazuliBackend(::lazuli::Host& host) asm( \
+      LAZULI_BACKEND_ENTRY);                                                                       \
+  ::lazuli::Backend* createLazuliBackend(::lazuli::Host& host) { return new Class(host); }

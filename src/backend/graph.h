@@ -7,6 +7,8 @@
 
 namespace lazuli {
 
+class Module;
+
 /// A number in a graph that may change without changing the structure.
 struct Variable {
   enum Kind : uint8_t {

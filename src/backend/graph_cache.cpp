@@ -1,12 +1,13 @@
 #include "backend/graph_cache.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 
 #include "backend/counters.h"
-#include "backend/module.h"
+#include "backend/prim_program.h"
 #include "ir/attributes.h"
 #include "ops/builder/emission.h"
 
@@ -36,10 +37,29 @@ GraphCache::Description describe(mlir::func::FuncOp lowered, std::string text) {
   return description;
 }
 
+void requireFit(const std::vector<BufferPtr>& buffers, const GraphCache::Run& run) {
+  require(buffers.size() == run.graph->results.size(), "the backend gave {} results, not {}",
+          buffers.size(), run.graph->results.size());
+  for (auto [number, buffer, type] : llvm::enumerate(buffers, run.graph->results)) {
+    size_t bytes = byteWidth(type.dtype);
+    for (Size extent : type.shape) bytes *= extent.evaluate(run.symbols);
+    require(buffer && buffer->size() >= bytes, "the backend's result {} is smaller than {} bytes",
+            number, bytes);
+  }
+}
+
 }  // namespace
+
+void GraphCache::requireIdle() const {
+  require(!isBusy_,
+          "a backend cannot itself use the lazy device, set_backend or Lazuli's "
+          "torch.compile");
+}
 
 std::vector<BufferPtr> GraphCache::run(int device, const Graph& graph,
                                        std::vector<Argument> arguments, const Site& site) {
+  requireIdle();
+  llvm::SaveAndRestore busy(isBusy_, true);
   Variables variables = graph.variables();
   Variant& variant = findOrCompile(graph, variables, site);
   lastRun_ = {variant.description, variant.specialization.symbolValues(variables)};
@@ -51,7 +71,9 @@ std::vector<BufferPtr> GraphCache::run(int device, const Graph& graph,
   }
   if (variant.description->takesKey) arguments.emplace_back(graph.key());
   Stopwatch stopwatch("Run");
-  return variant.executable->run(device, arguments, lastRun_.symbols);
+  std::vector<BufferPtr> results = variant.executable->run(device, arguments, lastRun_.symbols);
+  requireFit(results, lastRun_);
+  return results;
 }
 
 GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variables& variables,
@@ -84,7 +106,8 @@ GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variabl
   std::vector<ArgumentRole> roles = graph.roles;
   for (ArgumentRole& role : roles)
     if (variant.description->isProbe) role = {role.stable};
-  variant.executable = backend_->compile(module, roles);
+  PrimProgram program(module, variant.description->text);
+  variant.executable = backend_->compile(program, roles);
   variant.specialization.guards = scope.guards();
   if (family->variants.size() == kVariants) family->variants.erase(family->variants.begin());
   return family->variants.emplace_back(std::move(variant));

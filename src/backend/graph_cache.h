@@ -8,9 +8,24 @@ namespace lazuli {
 /// Runs graphs on a backend, compiling only those that no earlier compilation covers.
 class GraphCache {
  public:
-  explicit GraphCache(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  explicit GraphCache(std::unique_ptr<Backend> backend)
+      : backend_(std::move(backend)),
+        deviceCount_(backend_->deviceCount()),
+        keyMask_(backend_->target() == "tosa" ? INT32_MAX : -1) {}
 
   Backend& backend() const { return *backend_; }
+  /// These two need no lock.
+  int deviceCount() const { return deviceCount_; }
+  /// The bits of a random key that the backend's integers hold.
+  int64_t keyMask() const { return keyMask_; }
+  /// `op` may have an overload, as in `aten::add.Tensor`.
+  bool declines(std::string_view op) const {
+    return backend_->declines(op.substr(0, op.find('.')));
+  }
+
+  /// Throws `Error` if it is called from the backend's own code.
+  void requireIdle() const;
+  void forgetGraphs() { families_.clear(); }
 
   /// What a compiled graph is. Its sizes may be symbols.
   struct Description {
@@ -51,6 +66,9 @@ class GraphCache {
   Variant& findOrCompile(const Graph& graph, const Variables& variables, const Site& site);
 
   std::unique_ptr<Backend> backend_;
+  int deviceCount_;
+  int64_t keyMask_;
+  bool isBusy_ = false;
   LruCache<Hash, Family> families_{kFamilies};
   Run lastRun_;
 };

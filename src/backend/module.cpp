@@ -37,12 +37,11 @@ struct Module::Context {
   void note(Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
     std::string line = lineOf(diagnostic.getLocation(), ": ");
-    // A primitive is named after the op that it came from, and that op after its FX node.
     if (auto named = dyn_cast<NameLoc>(diagnostic.getLocation())) {
       std::string name = named.getName().str();
       if (name.find("::") != name.npos) line += name + ": ";
-      culprits.push_back(name);
     }
+    llvm::append_range(culprits, namesIn(diagnostic.getLocation()));
     line += diagnostic.str();
     if (!llvm::is_contained(lines, line)) lines.push_back(line);
   }

@@ -20,9 +20,14 @@ namespace lazuli {
 /// and then the sizes that have been found to depend on the data.
 class TextGraph::Call : public Graph {
  public:
-  Call(const TextGraph& graph, const std::vector<TextArgument>& arguments,
+  Call(const TextGraph& graph, const GraphCache& cache, const std::vector<TextArgument>& arguments,
        const std::function<int64_t()>& drawKey, const Site& site)
-      : graph_(graph), arguments_(arguments), drawKey_(drawKey), site_(site), hash_(graph.hash_) {
+      : graph_(graph),
+        cache_(cache),
+        arguments_(arguments),
+        drawKey_(drawKey),
+        site_(site),
+        hash_(graph.hash_) {
     for (const TextArgument& argument : arguments) {
       const auto* tensor = std::get_if<StoredTensor>(&argument);
       const ArgumentRole& role = roles.emplace_back(tensor ? tensor->role : ArgumentRole());
@@ -45,6 +50,7 @@ class TextGraph::Call : public Graph {
   void import(const Bindings& bindings, Module& module) const override {
     module.parse(graph_.text_);
     func::FuncOp function = module.function();
+    refuseDeclined(function);
     Builder builder(function);
     auto next = bindings.begin();
     auto take = [&](size_t count) {
@@ -83,7 +89,19 @@ class TextGraph::Call : public Graph {
   }
 
  private:
+  void refuseDeclined(func::FuncOp function) const {
+    std::vector<std::string> culprits;
+    function.walk([&](Operation* op) {
+      auto node = dyn_cast<NameLoc>(op->getLoc());
+      std::string name = torch_ir::schemaName(op);
+      if (node && ops::findOp(name) && cache_.declines(name))
+        culprits.push_back(node.getName().str());
+    });
+    if (!culprits.empty()) throw Refusal("the backend declines it", culprits);
+  }
+
   const TextGraph& graph_;
+  const GraphCache& cache_;
   const std::vector<TextArgument>& arguments_;
   const std::function<int64_t()>& drawKey_;
   Site site_;
@@ -116,7 +134,8 @@ TextGraph::TextGraph(std::string_view source, std::unique_ptr<Pass> (*lowering)(
   });
 }
 
-std::vector<StoredTensor> TextGraph::run(GraphCache& cache, const std::vector<TextArgument>& given,
+std::vector<StoredTensor> TextGraph::run(GraphCache& cache, int device,
+                                         const std::vector<TextArgument>& given,
                                          const std::function<int64_t()>& drawKey,
                                          const Site& site) const {
   require(given.size() == updatedBy_.size(), "the graph takes {} arguments, not {}",
@@ -129,15 +148,15 @@ std::vector<StoredTensor> TextGraph::run(GraphCache& cache, const std::vector<Te
                         : real ? Argument(*real)
                                : Argument(std::get<int64_t>(argument)));
   }
-  Call call(*this, given, drawKey, site);
-  std::vector<BufferPtr> buffers = cache.run(0, call, arguments, site);
+  Call call(*this, cache, given, drawKey, site);
+  std::vector<BufferPtr> buffers = cache.run(device, call, arguments, site);
   while (cache.lastRun().graph->isProbe) {
     int64_t size = 0;
     buffers[0]->read(0, std::as_writable_bytes(std::span(&size, 1)));
     call.addSize(size);
     count("CutAtDataDependentSize");
     logEvent({"cut", "a size depends on the data", site});
-    buffers = cache.run(0, call, arguments, site);
+    buffers = cache.run(device, call, arguments, site);
   }
   for (const auto& [name, amount] : counts_) count(name, amount);
 

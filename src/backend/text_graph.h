@@ -36,7 +36,8 @@ class TextGraph {
   bool seesStorage() const { return seesStorage_; }
 
   /// The new value of an argument has that one's order.
-  std::vector<StoredTensor> run(GraphCache& cache, const std::vector<TextArgument>& arguments,
+  std::vector<StoredTensor> run(GraphCache& cache, int device,
+                                const std::vector<TextArgument>& arguments,
                                 const std::function<int64_t()>& drawKey, const Site& site) const;
 
  private:

@@ -9,5 +9,7 @@ namespace lazuli::bindings {
 void bindRunners(pybind11::module_& module);
 /// `Ir` and `Signature`, for exporting, saving and loading.
 void bindModules(pybind11::module_& module);
+/// `Backend`, and the functions that make and select one.
+void bindBackends(pybind11::module_& module);
 
 }  // namespace lazuli::bindings

@@ -11,7 +11,6 @@
 
 #include "backend/op_log.h"
 #include "bindings/user_line.h"
-#include "cpu/cpu_backend.h"
 #include "cpu/disk_cache.h"
 #include "lazy/device.h"
 #include "runtime/limits.h"
@@ -109,14 +108,11 @@ PYBIND11_MODULE(_C, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   module.def("install", [](std::vector<std::string> framework, std::vector<std::string> installed) {
     bindings::setLibraryFolders(std::move(framework), std::move(installed));
-    lazy::install(cpu::createBackend(/*optimize=*/true), bindings::findSite);
+    lazy::install(bindings::findSite);
   });
   module.def("intercept_new", interceptNew);
   module.def("events", events);
   module.def("clear_events", clearEvents);
-  module.def(
-      "set_optimizing", [](bool optimize) { lazy::setBackend(cpu::createBackend(optimize)); },
-      WithoutGil());
   module.def("start_profile", timeline::start);
   module.def("stop_profile", stopProfile);
   module.def(
@@ -138,6 +134,7 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator(raiseInPython);
   bindings::bindRunners(module);
   bindings::bindModules(module);
+  bindings::bindBackends(module);
   module.def("signatures", signatures);
 }
 

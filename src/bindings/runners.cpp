@@ -108,17 +108,20 @@ class TensorGraph {
                               std::vector<TextArgument>& arguments, const Site& site) const {
     auto lock = graphLock();
     GraphCache& cache = isModule_ ? cacheForModules() : *engine();
+    int device = isModule_ ? 0 : currentOrdinal;
+    requireOrdinal(device);
     forgetFreedWeights();
     for (size_t i = 0; i < tensors.size(); ++i)
-      if (tensors[i].defined()) arguments[i] = lend(cache.backend(), tensors[i], i, loans[i]);
+      if (tensors[i].defined())
+        arguments[i] = lend(cache.backend(), device, tensors[i], i, loans[i]);
     std::vector<StoredTensor> stored =
-        graph_.run(cache, arguments, [] { return lazy::drawKey({}); }, site);
+        graph_.run(cache, device, arguments, [] { return lazy::drawKey({}); }, site);
     std::vector<bool> isInPlace(stored.size());
-    for (const TextArgument& argument : arguments)
+    for (auto [argument, given] : llvm::zip(arguments, tensors))
       if (const auto* tensor = std::get_if<StoredTensor>(&argument);
           tensor && tensor->role.donatedTo >= 0) {
         std::byte* address = stored[tensor->role.donatedTo].buffer->hostAddress();
-        isInPlace[tensor->role.donatedTo] = address && address == tensor->buffer->hostAddress();
+        isInPlace[tensor->role.donatedTo] = address && address == addressOf(given);
       }
     std::vector<at::Tensor> results;
     for (size_t i = 0; i < stored.size(); ++i)
@@ -126,7 +129,8 @@ class TensorGraph {
     return results;
   }
 
-  StoredTensor lend(Backend& backend, const at::Tensor& tensor, size_t number, Loan& loan) const {
+  StoredTensor lend(Backend& backend, int device, const at::Tensor& tensor, size_t number,
+                    Loan& loan) const {
     StoredTensor stored{nullptr, dtypeOf(tensor), tensor.sizes().vec()};
     const c10::Storage& storage = tensor.storage();
     std::span memory(addressOf(tensor), tensor.nbytes());
@@ -148,10 +152,12 @@ class TensorGraph {
       stored.role.donatedTo = int(update);
     }
     if (update < 0 && areWeights_.at(number))
-      stored.buffer = watchedBuffer(backend, storage, memory);
+      stored.buffer = watchedBuffer(backend, device, storage, memory);
     stored.role.stable = bool(stored.buffer);
     stored.role.spent = areSpent_.at(number);
-    if (!stored.buffer) stored.buffer = backend.borrow(0, memory, std::exchange(loan.owner, {}));
+    if (!stored.buffer) stored.buffer = backend.borrow(device, memory, loan.owner);
+    // Otherwise the memory must outlast a refusal.
+    if (loan.owner && stored.buffer->hostAddress() == memory.data()) loan.owner = nullptr;
     return stored;
   }
 

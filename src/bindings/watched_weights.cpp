@@ -11,7 +11,7 @@ namespace {
 
 struct Watch {
   c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // keeps its address from being used again
-  std::map<std::tuple<Backend*, std::byte*, size_t>, BufferPtr> buffers;
+  std::map<std::tuple<Backend*, int, std::byte*, size_t>, BufferPtr> buffers;
 };
 
 std::mutex mutex;
@@ -36,7 +36,7 @@ bool hasUnseenWriters(const c10::StorageImpl& storage) {
 
 }  // namespace
 
-BufferPtr watchedBuffer(Backend& backend, const c10::Storage& storage,
+BufferPtr watchedBuffer(Backend& backend, int device, const c10::Storage& storage,
                         std::span<std::byte> memory) {
   c10::StorageImpl* raw = storage.unsafeGetStorageImpl();
   std::lock_guard lock(mutex);
@@ -46,8 +46,8 @@ BufferPtr watchedBuffer(Backend& backend, const c10::Storage& storage,
     raw->set_materializer(onWrite);
     watch = watches.emplace(raw, Watch{storage.getWeakStorageImpl()}).first;
   }
-  BufferPtr& buffer = watch->second.buffers[{&backend, memory.data(), memory.size()}];
-  if (!buffer) buffer = backend.borrow(0, memory, nullptr);
+  BufferPtr& buffer = watch->second.buffers[{&backend, device, memory.data(), memory.size()}];
+  if (!buffer) buffer = backend.borrow(device, memory, nullptr);
   return buffer;
 }
 

@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "backend/counters.h"
-#include "backend/module.h"
+#include "backend/prim_program.h"
 #include "cpu/planner.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
@@ -17,6 +17,8 @@ namespace {
 
 struct CpuBuffer : Buffer {
   explicit CpuBuffer(std::shared_ptr<runtime::Buffer> memory) : memory(std::move(memory)) {}
+
+  size_t size() const override { return memory->size(); }
 
   void read(size_t offset, std::span<std::byte> destination) const override {
     std::ranges::copy(std::span(memory->data() + offset, destination.size()), destination.begin());
@@ -73,8 +75,11 @@ class CpuBackend : public Backend {
     return std::make_shared<CpuBuffer>(std::make_shared<runtime::Buffer>(memory, owner));
   }
 
-  std::unique_ptr<Executable> compile(Module& module,
+  std::unique_ptr<Executable> compile(Program& program,
                                       std::span<const ArgumentRole> roles) override {
+    auto* prim = dynamic_cast<PrimProgram*>(&program);
+    require(prim, "Lazuli's CPU backend takes only programs in the target prim");
+    Module& module = prim->module;
     auto function = module.function();
     mlir::Builder builder(function);
     llvm::SmallVector<mlir::DictionaryAttr> attributes(function.getNumArguments(),

@@ -15,4 +15,14 @@ inline std::string lineOf(mlir::Location location, const char* after = "") {
              : "";
 }
 
+/// Those of the op that a primitive came from, and of that op's FX node.
+inline std::vector<std::string> namesIn(mlir::Location location) {
+  std::vector<std::string> names;
+  location->walk([&](mlir::Location part) {
+    if (auto named = mlir::dyn_cast<mlir::NameLoc>(part)) names.push_back(named.getName().str());
+    return mlir::WalkResult::advance();
+  });
+  return names;
+}
+
 }  // namespace lazuli

@@ -9,6 +9,7 @@
 #include "backend/counters.h"
 #include "lazy/executor.h"
 #include "lazy/kernels.h"
+#include "lazy/placement.h"
 #include "lazy/storage.h"
 
 namespace lazuli::lazy {
@@ -41,17 +42,21 @@ class LtcBackend : public ltc::BackendImplInterface {
   void SetRngSeed(size_t) const override {}  // Keys come from PyTorch's CPU generator.
   std::shared_ptr<ltc::BackendDeviceType> GetDefaultDeviceType() const override { return type_; }
   void SetDefaultDeviceType(int8_t) override { refuse(); }
-  int64_t GetDefaultDeviceOrdinal() const override { return 0; }
+  int64_t GetDefaultDeviceOrdinal() const override { return currentOrdinal; }
   void SetDefaultDeviceOrdinal(int64_t ordinal) override {
-    checkDevice({c10::kLazy, c10::DeviceIndex(ordinal)});
+    requireOrdinal(int(ordinal));
+    currentOrdinal = int(ordinal);
   }
   at::DeviceType EagerFallbackDeviceType() const override { return at::kCPU; }
   std::vector<ltc::BackendDevice> GetBackendDevices() const override {
-    return {ltc::BackendDevice()};
+    std::vector<ltc::BackendDevice> devices;
+    devices.reserve(engine()->deviceCount());
+    for (int ordinal = 0; ordinal < engine()->deviceCount(); ++ordinal)
+      devices.emplace_back(GetDefaultDeviceType(), ordinal);
+    return devices;
   }
   ltc::BackendDevice GetBackendDevice(c10::Device device) const override {
-    checkDevice(device);
-    return {};
+    return {GetDefaultDeviceType(), ordinalOf(device)};
   }
   ltc::BackendDataPtr GetComputationDataFromNode(const ltc::Node* node) const override {
     return asData(node) ? asData(node)->data : nullptr;
@@ -102,10 +107,10 @@ class LtcBackend : public ltc::BackendImplInterface {
   std::shared_ptr<ltc::BackendDeviceType> type_ = std::make_shared<DeviceType>();
 };
 
-/// Makes `"lazy"` mean `"lazy:0"`. Autograd runs lazy tensors on the calling thread, so it is told
-/// of no device for which it would start a thread.
+/// Makes `"lazy"` mean the current device. Autograd runs lazy tensors on the calling thread, so it
+/// is told of no device for which it would start a thread.
 struct DeviceGuard : c10::impl::NoOpDeviceGuardImpl<c10::kLazy> {
-  c10::Device getDevice() const override { return {c10::kLazy, 0}; }
+  c10::Device getDevice() const override { return currentDevice(); }
   c10::Device exchangeDevice(c10::Device) const override { return getDevice(); }
   c10::DeviceIndex deviceCount() const noexcept override { return 0; }
 };
@@ -118,10 +123,9 @@ void countInMetrics(const std::string& name, int64_t amount) {
 
 }  // namespace
 
-void install(std::unique_ptr<Backend> backend, Site (*findSite)()) {
+void install(Site (*findSite)()) {
   TORCH_CHECK(!ltc::hasBackend(), "another backend already serves the lazy device");
   counterSink = countInMetrics;
-  setBackend(std::move(backend));
   ltc::BackendRegistrar backendRegistrar(new LtcBackend);
   ltc::LazyGraphExecutor::Register(new StepExecutor);
   c10::impl::DeviceGuardImplRegistrar guardRegistrar(c10::kLazy, new DeviceGuard);

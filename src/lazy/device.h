@@ -2,16 +2,15 @@
 
 #pragma once
 
-#include <string>
-
+#include "backend/graph_cache.h"
 #include "backend/trace.h"
 
 namespace lazuli::lazy {
 
 /// Makes `"lazy"` a working device. `findSite` is called for each op, with no lock held.
-void install(std::unique_ptr<Backend> backend, Site (*findSite)());
+void install(Site (*findSite)());
 
-/// The new backend must be able to read the buffers of the old one.
-void setBackend(std::unique_ptr<Backend> replacement);
+/// Ends the step, and then makes `next` the current engine. Data goes over when a graph needs it.
+void selectEngine(GraphCache& next);
 
 }  // namespace lazuli::lazy

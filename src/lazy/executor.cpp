@@ -5,6 +5,7 @@
 #include "backend/counters.h"
 #include "lazy/device.h"
 #include "lazy/functionalize.h"
+#include "lazy/placement.h"
 
 namespace lazuli::lazy {
 namespace {
@@ -19,15 +20,27 @@ constexpr CutKind kCuts[] = {{"CutAtStep", "the end of a step"},
                              {"CutAtDataDependentSize", "a size depends on the data"},
                              {"CutAtFallback", "a fallback"},
                              {"CutAtReinterpretation", "a storage changes its dtype or size"},
-                             {"CutAtLength", "the graph grew too long; call mark_step"}};
+                             {"CutAtLength", "the graph grew too long; call mark_step"},
+                             {"CutAtCollective", "a collective"}};
 
 size_t uploadedBytes = 0;
 
-/// The part of the pending graph that some storage needs.
+const BufferPtr& onCurrentBackend(DeviceData& data, int ordinal) {
+  if (data.maker == engine()) return data.buffer;
+  std::vector<std::byte> bytes(data.buffer->size());
+  data.buffer->read(0, bytes);
+  data.buffer = engine()->backend().upload(ordinal, bytes);
+  data.maker = engine();
+  return data.buffer;
+}
+
+/// The part of the pending graph that the storages of one device need. It holds those, since a
+/// backend in Python may collect garbage.
 class PendingGraph {
  public:
-  explicit PendingGraph(std::vector<Storage*> storages) : storages_(std::move(storages)) {
-    for (Storage* storage : storages_) roots_.push_back(inMemoryOrder(storage->contents()));
+  explicit PendingGraph(std::vector<std::shared_ptr<Storage>> storages)
+      : storages_(std::move(storages)) {
+    for (const auto& storage : storages_) roots_.push_back(inMemoryOrder(storage->contents()));
     collect();
     for (const Value& root : roots_) trace_.outputs.push_back(numberOf(root));
     std::ranges::sort(trace_.outputs);
@@ -36,10 +49,12 @@ class PendingGraph {
   }
 
   void run() {
+    int ordinal = storages_[0]->ordinal;
     std::vector<Argument> buffers;
-    for (const DataNode* input : inputs_) buffers.emplace_back(input->data->buffer);
+    for (const DataNode* input : inputs_)
+      buffers.emplace_back(onCurrentBackend(*input->data, ordinal));
     std::vector<BufferPtr> results =
-        engine()->run(0, trace_, std::move(buffers), currentOrigin().site);
+        engine()->run(ordinal, trace_, std::move(buffers), currentOrigin().site);
     for (const DataNode* input : inputs_) input->data->fresh = false;
     std::vector<Value> values(results.size());
     for (size_t i = 0; i < roots_.size(); ++i) {
@@ -131,7 +146,7 @@ class PendingGraph {
     return int(std::ranges::lower_bound(trace_.outputs, numberOf(root)) - trace_.outputs.begin());
   }
 
-  std::vector<Storage*> storages_;
+  std::vector<std::shared_ptr<Storage>> storages_;
   std::vector<Value> roots_;
   std::vector<const OpNode*> ops_;
   std::vector<const DataNode*> inputs_;
@@ -143,6 +158,7 @@ class PendingGraph {
 
 void runPending(Cut cause) {
   auto lock = graphLock();
+  engine()->requireIdle();
   uploadedBytes = 0;
   std::string errors;
   bool aboutIndex = false;
@@ -174,18 +190,18 @@ void cutIfLong() {
     runPending(Cut::Length);
 }
 
-Backend& backend() { return engine()->backend(); }
-
-BufferPtr upload(std::span<const std::byte> bytes) {
+BufferPtr upload(int ordinal, std::span<const std::byte> bytes) {
   // Data that comes before any op, as a model's weights do, is not held up by a graph.
   uploadedBytes = OpNode::alive ? uploadedBytes + bytes.size() : 0;
-  return backend().upload(0, bytes);
+  return engine()->backend().upload(ordinalOf(c10::Device(c10::kLazy, c10::DeviceIndex(ordinal))),
+                                    bytes);
 }
 
-void setBackend(std::unique_ptr<Backend> replacement) {
+void selectEngine(GraphCache& next) {
   auto lock = graphLock();
   if (engine()) runPending(Cut::Step);
-  delete std::exchange(engine(), new GraphCache(std::move(replacement)));
+  currentEngine = &next;
+  if (currentOrdinal >= next.deviceCount()) currentOrdinal = 0;
 }
 
 }  // namespace lazuli::lazy

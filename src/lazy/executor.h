@@ -11,7 +11,15 @@ namespace lazuli::lazy {
 class Storage;
 
 /// Why a graph ended where it did. Each has a counter.
-enum class Cut : uint8_t { Step, HostRead, DataDependentSize, Fallback, Reinterpretation, Length };
+enum class Cut : uint8_t {
+  Step,
+  HostRead,
+  DataDependentSize,
+  Fallback,
+  Reinterpretation,
+  Length,
+  Collective
+};
 
 /// Computes every storage that is pending. If the graph fails, a storage that depends on the
 /// failure goes back to what it held before that, or is lost if it is newer; then this throws.
@@ -21,7 +29,6 @@ void settle(const Storage& storage, Cut cause);
 /// Ends a graph that holds too many ops, or too much uploaded data.
 void cutIfLong();
 
-Backend& backend();
-BufferPtr upload(std::span<const std::byte> bytes);
+BufferPtr upload(int ordinal, std::span<const std::byte> bytes);
 
 }  // namespace lazuli::lazy

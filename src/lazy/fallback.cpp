@@ -62,14 +62,14 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   // Their schemas hide that they write, and they finish later.
   TORCH_CHECK_NOT_IMPLEMENTED(
       op.operator_name().getNamespace()->find("c10d") == std::string_view::npos, schema.name(),
-      ": collectives do not accept lazy tensors; move them to the CPU first");
+      ": this collective does not accept lazy tensors; move them to the CPU first");
+  OnDevice placed(op, *stack);
   noteSite();
   Stack given = torch::jit::pop(*stack, schema.arguments().size()), host;
   std::unordered_map<const c10::StorageImpl*, c10::Storage> storages;
   std::vector<std::pair<at::Tensor, at::Tensor>> written;
   c10::DispatchKeySet keys(c10::DispatchKey::CPU);
   for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i].isDevice()) checkDevice(given[i].toDevice());
     host.push_back(given[i].isDevice() && given[i].toDevice().type() == c10::kLazy
                        ? c10::Device(c10::kCPU)
                        : given[i]);

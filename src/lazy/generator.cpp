@@ -9,9 +9,8 @@ namespace {
 
 /// A CPU generator that says that it is on the lazy device.
 struct LazyGenerator : c10::GeneratorImpl {
-  explicit LazyGenerator(at::Generator host)
-      : GeneratorImpl({c10::kLazy, 0}, c10::DispatchKeySet(c10::DispatchKey::Lazy)),
-        host(std::move(host)) {}
+  LazyGenerator(c10::Device device, at::Generator host)
+      : GeneratorImpl(device, c10::DispatchKeySet(c10::DispatchKey::Lazy)), host(std::move(host)) {}
 
   void set_current_seed(uint64_t seed) override { host.set_current_seed(seed); }
   void set_offset(uint64_t offset) override { host.set_offset(offset); }
@@ -24,7 +23,7 @@ struct LazyGenerator : c10::GeneratorImpl {
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
     return host.unsafeGetGeneratorImpl()->get_state();
   }
-  GeneratorImpl* clone_impl() const override { return new LazyGenerator(host.clone()); }
+  GeneratorImpl* clone_impl() const override { return new LazyGenerator(device(), host.clone()); }
 
   at::Generator host;
 };
@@ -40,13 +39,13 @@ int64_t drawKey(const std::optional<at::Generator>& generator) {
   auto* source = at::check_generator<at::CPUGeneratorImpl>(
       generator ? onHost(*generator) : at::detail::getDefaultCPUGenerator());
   std::lock_guard lock(source->mutex_);
-  return int64_t(source->random64());
+  return int64_t(source->random64()) & engine()->keyMask();
 }
 
 void registerGenerator() {
   library("lazuli").def("_generator", [](c10::Device device) {
-    checkDevice(device);
-    return at::make_generator<LazyGenerator>(at::detail::createCPUGenerator());
+    OnDevice placed(device);
+    return at::make_generator<LazyGenerator>(currentDevice(), at::detail::createCPUGenerator());
   });
 }
 

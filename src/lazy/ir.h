@@ -28,6 +28,7 @@ struct DeviceData : ltc::BackendData {
   bool HasValue() const override { return bool(buffer); }
 
   BufferPtr buffer;
+  const GraphCache* maker = engine();  ///< Only its backend can use the buffer in a graph.
   bool fresh;       ///< A graph wrote it and none has read it yet, so it may change in every step.
   int holders = 0;  ///< The storages whose contents it is.
 };

@@ -158,6 +158,7 @@ void runWithSparse(const OperatorHandle& op, Stack* stack) {
 
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
+  if (op.operator_name().getNamespace() == "c10d") return runCollective(op, stack);
   const ops::OpDefinition* definition = ops::findRecordedOp(c10::toString(op.operator_name()));
   if (definition) return RecordedOp(op, *definition, false)(op, stack);
   fallBack(op, stack, "it has no definition");
@@ -204,11 +205,6 @@ void beginOp() {
   cutIfLong();
 }
 
-void checkDevice(c10::Device device) {
-  TORCH_CHECK(device.type() != c10::kLazy || device.index() <= 0, "there is no device ", device,
-              "; the only lazy device is lazy:0");
-}
-
 std::string compiledCounter(const OperatorHandle& op) {
   std::string name = op.schema().name();
   if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
@@ -223,7 +219,8 @@ void countCompiled(const std::string& counter) {
 c10::IValue mapTensors(const c10::IValue& value,
                        const std::function<at::Tensor(const at::Tensor&)>& visit) {
   if (value.isTensor()) return value.toTensor().defined() ? visit(value.toTensor()) : value;
-  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+  bool isNested = value.isList() && !value.toListRef().empty() && value.toListRef()[0].isList();
+  if (!value.isTensorList() && !value.isOptionalTensorList() && !isNested) return value;
   c10::impl::GenericList list(value.toList().elementType());
   for (const c10::IValue& element : value.toListRef()) list.push_back(mapTensors(element, visit));
   return list;

@@ -6,6 +6,7 @@
 #include <torch/library.h>
 
 #include "backend/trace.h"
+#include "lazy/placement.h"
 
 namespace lazuli::lazy {
 
@@ -35,7 +36,6 @@ void replaceMasks(const OperatorHandle& op, Stack& stack);
 void noteSite();
 /// Also ends a graph that is too long.
 void beginOp();
-void checkDevice(c10::Device device);
 /// The counter for an op that was compiled, such as `lazy::add` for `aten::add_.Tensor`.
 std::string compiledCounter(const OperatorHandle& op);
 /// The graph must not be locked.
@@ -59,6 +59,9 @@ class RecordedOp {
 
 /// Runs the op on PyTorch's CPU kernel, and counts that. `reason` says why it was not compiled.
 void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason);
+
+/// Runs an op of `torch.distributed` on copies on the host.
+void runCollective(const OperatorHandle& op, Stack* stack);
 
 /// Throws `Error` for a kind of number that Lazuli lacks.
 ops::Tensor numberOf(const at::Scalar& scalar);

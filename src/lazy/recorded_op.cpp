@@ -17,7 +17,6 @@ struct Operands {
     if (value.isTensor()) return convert(value.toTensor());
     if (value.isScalar()) return numberOf(value.toScalar());
     if (value.isString()) return Operand(value.toStringRef());
-    if (value.isDevice()) checkDevice(value.toDevice());
     if (!value.isList()) return {};
     Operand::List list;
     for (const c10::IValue& element : value.toListRef()) list.push_back(convert(element));
@@ -51,11 +50,13 @@ struct Operands {
 
 /// As on a GPU, a CPU tensor may take part if it is a single number or an index.
 at::Tensor onDevice(const at::Tensor& tensor, bool isIndex, const OperatorHandle& op) {
+  if (tensor.is_lazy())
+    require(tensor.device() == currentDevice(), "its result is on another device");
   if (tensor.is_lazy() || (tensor.is_cpu() && tensor.unsafeGetTensorImpl()->is_wrapped_number()))
     return tensor;
   TORCH_CHECK(tensor.is_cpu() && (tensor.dim() == 0 || isIndex), op.schema().name(),
-              ": expected all tensors to be on the same device, but found lazy:0 and ",
-              tensor.device());
+              ": expected all tensors to be on the same device, but found ", currentDevice(),
+              " and ", tensor.device());
   return uploadCopy(tensor);
 }
 
@@ -78,6 +79,7 @@ RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& defini
 }
 
 void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
+  OnDevice placed(op, *stack);
   if (takesMasks_) replaceMasks(op, *stack);
   beginOp();
   try {
@@ -109,7 +111,7 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
   }
 
   auto lock = graphLock();
-  require(!backend().declines(definition_.name), "the backend declines it");
+  require(!engine()->declines(definition_.name), "the backend declines it");
   for (const c10::IValue& argument : given)
     mapTensors(argument, [](const at::Tensor& tensor) {
       if (tensor.is_lazy()) settleIfReinterpreted(tensor);

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "lazy/placement.h"
+
 namespace lazuli::lazy {
 namespace {
 
@@ -21,8 +23,8 @@ struct LazyAllocator : c10::Allocator {
     // a GPU, the host cannot read there.
     static std::atomic<uintptr_t> next = uintptr_t(1) << 62;
     auto* address = std::bit_cast<void*>(next.fetch_add((bytes | 63) + 1));
-    return {address, new std::shared_ptr(std::make_shared<Storage>(bytes)), release,
-            c10::Device(c10::kLazy, 0)};
+    return {address, new std::shared_ptr(std::make_shared<Storage>(bytes, currentOrdinal)), release,
+            currentDevice()};
   }
 
   void copy_data(void*, const void*, size_t) const override {
@@ -66,9 +68,12 @@ c10::Allocator* Storage::allocator() {
   return instance;
 }
 
-std::vector<Storage*> Storage::pending() {
-  std::vector<Storage*> storages;
-  for (auto [id, storage] : pendingStorages()) storages.push_back(storage);
+std::vector<std::shared_ptr<Storage>> Storage::pending() {
+  std::vector<std::shared_ptr<Storage>> storages;
+  for (auto [id, storage] : pendingStorages())
+    if (auto held = storage->weak_from_this().lock();
+        held && (storages.empty() || held->ordinal == storages[0]->ordinal))
+      storages.push_back(std::move(held));
   return storages;
 }
 

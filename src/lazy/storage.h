@@ -29,13 +29,14 @@ struct Contents {
 
 class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_this<Storage> {
  public:
-  explicit Storage(size_t bytes) : Data(ltc::BackendDevice()), bytes(bytes) {}
+  Storage(size_t bytes, int ordinal) : Data(ltc::BackendDevice()), bytes(bytes), ordinal(ordinal) {}
   ~Storage() override;
 
   static Storage& of(const at::Tensor& tensor);
   static c10::Allocator* allocator();
-  /// Those whose contents are not settled, from the oldest.
-  static std::vector<Storage*> pending();
+  /// Those of one device whose contents are not settled, from the oldest. Empty if no device has
+  /// any.
+  static std::vector<std::shared_ptr<Storage>> pending();
 
   /// Raises the error that lost them, if they are lost.
   const Contents& contents() const;
@@ -48,6 +49,7 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
   bool isLost() const { return !error_.empty(); }
 
   size_t bytes;
+  const int ordinal;
 
  private:
   Contents contents_;

@@ -18,14 +18,14 @@ using std::optional;
 Tensor emptyStrided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                     optional<at::ScalarType> dtype, optional<at::Layout>,
                     optional<at::Device> device, optional<bool>) {
-  if (device) checkDevice(*device);
+  OnDevice placed(device);
   countCompiled("lazy::empty_strided");
   return emptyTensor(sizes, strides, c10::dtype_or_default(dtype));
 }
 
 Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at::Layout>,
              optional<at::Device> device, optional<bool>, optional<at::MemoryFormat> format) {
-  if (device) checkDevice(*device);
+  OnDevice placed(device);
   countCompiled("lazy::empty");
   return at::detail::empty_generic(sizes, Storage::allocator(), kTensorKeys,
                                    c10::dtype_or_default(dtype), format);
@@ -40,7 +40,7 @@ Tensor toCopy(const Tensor& self, optional<at::ScalarType> dtype, optional<at::L
       self.layout() != at::kStrided || layout.value_or(at::kStrided) != at::kStrided ||
       format.value_or(at::MemoryFormat::Preserve) != at::MemoryFormat::Preserve)
     return at::native::_to_copy(self, dtype, layout, device, pinned, nonBlocking, format);
-  if (device) checkDevice(*device);
+  OnDevice placed(device.value_or(self.device()));
   return emptyTensor(self.sizes(), preservedStrides(self), dtype.value_or(self.scalar_type()))
       .copy_(self);
 }
@@ -100,6 +100,7 @@ Tensor& setTensor(Tensor& self, const Tensor& source) {
 }
 
 Tensor& setEmpty(Tensor& self) {
+  OnDevice placed(self.device());
   return setTensor(self, emptyTensor({0}, {1}, self.scalar_type()));
 }
 
@@ -108,6 +109,7 @@ void overwrite(const OperatorHandle& op, Stack* stack,
                const std::function<Value(const Tensor&)>& make) {
   size_t argumentCount = op.schema().arguments().size();
   Tensor self = torch::jit::peek(*stack, 0, argumentCount).toTensor();
+  OnDevice placed(self.device());
   beginOp();
   try {
     auto lock = graphLock();
@@ -134,7 +136,9 @@ Value valueFor(const Tensor& self, const Tensor& source) {
 
 void fill(const OperatorHandle& op, Stack* stack) {
   c10::IValue given = op.schema().name() == "aten::zero_" ? 0 : stack->back();
-  if (given.isTensor() && !given.toTensor().is_lazy() && given.toTensor().dim() == 0)
+  c10::Device device =
+      torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor().device();
+  if (given.isTensor() && given.toTensor().device() != device && given.toTensor().dim() == 0)
     given = given.toTensor().item();
   overwrite(op, stack, [&](const Tensor& self) {
     if (given.isTensor()) {
@@ -151,7 +155,7 @@ void fill(const OperatorHandle& op, Stack* stack) {
 void copy(const OperatorHandle& op, Stack* stack) {
   Tensor self = torch::jit::peek(*stack, 0, 3).toTensor(),
          source = torch::jit::peek(*stack, 1, 3).toTensor();
-  if (!self.is_lazy()) {
+  if (source.is_lazy() && source.device() != self.device()) {
     noteSite();
     self.copy_(download(source));
   } else if (!source.is_lazy() && fillsStorage(self)) {
@@ -159,6 +163,7 @@ void copy(const OperatorHandle& op, Stack* stack) {
   } else if (!self.is_same(source)) {
     at::assert_no_internal_overlap(self);
     at::assert_no_partial_overlap(self, source);
+    OnDevice placed(self.device());
     if (!source.is_lazy()) source = uploadCopy(source);
     return overwrite(op, stack, [&](const Tensor&) {
       typeOf({self.scalar_type(), {}});

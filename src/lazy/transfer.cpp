@@ -33,8 +33,8 @@ c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count
 void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
   auto lock = graphLock();
   cutIfLong();
-  BufferPtr buffer = upload({static_cast<const std::byte*>(source), count});
   Storage& storage = Storage::of(tensor);
+  BufferPtr buffer = upload(storage.ordinal, {static_cast<const std::byte*>(source), count});
   tensor.storage().set_nbytes(storage.bytes = count);
   ltc::Shape shape(at::kByte, {int64_t(count)});
   if (fillsStorage(tensor) && count > 0)

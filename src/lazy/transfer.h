@@ -17,7 +17,7 @@ at::Tensor hostView(const c10::Storage& storage, const at::Tensor& model, int64_
 
 /// Copies a CPU tensor into a lazy one that fills its storage.
 void uploadInto(const at::Tensor& tensor, const at::Tensor& source);
-/// A lazy copy of a CPU tensor, with the strides that `clone` would give it.
+/// A copy of a CPU tensor on the current device, with the strides that `clone` would give it.
 at::Tensor uploadCopy(const at::Tensor& source);
 /// Replaces the tensor's whole storage, whose size may change.
 void uploadStorage(const at::Tensor& tensor, const c10::Storage& source);

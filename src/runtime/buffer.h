@@ -29,6 +29,7 @@ class Buffer {
         isBorrowed_(true),
         owner_(std::move(owner)) {}
 
+  size_t size() const { return bytes_; }
   bool isBorrowed() const { return isBorrowed_; }
   bool hasOwner() const { return bool(owner_); }
   /// Nobody may read the bytes after this.

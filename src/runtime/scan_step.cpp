@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "runtime/steps.h"
@@ -20,12 +21,12 @@ Step scanStep(View input, Fn fn, View result) {
         shareOut(threads, rows, [&](int, int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row) {
             if (fn == Fn::Max || fn == Fn::Min) {
-              std::partial_sum(terms + row * length, terms + (row + 1) * length,
-                               totals + row * length, [&](T best, T next) {
-                                 return next != next || (fn == Fn::Max ? next > best : next < best)
-                                            ? next
-                                            : best;
-                               });
+              std::partial_sum(
+                  terms + row * length, terms + (row + 1) * length, totals + row * length,
+                  [&](T best, T next) {
+                    return std::isnan(next) || (fn == Fn::Max ? next > best : next < best) ? next
+                                                                                           : best;
+                  });
               continue;
             }
             Total total = fn == Fn::Mul;

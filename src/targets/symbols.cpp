@@ -30,7 +30,9 @@ Symbols::Symbols(func::FuncOp function) {
   });
   for (BlockArgument argument : function.getArguments()) {
     auto type = dyn_cast<torch_ir::ValueTensorType>(argument.getType());
-    if (!type || !ShapedType::isDynamicShape(type.getExtents())) continue;
+    if (!type || !ShapedType::isDynamicShape(type.getExtents()) ||
+        function.getArgAttr(argument.getArgNumber(), attribute::kBoundSizes))
+      continue;
     auto bind = llvm::find_if(argument.getUsers(), [](Operation* user) {
       return torch_ir::is(user, torch_ir::kBindShape);
     });

@@ -123,7 +123,7 @@ std::unique_ptr<Pass> createExport(const Target& target) {
   return std::make_unique<Export>(target);
 }
 
-const Target& targetNamed(const std::string& name) {
+const Target& targetNamed(std::string_view name) {
   for (const Target* target : kTargets)
     if (target->name == name) return *target;
   fail("unknown target '{}'; the targets are torch, linalg, tosa and stablehlo", name);

@@ -54,7 +54,7 @@ std::unique_ptr<mlir::Pass> createExport(const Target& target);
 std::unique_ptr<mlir::Pass> createReadStableHlo();
 
 /// Throws `Error` if there is none of this name.
-const Target& targetNamed(const std::string& name);
+const Target& targetNamed(std::string_view name);
 /// Throws `Error` if the module's format is newer than this version's, or it has a foreign op.
 const Target& targetOf(const Module& module);
 

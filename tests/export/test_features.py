@@ -111,7 +111,7 @@ def test_all_unsupported_ops_are_listed_with_their_lines():
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
 def test_a_size_that_depends_on_the_data_is_refused_inside_an_op_too(target):
-    arguments = torch.zeros(4), torch.tensor([True, False, True, False]), torch.ones(2)
+    arguments = torch.zeros(4, 2), torch.tensor([True, False, True, False]), torch.ones(2)
     with pytest.raises(NotImplementedError, match=r"aten::index_put.* has no .*sizes"):
         lazuli.export(lambda x, mask, new: x.index_put((mask,), new), arguments, target=target)
 

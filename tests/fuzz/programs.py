@@ -11,7 +11,7 @@ from lazuli import _C
 
 from fuzz.generator import Program, scope_for
 
-PLANS = {"optimised": True, "plain": False}
+PLANS = {"optimised": "cpu", "plain": "reference"}
 # Changing the plan forgets the kernels, so each plan takes many programs in a row.
 ROUND = 500
 
@@ -52,13 +52,14 @@ def shrink(program, differs=difference):
 def failures(seeds):
     programs = {seed: Program(seed) for seed in seeds}
     try:
-        for plan, optimizes in PLANS.items():
-            _C.set_optimizing(optimizes)
+        for plan, backend in PLANS.items():
+            lazuli.set_backend(backend)
+            _C.forget_graphs()
             for seed, program in programs.items():
                 if difference(program, program.lines, program.kept):
                     yield f"# seed {seed}, {plan} plan\n{shrink(program)}"
     finally:
-        _C.set_optimizing(True)
+        lazuli.set_backend("cpu")
 
 
 def main():

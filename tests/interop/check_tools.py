@@ -1,6 +1,7 @@
 """Holds Lazuli's exports against others' tools. `make interop` installs them and runs this."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,9 @@ import numpy
 import pytest
 import torch
 import torch_mlir.fx
+from backend_choice import using
 from export_models import MODELS, assert_near, logits_of
+from hub import reachable
 
 TOOLS = Path(sys.executable).parent
 INPUT_TYPES = {"linalg": "none", "tosa": "tosa", "stablehlo": "stablehlo"}
@@ -37,6 +40,19 @@ def test_iree_runs_our_exports(name, target):
     model, inputs = MODELS[name]()
     module = lazuli.export(model, inputs, target=target)
     assert_near(run_on_iree(module, target, inputs), logits_of(model, inputs))
+
+
+@torch.no_grad()
+def test_bert_infers_through_the_iree_example():
+    example = Path(__file__).parents[2] / "examples" / "iree_backend.py"
+    runpy.run_path(example)
+    model, inputs = MODELS["bert"]()
+    expected = logits_of(model, inputs)
+    with using("iree"):
+        assert_near(logits_of(torch.compile(model, backend="lazuli"), inputs), expected)
+        assert_near(logits_of(model.to("lazy"), [x.to("lazy") for x in inputs]).cpu(), expected)
+    reachable("google-bert/bert-base-uncased")
+    assert "paris" in subprocess.check_output([sys.executable, example], text=True)
 
 
 def test_arms_reference_model_runs_our_tosa(tmp_path):

@@ -1,40 +1,17 @@
 """What goes wrong around a step ends in a clear exception or in recovery."""
 
-import copy
 import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 from counters import count
-from torch import nn
+from small_training import Training
 from torch.utils._python_dispatch import TorchDispatchMode
-
-
-class Training:
-    def __init__(self, device="lazy"):
-        torch.manual_seed(0)
-        self.model = nn.Sequential(nn.Linear(64, 256), nn.Tanh(), nn.Linear(256, 8)).to(device)
-        self.optimizer = torch.optim.SGD(self.model.parameters(), 0.1, momentum=0.9, foreach=False)
-        self.x = torch.randn(128, 64).to(device)
-
-    def step(self, extra=lambda: 0):
-        self.optimizer.zero_grad()
-        (self.model(self.x).square().mean() + extra()).backward()
-        self.optimizer.step()
-
-    def assert_has_taken(self, steps):
-        eager = Training("cpu")
-        for _ in range(steps):
-            eager.step()
-        torch.testing.assert_close(
-            copy.deepcopy(self.model).cpu().state_dict(), eager.model.state_dict()
-        )
 
 
 def test_an_allocation_that_cannot_be_met():
@@ -63,6 +40,14 @@ class Interrupter(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
+@pytest.fixture
+def keyboard():
+    """A process that was started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize(
     ("op", "nth", "steps"),
     [
@@ -72,7 +57,7 @@ class Interrupter(TorchDispatchMode):
     ],
     ids=["forward", "backward", "optimizer"],
 )
-def test_ctrl_c_leaves_a_whole_number_of_steps(op, nth, steps):
+def test_ctrl_c_leaves_a_whole_number_of_steps(keyboard, op, nth, steps):
     training, handler = Training(), signal.getsignal(signal.SIGINT)
     training.step()
     with pytest.raises(KeyboardInterrupt), Interrupter(op, nth):
@@ -83,7 +68,7 @@ def test_ctrl_c_leaves_a_whole_number_of_steps(op, nth, steps):
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-def test_ctrl_c_still_works_after_an_optimizer_has_failed():
+def test_ctrl_c_still_works_after_an_optimizer_has_failed(keyboard):
     with pytest.raises(ZeroDivisionError):
         Training().optimizer.step(lambda: 1 / 0)
     with pytest.raises(KeyboardInterrupt):
@@ -143,27 +128,6 @@ def test_a_cache_folder_that_is_read_only(tmp_path, monkeypatch):
         os.chown(tmp_path, 1, 1)
     assert run_python(SMALL_STEP).returncode == 0
     assert not list(tmp_path.iterdir())
-
-
-def resident_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
-
-
-def test_memory_is_flat_over_many_steps():
-    training, marks = Training(), []
-    for step in range(11_001):
-        training.step()
-        marks += [resident_megabytes()] * (step % 1000 == 0)
-    assert marks[-1] - marks[1] < 4
-
-
-def test_memory_is_flat_over_many_shapes():
-    training, marks = Training(), []
-    for rows in range(1300, 0, -1):
-        training.x = torch.randn(rows + 100, 64).to("lazy")
-        training.step()
-        marks.append(resident_megabytes())
-    assert marks[-1] - marks[299] < 4
 
 
 def test_a_chain_of_a_million_ops_finishes():

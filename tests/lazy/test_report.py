@@ -38,7 +38,7 @@ def test_each_cut_has_its_count_cause_and_line(fallbacks):
 
 
 def test_each_compile_names_what_changed():
-    _C.set_optimizing(True)
+    _C.forget_graphs()
     for length, factor in (5, 2.0), (5, 3.0), (6, 3.0), (7, 4.0):
         first = next_line()
         x = torch.ones(length).to("lazy").exp()

@@ -85,19 +85,6 @@ def test_moving_a_model_keeps_ties_and_optimizers():
     assert not torch.__future__.get_swap_module_params_on_conversion()
 
 
-def test_collectives_refuse_rather_than_do_nothing():
-    torch.distributed.init_process_group(
-        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
-    )
-    x = torch.ones(3, device="lazy")
-    try:
-        for collective in torch.distributed.all_reduce, lambda x: torch.distributed.broadcast(x, 0):
-            with pytest.raises(NotImplementedError, match="collectives do not accept lazy tensors"):
-                collective(x)
-    finally:
-        torch.distributed.destroy_process_group()
-
-
 def test_inference_mode(check):
     def program(x, weight):
         with torch.inference_mode():

@@ -327,7 +327,10 @@ const char* objectionTo(Value value, bool isOnBorder) {
   if (!type || (value.use_empty() && !isOnBorder)) return nullptr;
   if (type.getElement().isF64()) return "TOSA has no float64";
   if (type.getElement().isBF16()) return "TOSA has no bfloat16 in its base profiles";
-  if (ShapedType::isDynamicShape(type.getExtents())) return kNoDynamicSizes;
+  // A function that is compiled for one call has all its sizes bound.
+  auto function = value.getParentRegion()->getParentOfType<func::FuncOp>();
+  if (ShapedType::isDynamicShape(type.getExtents()) && !function->hasAttr(attribute::kDataSizes))
+    return kNoDynamicSizes;
   return isOnBorder && llvm::is_contained(type.getExtents(), 0) ? "TOSA has no empty tensors"
                                                                 : nullptr;
 }

@@ -1,0 +1,108 @@
+"""The backends by name, and the bridge to one that is written in Python."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lazuli import _C
+from lazuli._calling import stored
+from lazuli._module import Module, check_target
+
+_BUILT_IN = {"cpu": _C.Backend.cpu(True), "reference": _C.Backend.cpu(False)}
+_added: dict[str, _C.Backend] = {}
+_selected = "cpu"
+
+
+def _argument(port: _C.Port, given: Tensor | float, number: int) -> Tensor:
+    dtype = getattr(torch, port.dtype)
+    if not isinstance(given, Tensor):
+        tensor = torch.tensor(given, dtype=dtype, device="cpu")
+    elif size := torch.Size(port.shape).numel() * dtype.itemsize:
+        tensor = given[:size].view(dtype).view(port.shape)
+    else:
+        tensor = given.new_empty(port.shape, dtype=dtype)
+    result: Tensor = tensor if port.is_number else stored(port, tensor, f"argument {number}")
+    return result
+
+
+def _bytes_of(port: _C.Port, result: object, number: int) -> Tensor:
+    tensor = torch.as_tensor(stored(port, result, f"result {number}"), device="cpu")
+    flat = tensor.to(getattr(torch, port.dtype)).resolve_neg().contiguous().view(-1)
+    return flat.as_strided(flat.shape, [1]).view(torch.uint8)
+
+
+def _plainly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A backend runs in the middle of some op, and must not inherit its autocast or its device."""
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch._C.DisableTorchFunction():
+        return function(*arguments)
+
+
+def _on_bytes(compile: Callable[[Module], Callable[..., Any]]) -> Callable[[_C.Ir], Any]:
+    def prepare(ir: _C.Ir) -> Callable[[Sequence[Any]], list[Tensor]]:
+        module = Module(ir, {})
+        function, signature = compile(module), module._caller.signature
+        if not callable(function):
+            raise TypeError(f"`compile` should give a function, not a {type(function).__name__}")
+        inputs, outputs = signature.arguments, signature.results
+
+        def run(given: Sequence[Any]) -> list[Tensor]:
+            pairs = enumerate(zip(inputs, given, strict=True))
+            results = function(*(_argument(*pair, number) for number, pair in pairs))
+            if not isinstance(results, tuple | list):
+                results = [] if results is None else [results]
+            if len(results) != len(outputs):
+                raise ValueError(f"the function gave {len(results)} results, not {len(outputs)}")
+            return [_bytes_of(port, results[number], number) for number, port in enumerate(outputs)]
+
+        return lambda given: _plainly(run, given)
+
+    return lambda ir: _plainly(prepare, ir)
+
+
+def _add(name: str, create: Callable[[], _C.Backend]) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a backend's name should be a string, not a {type(name).__name__}")
+    if name in _BUILT_IN:
+        raise ValueError(f"the backend {name!r} is Lazuli's own; choose another name")
+    _added[name] = create()
+    if name == _selected:
+        set_backend(name)
+
+
+def register_backend(
+    name: str,
+    target: str,
+    compile: Callable[[Module], Callable[..., Any]],
+    *,
+    declines: Iterable[str] = (),
+) -> None:
+    """Adds a backend, or replaces the one of this name.
+
+    `compile` gets each graph as a module in `target`, and gives a function from tensors to tensors.
+    The ops in `declines`, such as ``"aten::sort"``, fall back to PyTorch.
+    """
+    check_target(target)
+    if not callable(compile):
+        raise TypeError(f"`compile` should be a function, not a {type(compile).__name__}")
+    declined = {declines} if isinstance(declines, str) else set(declines)
+    if unknown := declined - {op.partition(".")[0] for op in _C.signatures()}:
+        raise ValueError(f"cannot decline {sorted(unknown)}; `lazuli ops` lists the names")
+    _add(name, lambda: _C.Backend.python(target, _on_bytes(compile), declined))
+
+
+def load_backend(name: str, library: str | os.PathLike[str]) -> None:
+    """Adds the backend that a shared library holds, or replaces the one of this name."""
+    _add(name, lambda: _C.Backend.load(library))
+
+
+def set_backend(name: str) -> None:
+    """Ends the step. The lazy device and ``torch.compile`` then run on this backend."""
+    global _selected
+    backends = _BUILT_IN | _added
+    if name not in backends:
+        raise ValueError(f"unknown backend {name!r}; the backends are {', '.join(backends)}")
+    backends[name].select()
+    _selected = name

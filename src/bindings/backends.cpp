@@ -1,0 +1,72 @@
+#include <dlfcn.h>
+#include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
+
+#include "backend/counters.h"
+#include "backend/engine.h"
+#include "bindings/bind.h"
+#include "bindings/python_backend.h"
+#include "cpu/cpu_backend.h"
+#include "lazy/device.h"
+#include "targets/exporting_backend.h"
+
+namespace py = pybind11;
+
+namespace lazuli::bindings {
+namespace {
+
+struct LibraryHost : Host {
+  void count(const std::string& name, int64_t amount) override { lazuli::count(name, amount); }
+  std::unique_ptr<Backend> createCpuBackend() override {
+    return cpu::createBackend(/*optimize=*/true);
+  }
+};
+
+GraphCache* withCache(std::unique_ptr<Backend> backend) {
+  int count = backend->deviceCount();
+  require(count >= 1 && count <= INT8_MAX, "a backend must have 1 to 127 devices, not {}", count);
+  return new GraphCache(targets::takingPrim(std::move(backend)));
+}
+
+GraphCache* loadBackend(const std::filesystem::path& path) {
+  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) fail("cannot load the backend: {}", dlerror());
+  auto create = reinterpret_cast<Backend* (*)(Host&)>(dlsym(library, LAZULI_BACKEND_ENTRY));
+  require(create, "{} has no LAZULI_BACKEND for this version of Lazuli; build it against this one",
+          path.string());
+  static auto& host = *new LibraryHost;
+  return withCache(std::unique_ptr<Backend>(create(host)));
+}
+
+}  // namespace
+
+void bindBackends(py::module_& module) {
+  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  py::class_<GraphCache, std::unique_ptr<GraphCache, py::nodelete>>(module, "Backend")
+      .def_static("cpu", [](bool optimize) { return withCache(cpu::createBackend(optimize)); })
+      .def_static("python",
+                  [](std::string target, py::function prepare,
+                     std::set<std::string, std::less<>> declined) {
+                    return withCache(createPythonBackend(std::move(target), std::move(prepare),
+                                                         std::move(declined)));
+                  })
+      .def_static("load", loadBackend, WithoutGil())
+      .def("select", lazy::selectEngine, WithoutGil());
+  module.def("backend_id", [] { return std::bit_cast<uintptr_t>(engine()); });
+  module.def(
+      "forget_graphs",
+      [] {
+        auto lock = graphLock();
+        lazy::selectEngine(*engine());
+        engine()->forgetGraphs();
+      },
+      WithoutGil());
+  module.def("device_count", [] { return engine()->deviceCount(); });
+  module.def("current_device", [] { return currentOrdinal; });
+  module.def("set_device", [](int ordinal) {
+    requireOrdinal(ordinal);
+    currentOrdinal = ordinal;
+  });
+}
+
+}  // namespace lazuli::bindings

@@ -1,0 +1,31 @@
+"""Runs a function in each of two processes that share a Gloo group."""
+
+import datetime
+import multiprocessing
+
+import torch
+import torch.distributed as dist
+
+TIMEOUT = 60
+
+
+def _main(function, rank, store):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    timeout = datetime.timedelta(seconds=TIMEOUT)
+    dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=rank)
+    function(rank)
+
+
+def exit_codes(function, folder):
+    context = multiprocessing.get_context("spawn")
+    processes = [
+        context.Process(target=_main, args=(function, rank, folder / "store"), daemon=True)
+        for rank in range(2)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(10 * TIMEOUT)
+        process.kill()
+    return [process.exitcode for process in processes]

@@ -1,0 +1,83 @@
+import copy
+import os
+import signal
+import time
+
+import lazuli
+import pytest
+import torch
+import torch.distributed as dist
+from counters import compiles
+from export_models import bert, tokens
+from lazuli import _distributed
+from processes import TIMEOUT, exit_codes
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+
+def train(model, forward, batches, device="cpu", average=lambda model: None):
+    optimizer, seen = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9), []
+    for batch in batches:
+        ids, mask, labels = (x.to(device) for x in batch)
+        optimizer.zero_grad()
+        forward(ids, attention_mask=mask, labels=labels).loss.backward()
+        average(model)
+        optimizer.step()
+        seen.append(compiles())
+    assert seen[2] == seen[-1]
+    return {name: weight.cpu() for name, weight in model.state_dict().items()}
+
+
+def train_bert_each_way(rank):
+    start = bert()[0].train()
+    joined = [(*tokens(4, 12), torch.randint(2, (4,))) for _ in range(6)]
+    own = [[x[rank::2].clone() for x in batch] for batch in joined]
+    for _, mask, _ in own + joined:
+        mask[:, -1] = 0  # with no padding in one batch, BERT would trace another graph
+    model = copy.deepcopy(start)
+    expected = train(model, model, joined)
+
+    _distributed._BUCKET_BYTES = dist._DEFAULT_FIRST_BUCKET_BYTES = 100_000
+    model = copy.deepcopy(start).to("lazy")
+    torch.testing.assert_close(train(model, model, own, "lazy", lazuli.average_gradients), expected)
+
+    model = copy.deepcopy(start).to("lazy")
+    torch.testing.assert_close(train(model, DistributedDataParallel(model), own, "lazy"), expected)
+
+    model = copy.deepcopy(start)
+    compiled = torch.compile(DistributedDataParallel(model, bucket_cap_mb=0.1), backend="lazuli")
+    torch._lazy.metrics.reset()
+    torch.testing.assert_close(train(model, compiled, own), expected)
+    assert compiles()
+    dist.barrier()
+
+
+def test_two_processes_give_the_weights_of_one_on_the_joined_batch(tmp_path):
+    assert exit_codes(train_bert_each_way, tmp_path) == [0, 0]
+
+
+def miss_gradients_and_then_a_process(rank):
+    both, one, none = weights = [nn.Parameter(torch.ones(2, device="lazy")) for _ in range(3)]
+    (both * 2 + one * 6 if rank else both * 4).sum().backward()
+    lazuli.average_gradients(weights)
+    assert (both.grad.tolist(), one.grad.tolist(), none.grad) == ([3, 3], [3, 3], None)
+
+    layer = DistributedDataParallel(nn.Linear(2, 2))
+    dist.barrier()
+    if rank:
+        time.sleep(1)
+        os.kill(os.getpid(), signal.SIGKILL)
+    for step in (
+        lambda: dist.all_reduce(both.grad),
+        lambda: lazuli.average_gradients(weights),
+        lambda: torch.compile(layer, backend="lazuli")(torch.ones(2)).sum().backward(),
+    ):
+        begin = time.monotonic()
+        with pytest.raises(RuntimeError, match="gloo|Connection"):
+            step()
+        assert time.monotonic() - begin < TIMEOUT
+    assert both.grad.tolist() == [3, 3]
+
+
+def test_missing_gradients_and_a_killed_process(tmp_path):
+    assert exit_codes(miss_gradients_and_then_a_process, tmp_path) == [0, -signal.SIGKILL]
