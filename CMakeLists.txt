@@ -79,6 +79,7 @@ lazuli_library(upstream PUBLIC lazuli_backend PRIVATE lazuli_ir lazuli_targets)
 
 add_executable(lazuli-opt tools/lazuli-opt.cpp)
 target_link_libraries(lazuli-opt PRIVATE lazuli_passes lazuli_targets)
+target_link_options(lazuli-opt PRIVATE -static-libstdc++ -static-libgcc)
 # Ops register themselves, so nothing refers to their object files.
 set_target_properties(lazuli-opt PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
 

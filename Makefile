@@ -4,6 +4,9 @@ ENV := $(CURDIR)/.env
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
 JOBS ?= $(shell nproc)
 
+# For `make install-check`. One from outside .env/ has the system's libraries, as a user's has.
+WHEEL_PYTHON := $(or $(shell command -v python3.11),$(ENV)/bin/python)
+
 export PATH := $(ENV)/bin:$(PATH)
 export PYTHONNOUSERSITE := 1
 # Lets a second checkout reuse the objects that the first one compiled.
@@ -16,7 +19,8 @@ CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test backend-test interop conformance fuzz sanitize op-table ab lint format clean
+.PHONY: build demo test backend-test interop conformance fuzz sanitize op-table ab wheel install-check \
+        lint format clean
 
 build: build/installed
 
@@ -68,6 +72,12 @@ ab: build
 	"$(ENV)/bin/python" -m venv --system-site-packages build/ab/env
 	$(COMPILERS) build/ab/env/bin/python $(INSTALL) build/ab/source
 	"$(ENV)/bin/lazuli" bench compare build/ab/env "$(ENV)" $(OPTIONS) --output build/ab
+
+wheel: .env/created
+	$(COMPILERS) packaging/build_wheel.sh
+
+install-check: wheel
+	PATH="$${PATH#*:}" packaging/check_install.sh "$(WHEEL_PYTHON)" "$(CONDA)"
 
 lint: build
 	"$(ENV)/bin/ruff" check

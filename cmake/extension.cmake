@@ -3,10 +3,14 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 REQUIRED CONFIG)
 
+# With -E it sees past pip's build isolation.
 execute_process(
-  COMMAND ${Python_EXECUTABLE} -c
+  COMMAND ${Python_EXECUTABLE} -E -c
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-  OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE torch_is_missing)
+if(torch_is_missing)
+  message(FATAL_ERROR "Lazuli needs PyTorch to be installed first; see docs/installing.md.")
+endif()
 find_path(TORCH_INCLUDE_DIR torch/library.h HINTS ${TORCH_ROOT}/include REQUIRED)
 add_library(lazuli_torch INTERFACE)
 target_include_directories(lazuli_torch SYSTEM INTERFACE ${TORCH_INCLUDE_DIR})
@@ -31,6 +35,7 @@ foreach(name shm torch_python)
 endforeach()
 
 pybind11_add_module(_C NO_EXTRAS)
-target_link_libraries(_C PRIVATE lazuli_bindings)
+# An older system's libgcc_s lacks the conversions to bfloat16.
+target_link_libraries(_C PRIVATE lazuli_bindings gcc)
 install(TARGETS _C DESTINATION lazuli)
 set_target_properties(_C PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)

@@ -1,5 +1,8 @@
 """Lazuli, a PyTorch compiler built on MLIR. Importing it makes the device ``"lazy"`` work."""
 
+from lazuli import _torch_version  # noqa: F401
+
+# isort: split
 from lazuli import _device
 from lazuli._backends import load_backend, register_backend, set_backend
 from lazuli._decompositions import register_decomposition

@@ -46,6 +46,7 @@ def test_drawing_masks(tmp_path, monkeypatch):
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.running_var.fill_(4)  # untrained activations would overflow
+    model.roi_heads.mask_predictor.mask_fcn_logits.bias.data.fill_(100)
     torch.save(model.state_dict(), "weights.pt")
     Image.new("RGB", (400, 40), "gray").save("in.png")
     output = run("draw_masks.py", "in.png", "out.png", "--weights=weights.pt", "--threshold=0")

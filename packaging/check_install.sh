@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs Lazuli by each route, in new environments outside the checkout, and runs the demo.
+# Usage: check_install.sh PYTHON CONDA. Run it by `make install-check`.
+set -euo pipefail
+python=$1 conda=$2 checkout=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export LAZULI_CACHE_DIR=$work/kernels LAZULI_STRICT=1
+
+try() {
+  "$1/bin/lazuli" demo --steps 8
+  "$1/bin/lazuli-opt" --torch-to-tosa "$checkout/tests/export/windows.mlir" -o /dev/null
+  test -f "$1/include/lazuli/backend.h"
+}
+
+echo "== The wheel, beside PyTorch from PyPI"
+wheel=$(echo "$checkout"/dist/torch_lazuli-*.whl)
+if (($(stat -c %s "$wheel") >= 100000000)); then
+  echo "The wheel is not under 100 MB." >&2
+  exit 1
+fi
+"$python" -m venv venv
+venv/bin/pip install --quiet "$wheel[demo]"
+try venv
+if nm --dynamic --defined-only venv/lib/*/site-packages/lazuli/_C.*.so | grep -iE 'mlir|llvm|dnnl'; then
+  echo "The extension shows these symbols to other libraries." >&2
+  exit 1
+fi
+rm -rf venv
+
+echo "== The last commit, from source"
+"$conda" env create --quiet --yes --prefix "$work/env" --file "$checkout/environment.yml"
+"$conda" run --prefix "$work/env" pip install --quiet "git+file://$checkout"
+try env
+echo "Both routes work."
