@@ -40,6 +40,12 @@ Value putSlices(const Value& whole, const Value& part, const WindowSteps& steps,
   return apply("aten::slice_scatter", {whole, inner}, arguments);
 }
 
+/// A window would otherwise resolve against whatever `value` was computed from, since a copy on the
+/// lazy device records no op.
+Value withOwnStorage(const Value& value) {
+  return apply("aten::clone", value, {ops::Tensor(int(at::MemoryFormat::Contiguous))});
+}
+
 ops::Operand::List windowArguments(const Window& window) {
   return {ops::sizes(window.shape), ops::sizes(window.strides), ops::Tensor(window.offset)};
 }
@@ -82,7 +88,7 @@ Value read(const at::Tensor& tensor) {
 
   Value value = baseOf(tensor, window);
   std::optional<WindowSteps> steps = findWindowSteps(sizesOf(value), window);
-  if (!steps) return apply("aten::as_strided", value, windowArguments(window));
+  if (!steps) return apply("aten::as_strided", withOwnStorage(value), windowArguments(window));
   if (steps->counts != steps->grid) value = view(value, steps->grid);
   for (size_t dim = 0; dim < steps->grid.size(); ++dim)
     if (ops::Operand::List arguments = sliceArguments(*steps, dim); !arguments.empty())
@@ -105,7 +111,8 @@ void write(const at::Tensor& tensor, Value value) {
     Value part = view(permute(value, inversePermutation(steps->permutation)), steps->counts);
     written = view(putSlices(view(base, steps->grid), part, *steps, 0), sizesOf(base));
   } else {
-    written = apply("aten::as_strided_scatter", {base, value}, windowArguments(window));
+    written =
+        apply("aten::as_strided_scatter", {withOwnStorage(base), value}, windowArguments(window));
   }
   storage.assign(Contents::contiguous(written));
 }

@@ -43,7 +43,8 @@ bool onlyMovesData(const c10::FunctionSchema& schema) {
   return isView(schema) ||
          isAnyOf(schema.name(),
                  {"aten::_unsafe_view", "aten::clone", "aten::is_set_to", "aten::as_strided_",
-                  "aten::new_empty_strided", "aten::full", "aten::copy"});
+                  "aten::as_strided_copy", "aten::as_strided_scatter", "aten::new_empty_strided",
+                  "aten::full", "aten::copy"});
 }
 
 /// The key of a kernel of PyTorch's that can serve lazy tensors, because it touches no element.

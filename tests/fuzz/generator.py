@@ -42,12 +42,16 @@ SUMS = """
     {a}.add_({b}) | {a}.copy_({b}) | {a}.sub_({s}) | {a}.fill_({s}) | {a}.neg_() | {a}.relu_()
     {a}.double() | {a}.float() | {a}.half() | {a}.bfloat16() | {a}.cumsum({d})
 """
+# Eager lets dtypes that are invalid pass if a tensor is empty. And whether its convolution makes NaN
+# of padding times an infinite weight depends on the kernel that it picks.
 PRODUCTS = """
-    {a} * {b} | {a} * {s} | {a}.mul_({b}) | {a}.mul_({s}) | {a} @ {b} | {a} @ {a}.mT | {a}.square()
-    torch.addcmul({a}, {b}, {c}) | F.linear({a}, {b}).relu() | F.conv1d({a}, {b}, padding=1)
+    {a} * {b} | {a} * {s} | {a}.mul_({b}) | {a}.mul_({s}) | {a} @ {a}.mT | {a}.square()
+    torch.addcmul({a}, {b}, {c}) | {a} @ {b}.type_as({a}) | F.linear({a}, {b}.type_as({a})).relu()
+    F.conv1d({a}, {b}.type_as({a}).nan_to_num(0, 9, -9), padding=1)
 """
 SMOOTH = """
-    {a}.tanh() | {a}.sigmoid() | {a}.mean({d}) | {a}.softmax({d}) | {a}.atan() | {a}.erf() | {a} / 3
+    {a}.tanh() | {a}.sigmoid() | {a}.mean({d}) | {a}.atan() | {a}.erf() | {a} / 3
+    ({a} * 1.0).softmax({d})
 """
 STEEP = """
     {a}.exp() | {a}.log() | {a}.sqrt() | {a} / {b} | {a}.sin() | {a}.var({d}) | {a}.logsumexp({d})

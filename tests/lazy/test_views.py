@@ -26,6 +26,30 @@ def test_reinterpreting_the_dtype(check):
     check(program, sample(3, 4))
 
 
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: x.t().contiguous(),
+        lambda x: x.t().contiguous() + 1,
+        lambda x: x[1:].clone(),
+        lambda x: x.repeat_interleave(2, 0),
+    ],
+    ids=["transposed", "computed", "sliced", "repeated"],
+)
+def test_a_window_on_a_copy_sees_the_copys_storage(check, copy):
+    def program(x):
+        written, window = copy(x), ((2, 2), (1, 3))
+        written.as_strided((2, 2), (3, 2)).neg_()
+        return [
+            written,
+            copy(x).view(-1).unfold(0, 3, 2) * 1,
+            torch.as_strided_copy(copy(x), *window),
+            torch.as_strided_scatter(copy(x), x[:2, :2] * 5, *window),
+        ]
+
+    check(program, sample(3, 4))
+
+
 def test_resize_and_set(check):
     def program(x):
         grown = (x + 1).resize_(9)
