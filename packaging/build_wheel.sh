@@ -26,6 +26,14 @@ for file in _C.*.so lazuli-libdnnl.so.3; do
 done
 patchelf --remove-rpath "$tree"/*.data/scripts/lazuli-opt
 
+licenses=$(echo "$tree"/*.dist-info)/licenses
+for package in llvmdev mlir onednn pybind11 zstd; do
+  unpacked=$(python -c "import json, sys; print(json.load(sys.stdin)['extracted_package_dir'])" \
+    < "$prefix/conda-meta/$package"-[0-9]*.json)
+  cp -r "$unpacked/info/licenses" "$licenses/$package"
+done
+cp -r "$prefix/share/licenses/libstdc++" "$licenses"
+
 cd - > /dev/null
 mkdir -p dist
 rm -f dist/torch_lazuli-*.whl

@@ -17,6 +17,11 @@ from lazuli._nodes import op_name
 from lazuli._tables import markdown
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
+CAUSES = {
+    "do not fit a storage": "It reads an input's storage beyond the input",
+    "the module was exported for": "The data gives a size that the export's guards rule out",
+    "": "PyTorch cannot trace it",
+}
 TEMPLATE = """# Ops
 
 `make op-table` writes this page. `lazuli ops SCRIPT` [lists the ops](benchmarking.md#a-scripts-ops)
@@ -117,8 +122,9 @@ def exclusions(rows):
 
 def refusals(rows):
     def cause(found):
-        said = re.search(r"\w+ has no [^,]*|[^:]* is not supported", found["reason"])
-        return said[0].strip() if said else "PyTorch cannot trace it"
+        if said := re.search(r"\w+ has no [^,]*|[^:]* is not supported", found["reason"]):
+            return said[0].strip()
+        return next(text for sign, text in CAUSES.items() if re.search(sign, found["reason"]))
 
     compiled = summary.compiled_entries(rows)
     pairs = [

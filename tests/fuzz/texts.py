@@ -9,6 +9,7 @@ import faulthandler
 import itertools
 import random
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -134,7 +135,7 @@ def fuzz(seeds, witness):
         text = rng.choice(texts) if seed % 4 == 0 else RandomCall(rng).text()
         text, target = damaged(rng, text) if seed % 4 < 2 else text, rng.choice(TARGETS)
         witness.write_text(f"// seed {seed}, to {target}\n{text}")
-        faulthandler.dump_traceback_later(PATIENCE, exit=True)
+        faulthandler.dump_traceback_later(PATIENCE, file=sys.__stderr__, exit=True)
         yield is_accepted(text, target)
     faulthandler.cancel_dump_traceback_later()
 

@@ -49,6 +49,10 @@ def test_matmul_of_views_and_other_dtypes(check):
     check(program, sample(6, 8), sample(6, 10))
 
 
+def test_matmul_of_no_bools(check):
+    check(torch.mm, torch.ones(3, 0, dtype=torch.bool), torch.ones(0, 2, dtype=torch.bool))
+
+
 def test_linear(check):
     check(with_gradients(F.linear), leaf(2, 5, 33), leaf(20, 33), leaf(20))
     check(

@@ -9,6 +9,9 @@ namespace {
 Tensor product(const Tensor& a, const Tensor& b, int64_t rank) {
   require(a.rank() == rank && b.rank() == rank, "shapes {} and {} cannot be multiplied", a.shape,
           b.shape);
+  // Eager does not object to bools if it has none to multiply.
+  if (a.dtype == DType::Bool && b.dtype == DType::Bool && (a.numel() == 0 || b.numel() == 0))
+    return product(a.to(DType::Int32), b.to(DType::Int32), rank);
   require(a.dtype == b.dtype && a.dtype != DType::Bool, "cannot multiply {} by {}", a.dtype,
           b.dtype);
   return matmul(a.to(widened(a.dtype)), b.to(widened(a.dtype)));
@@ -34,6 +37,7 @@ LAZULI_OP("aten::mv", (Tensor a, Tensor b)) {
 }
 
 LAZULI_OP("aten::dot aten::vdot", (Tensor a, Tensor b)) {
+  require(a.dtype != DType::Bool, "cannot multiply {} by {}", a.dtype, b.dtype);
   return reshape(product(unsqueeze(a, 0), unsqueeze(b, b.rank()), 2), {}).to(a.dtype);
 }
 
