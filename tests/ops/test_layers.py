@@ -81,6 +81,10 @@ def test_convolution(check, convolve, options, dtype):
     check(program, *(leaf(*shape, dtype=dtype) for shape in shapes), **tolerance(dtype))
 
 
+def test_convolution_of_no_channels(check):
+    check(lambda x, w: F.conv1d(x, w, padding=1), sample(2, 0, 5), sample(3, 0, 2))
+
+
 def test_convolution_in_other_ranks_and_layouts(check):
     check(with_gradients(F.conv1d), leaf(2, 3, 11), leaf(5, 3, 3), **PRODUCTS)
     check(with_gradients(F.conv3d), leaf(1, 2, 4, 5, 6), leaf(3, 2, 2, 3, 1), **PRODUCTS)
