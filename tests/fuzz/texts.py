@@ -42,7 +42,8 @@ def damaged(rng, text):
         elif kind == 1:
             tokens[at] = chr(rng.randrange(256)) * rng.randrange(2)
         elif kind == 2:
-            tokens[at] = "".join(tokens[at : at + rng.randint(1, 4)]) * rng.choice([2, 100, 50_000])
+            piece = "".join(tokens[at : at + rng.randint(1, 4)])[:200]  # it may be a repeat already
+            tokens[at] = piece * rng.choice([2, 100, 50_000])
         elif kind == 3:
             tokens = tokens[:at] if rng.random() < 0.2 else tokens[:at] + tokens[at + 3 :]
         elif kind < 6:
