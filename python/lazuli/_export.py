@@ -64,6 +64,10 @@ def trace(
 ) -> tuple[ExportedProgram, dict[str, str]]:
     """The program, and better names for its weights."""
     model = _as_module(function)
+    given = (("an input", x) for x in tree_leaves((args, kwargs)) if torch.is_tensor(x))
+    for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
+        if x.device.type == "lazy":
+            raise ValueError(f"an export needs CPU tensors, and {name} is on {x.device}")
     args, kwargs = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
     hook = model.register_forward_hook(lambda _, __, output: _results(output))
     with contextlib.suppress(TakesGradients), hook, NoticeGradients(), Restate():
@@ -75,9 +79,9 @@ def trace(
     leaves, structure = tree_flatten((args, kwargs))
 
     def step(*tensors: Tensor) -> tuple[Any, ...]:
-        given = iter(tensors)
+        rest = iter(tensors)
         args, kwargs = tree_unflatten(
-            [next(given) if torch.is_tensor(x) else x for x in leaves], structure
+            [next(rest) if torch.is_tensor(x) else x for x in leaves], structure
         )
         return _results(model(*args, **kwargs))
 

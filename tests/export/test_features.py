@@ -146,3 +146,10 @@ def test_what_eager_reads_on_the_host_is_no_constant(program):
     module = lazuli.export(program, (torch.rand(3, 4), torch.tensor([1, 2, 1, 1])), target="linalg")
     others = torch.randn(3, 4), torch.tensor([2, 5, 1, 3])
     torch.testing.assert_close(module(*others), torch.as_tensor(program(*others)))
+
+
+def test_lazy_tensors_are_refused_by_name():
+    with pytest.raises(ValueError, match="an input is on lazy:0"):
+        lazuli.export(torch.relu, (torch.ones(2, device="lazy"),))
+    with pytest.raises(ValueError, match="weight is on lazy:0"):
+        lazuli.export(torch.nn.Linear(2, 2).to("lazy"), (torch.ones(2),))
