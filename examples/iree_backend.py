@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
-import iree.compiler
-import iree.runtime
 import lazuli
 import torch
+
+# isort: split
+# After PyTorch, which may need a newer C++ library than the one that IREE would load.
+import iree.compiler
+import iree.runtime
 
 FLAGS = [
     "--iree-llvmcpu-target-cpu=host",

@@ -73,7 +73,7 @@ def miss_gradients_and_then_a_process(rank):
         lambda: torch.compile(layer, backend="lazuli")(torch.ones(2)).sum().backward(),
     ):
         begin = time.monotonic()
-        with pytest.raises(RuntimeError, match="gloo|Connection"):
+        with pytest.raises(RuntimeError, match=r"gloo|Connection"):
             step()
         assert time.monotonic() - begin < TIMEOUT
     assert both.grad.tolist() == [3, 3]

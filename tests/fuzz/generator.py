@@ -42,8 +42,8 @@ SUMS = """
     {a}.add_({b}) | {a}.copy_({b}) | {a}.sub_({s}) | {a}.fill_({s}) | {a}.neg_() | {a}.relu_()
     {a}.double() | {a}.float() | {a}.half() | {a}.bfloat16() | {a}.cumsum({d})
 """
-# Eager lets dtypes that are invalid pass if a tensor is empty. And whether its convolution makes NaN
-# of padding times an infinite weight depends on the kernel that it picks.
+# Eager lets dtypes that are invalid pass if a tensor is empty. Whether its convolution makes NaN of
+# padding times an infinite weight depends on the kernel that it picks.
 PRODUCTS = """
     {a} * {b} | {a} * {s} | {a}.mul_({b}) | {a}.mul_({s}) | {a} @ {a}.mT | {a}.square()
     torch.addcmul({a}, {b}, {c}) | {a} @ {b}.type_as({a}) | F.linear({a}, {b}.type_as({a})).relu()
