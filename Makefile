@@ -86,6 +86,7 @@ lint: build
 	"$(ENV)/bin/actionlint" .github/workflows/*.yml
 	@"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(ENV)/bin/run-clang-tidy" -p build -j $(JOBS) -quiet
+	"$(ENV)/bin/clang-tidy" --quiet examples/simulator/simulator.cpp -- -std=c++20 -isystem "$(ENV)/include"
 
 format: .env/created
 	"$(ENV)/bin/ruff" check --fix-only
