@@ -44,15 +44,7 @@ Tensor ofNoChannels(const Tensor& x, const Tensor& weight, const ConvGeometry& g
   require(weight.shape[1] == 0 && geometry.groups > 0 && weight.shape[0] >= geometry.groups &&
               weight.shape[0] % geometry.groups == 0,
           "an input of shape {} does not fit a filter of shape {}", x.shape, weight.shape);
-  Shape shape{x.shape[0], 0};
-  for (size_t i = 0; i < geometry.strides.size(); ++i) {
-    Size room = x.shape[i + 2] + 2 * geometry.padding[i] -
-                (weight.shape[i + 2] - 1) * geometry.dilations[i] - 1;
-    require(room >= 0 && geometry.strides[i] > 0 && geometry.padding[i] >= 0,
-            "the filter {} does not fit in the input {}", weight.shape, x.shape);
-    shape.push_back(room / geometry.strides[i] + 1);
-  }
-  return full(shape, 0, x.dtype);
+  return full(geometry.outputShape(x.shape, weight.shape, /*channels=*/0), 0, x.dtype);
 }
 
 Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& bias,

@@ -142,13 +142,17 @@ Shape ConvGeometry::outputShape(const Shape& input, const Shape& filter) const {
               input[1] == filter[1] * groups && filter[0] % groups == 0 && numel(filter) != 0,
           "an input of shape {} does not fit a filter of shape {} in {} groups", input, filter,
           groups);
-  Shape shape{input[0], filter[0]};
+  return outputShape(input, filter, filter[0]);
+}
+
+Shape ConvGeometry::outputShape(const Shape& input, const Shape& filter, Size channels) const {
+  Shape shape{input[0], channels};
   for (size_t i = 0; i < strides.size(); ++i) {
     require(strides[i] > 0 && dilations[i] > 0 && padding[i] >= 0,
             "strides and dilations must be positive, and padding not negative");
     Size room = input[i + 2] + 2 * padding[i] - (filter[i + 2] - 1) * dilations[i] - 1;
-    require(room >= 0 && input[i + 2] != 0, "the filter {} is larger than the input {}", filter,
-            input);
+    require(room >= 0 && (input[i + 2] != 0 || channels == 0),
+            "the filter {} is larger than the input {}", filter, input);
     shape.push_back(room / strides[i] + 1);
   }
   return shape;

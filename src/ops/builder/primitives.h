@@ -24,6 +24,8 @@ struct ConvGeometry {
   int64_t groups;
 
   Shape outputShape(const Shape& input, const Shape& filter) const;
+  /// It looks only at the sizes after the channels.
+  Shape outputShape(const Shape& input, const Shape& filter, Size channels) const;
 };
 Tensor conv(const Tensor& input, const Tensor& filter, const ConvGeometry& geometry);
 Tensor convGradInput(const Tensor& grad, const Tensor& filter, const Shape& input,
