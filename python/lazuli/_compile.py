@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
-from lazuli import _attention, _decompositions, _saving, _tracing
+from lazuli import _attention, _decompositions, _garbage, _saving, _tracing
 from lazuli._nodes import value_of
 from lazuli._partition import Options, is_view, partition
 
@@ -26,8 +26,11 @@ def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]
         node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")
     }
     steps = partition([node for node in graph.nodes if node.op == "call_function"], options)
+    needs_room = _garbage.are_large(graph.output_node().all_input_nodes)
 
     def run(arguments: list[Any]) -> Any:
+        if needs_room:
+            _garbage.collect()
         values = dict(zip(inputs, arguments, strict=True)) | constants
         arguments.clear()
         for step in steps:

@@ -97,6 +97,8 @@ Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epi
   bool isBorrowed = binding.borrowed.contains(conv.filter.slot);
   if (isBorrowed && numel(conv.filter.shape).evaluate(binding.symbols) > kMostWeightsForLargeTiles)
     tile = std::min(tile, 2);
+  if (isBorrowed && !tile && !earnsCopy(conv.filter, sizes.output.pixels(), binding))
+    isPrepared = false;
   DirectConvolution direct(sizes);
   std::optional<WinogradConvolution> winograd;
   if (tile) {

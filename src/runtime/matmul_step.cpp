@@ -51,18 +51,10 @@ Packing panelPacking(const MatrixBatch& right) {
           }))};
 }
 
-/// A second copy of a weight must earn its memory. Packing in every run costs a tenth of a product
-/// with 128 rows, and next to nothing with 256.
 bool keepsPacked(const Matmul& matmul, Binding& binding) {
-  if (!binding.isPrepared(matmul.rhs)) return false;
-  if (!binding.borrowed.contains(matmul.rhs.slot)) return true;
-  constexpr int64_t kSmall = 1 << 20, kMostCopied = 256 << 20;
-  int64_t rows = matmul.lhs.shape.end()[-2].evaluate(binding.symbols),
-          bytes = numel(matmul.rhs.shape).evaluate(binding.symbols) * int64_t(sizeof(float));
-  bool pays =
-      rows < 64 || bytes < kSmall || (rows < 256 && binding.copiedBytes + bytes <= kMostCopied);
-  if (pays) binding.copiedBytes += bytes;
-  return pays;
+  int64_t rows = matmul.lhs.shape.end()[-2].evaluate(binding.symbols);
+  return binding.isPrepared(matmul.rhs) &&
+         (!binding.borrowed.contains(matmul.rhs.slot) || earnsCopy(matmul.rhs, rows, binding));
 }
 
 }  // namespace

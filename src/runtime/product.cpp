@@ -12,6 +12,16 @@ int64_t privateCacheBytes() {
   return bytes;
 }
 
+bool earnsCopy(const View& weight, int64_t rows, Binding& binding) {
+  // Packing in every run costs a tenth of a product with 128 rows, and next to nothing with 256.
+  constexpr int64_t kSmall = 1 << 20, kMostCopied = 256 << 20;
+  int64_t bytes = numel(weight.shape).evaluate(binding.symbols) * int64_t(sizeof(float));
+  bool pays =
+      rows < 64 || bytes < kSmall || (rows < 256 && binding.copiedBytes + bytes <= kMostCopied);
+  if (pays) binding.copiedBytes += bytes;
+  return pays;
+}
+
 void Product::divide(int threads) {
   // Each part reads its share of both operands, at about this many multiplications an element.
   constexpr double kReadingCost = 24, kPartCost = 1 << 16;

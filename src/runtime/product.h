@@ -7,6 +7,9 @@ namespace lazuli::runtime {
 /// The bytes of the cache that one core has to itself.
 int64_t privateCacheBytes();
 
+/// Whether a weight whose plain form stays is also kept packed, for products with this many rows.
+bool earnsCopy(const View& weight, int64_t rows, Binding& binding);
+
 /// The left operand of a product. Each of its rows is made of segments, which may lie anywhere.
 class LeftOperand {
  public:

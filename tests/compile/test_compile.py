@@ -183,3 +183,15 @@ def test_a_packed_filter_still_serves_an_image_that_is_not_finite():
     assert_near(run(x), layer(x))
     x[1, 5, 17, 22] = torch.nan
     torch.testing.assert_close(run(x), layer(x), equal_nan=True)
+
+
+@torch.no_grad()
+def test_a_large_filter_is_kept_packed_only_for_few_pixels():
+    layer = nn.Conv2d(256, 256, 3, stride=2, bias=False)
+    run = compiled(lambda *images: [layer(x) for x in images])
+    many, few = torch.randn(1, 256, 33, 33), torch.randn(1, 256, 9, 9)
+    assert_near(run(many)[0], layer(many))
+    assert count("PreparedWeights") == 0
+    for found, x in zip(run(many, few), (many, few), strict=True):
+        assert_near(found, layer(x))
+    assert count("PreparedWeights") == 1
