@@ -63,8 +63,8 @@ at::Tensor onDevice(const at::Tensor& tensor, bool isIndex, const OperatorHandle
 }  // namespace
 
 ops::Tensor numberOf(const at::Scalar& scalar) {
-  require(!scalar.isComplex() && scalar.type() != at::kUInt64, "the number {} is not supported",
-          c10::str(scalar));
+  if (scalar.isComplex() || scalar.type() == at::kUInt64)
+    fail("the number {} is not supported", c10::str(scalar));
   if (scalar.isBoolean()) return scalar.toBool();
   return scalar.isFloatingPoint() ? ops::Tensor(scalar.toDouble()) : ops::Tensor(scalar.toLong());
 }
