@@ -20,7 +20,6 @@ PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 CAUSES = {
     "do not fit a storage": "It reads an input's storage beyond the input",
     "the module was exported for": "The data gives a size that the export's guards rule out",
-    "not the declared type": "PyTorch traces it with a wrong shape",
     "": "PyTorch cannot trace it",
 }
 TEMPLATE = """# Ops
