@@ -17,8 +17,9 @@ std::unique_lock<std::recursive_mutex> graphLock() {
 
 void requireOrdinal(int ordinal) {
   int count = engine()->deviceCount();
-  require(ordinal >= 0 && ordinal < count, "there is no device lazy:{}; the backend has {}",
-          ordinal, count == 1 ? "only lazy:0" : std::format("lazy:0 to lazy:{}", count - 1));
+  if (ordinal < 0 || ordinal >= count)
+    fail("there is no device lazy:{}; the backend has {}", ordinal,
+         count == 1 ? "only lazy:0" : std::format("lazy:0 to lazy:{}", count - 1));
 }
 
 }  // namespace lazuli
