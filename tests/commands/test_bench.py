@@ -31,6 +31,27 @@ class Model:
         return Net(), (torch.randn(4, 8),)
 """
 
+# Eager and Lazuli are `gap` to either side of a choice. `slope` spoils our gradient.
+TIED_MODEL = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1, 2, 2))
+        self.relu, self.pool = nn.ReLU(inplace=True), nn.MaxPool2d((1, 2))
+
+    def forward(self, x):
+        is_ours = x.device.type == "lazy" or torch.compiler.is_compiling()
+        gap, slope = ({gap}, {slope}) if is_ours else (-{gap}, 1)
+        y = x + self.weight * slope + torch.tensor([gap, 0], device=x.device)
+        return self.relu(y * 1) + 4, self.pool(y) + 4
+
+def get_module():
+    return Net(), torch.tensor([[[0.0, 2.0], [1.0, 1.0]]])
+"""
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, fallbacks):
@@ -70,6 +91,21 @@ def test_a_crash_costs_one_row_and_a_wrong_result_is_seen(capsys):
     assert [row["status"] for row in rows_in().values()] == ["right", "failed", "right", "wrong"]
     shown = capsys.readouterr().out
     assert "the process died (Aborted)" in shown and "aten::linalg_matrix_exp fell back" in shown
+
+
+@pytest.mark.parametrize(
+    ("gap", "slope", "status"), [(1e-6, 1, "right"), (1e-6, 1.001, "wrong"), (4e-5, 1, "wrong")]
+)
+def test_only_a_tie_may_go_either_way(gap, slope, status):
+    Path("tied.py").write_text(TIED_MODEL.format(gap=gap, slope=slope))
+    command("bench tied.py --modes train --engines lazy compile --rounds 1")
+    eager, *ours = rows_in().values()
+    assert (eager["status"], eager["note"]) == ("right", "")
+    assert [row["status"] for row in ours] == [status, status]
+    for row in ours:
+        assert row["note"].startswith("gradients") and ("ties" in row["note"]) == (
+            status == "right"
+        )
 
 
 def test_results_that_cannot_be_continued_are_left_alone(capsys):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from . import ties
 from .cases import Case, load
 from .engines import ENGINES, Step
 
@@ -39,7 +40,8 @@ def _in_order(count: int, **options: Any) -> Tensor:
 
 def evidence(case: Case, step: Step) -> Evidence:
     """Takes one step, with nothing left to chance."""
-    _stop_dropping(case.model)
+    if case.model.training:
+        _stop_dropping(case.model)
     weights = [weight for weight in case.model.parameters() if weight.requires_grad]
     before = _sampled(weights) if case.model.training else None
     with mock.patch.object(torch, "randperm", _in_order):
@@ -54,19 +56,25 @@ def evidence(case: Case, step: Step) -> Evidence:
     return found
 
 
-def references(name: str, mode: str) -> tuple[Evidence, Evidence]:
-    """Eager's evidence in the model's own dtypes, and in float64."""
-    case = load(name, mode)
-    own = evidence(case, ENGINES["eager"](case))
+def _in_float64(name: str, mode: str, tied_inputs: list[Tensor]) -> Evidence:
     case = load(name, mode)
     case.model.double()
     case.args, case.kwargs = tree_map_only(
         Tensor, lambda x: x.double() if x.is_floating_point() else x, (case.args, case.kwargs)
     )
     try:
-        exact = evidence(case, ENGINES["eager"](case))
+        with ties.chosen_as_for(tied_inputs, case.model):
+            return evidence(case, ENGINES["eager"](case))
     except RuntimeError:  # a model may make float32 tensors of its own
-        return own, own
+        return {}
+
+
+def references(name: str, mode: str) -> tuple[Evidence, Evidence]:
+    """Eager's evidence in the model's own dtypes, and in float64."""
+    case = load(name, mode)
+    own = evidence(case, ENGINES["eager"](case))
+    del case
+    exact = _in_float64(name, mode, [])
     return own, exact if exact.keys() == own.keys() else own
 
 
@@ -85,3 +93,9 @@ def faults(found: Evidence, own: Evidence, exact: Evidence) -> list[str]:
         for part, error in errors.items()
         if not error <= max(TOLERANCE, TIMES_EAGERS_ERROR * _error(own[part], exact[part]))
     ]
+
+
+def is_explained_by_ties(found: Evidence, name: str, tied_inputs: list[Tensor]) -> bool:
+    """Whether the gradients are float64's with the same choices. Eager's error excuses nothing."""
+    exact = _in_float64(name, "train", tied_inputs) if tied_inputs else {}
+    return bool(exact) and _error(found["gradients"], exact["gradients"]) <= TOLERANCE

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from .._tables import markdown
-from . import audit
 from .process import Failure, Worker
 from .results import fallbacks_in
 
@@ -69,15 +68,19 @@ class _Judge:
         fresh = fallbacks["new"].keys() - fallbacks.get("base", {}).keys()
         row.alarms += [f"new fallback {op}" for op in sorted(fresh)]
         references = workers["new"].call("references", row.model, row.mode)
-        faults = audit.faults(workers["new"].call("evidence"), *references)
+        faults, _ = workers["new"].call("verdict", *references)
         row.alarms += [f"wrong {fault}" for fault in faults]
 
     def _try_pair(self, row: Comparison, inspects: bool) -> None:
         with contextlib.ExitStack() as stack:
             workers = {side: stack.enter_context(self.worker(side)) for side in ("new", "base")}
-            workers["new"].call("start", row.model, row.mode, row.engine)
+            for worker in workers.values():
+                worker.ask("prepare", row.model, row.mode)
+            workers["new"].answer()
+            workers["new"].call("start", row.engine)
             try:
-                workers["base"].call("start", row.model, row.mode, row.engine)
+                workers["base"].answer()
+                workers["base"].call("start", row.engine)
             except Failure as failure:
                 row.note = f"the base fails: {failure}"
                 workers.pop("base").close()

@@ -49,9 +49,16 @@ class Worker:
             os.killpg(self._process.pid, number)
 
     def call(self, method: str, *arguments: Any) -> Any:
+        self.ask(method, *arguments)
+        return self.answer()
+
+    def ask(self, method: str, *arguments: Any) -> None:
         self._signal(signal.SIGCONT)
-        try:
+        with contextlib.suppress(ConnectionError):  # `answer` tells of a death
             self._pipe.send((method, arguments))
+
+    def answer(self) -> Any:
+        try:
             if not self._pipe.poll(self._timeout):
                 raise Failure(f"no answer in {self._timeout:.0f} s")
             answer, complaint = self._pipe.recv()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .. import _C
-from . import audit, chart, report, results
+from . import chart, report, results
 from .process import Failure, Worker
 from .results import OURS, Row
 
@@ -30,31 +30,41 @@ def _measure(rows: dict[str, Row], rounds: int, log: Path, timeout: float) -> No
             rows[engine].note = str(failure)
             workers.pop(engine).close()
 
-    try:
-        with Worker(sys.executable, log, timeout) as worker:
-            references = worker.call("references", name, mode)
-    except Failure as failure:
-        for row in rows.values():
-            row.note = f"in eager: {failure}"
-        return
     with contextlib.ExitStack() as stack:
+        # What is not timed runs side by side: loading here, and the verdicts below.
         for engine in rows:
-            print(f"  starting {engine}", file=sys.stderr)
             variables = {} if engine in ("eager", *OURS) else _KEEP_MEMORY
             workers[engine] = stack.enter_context(Worker(sys.executable, log, timeout, **variables))
+            workers[engine].ask("prepare", name, mode)
+        try:
+            with Worker(sys.executable, log, timeout) as worker:
+                references = worker.call("references", name, mode)
+        except Failure as failure:
+            for row in rows.values():
+                row.note = f"in eager: {failure}"
+            return
+        for engine in list(workers):
             with surviving(engine) as worker:
-                worker.call("start", name, mode, engine)
+                worker.answer()
+        for engine in list(workers):
+            print(f"  starting {engine}", file=sys.stderr)
+            with surviving(engine) as worker:
+                worker.call("start", engine)
         print("  timing", file=sys.stderr)
         for _ in range(rounds):
             for engine in list(workers):
                 with surviving(engine) as worker:
                     times = worker.call("take_turn", _TURN_SECONDS)
                     rows[engine].rounds_ms.append(1e3 * statistics.median(times))
+        print("  checking", file=sys.stderr)
         for engine in list(workers):
             with surviving(engine) as worker:
-                row = rows[engine] = dataclasses.replace(rows[engine], **worker.call("figures"))
-                faults = audit.faults(worker.call("evidence"), *references)
-                row.status, row.note = "wrong" if faults else "right", "; ".join(faults)
+                rows[engine] = dataclasses.replace(rows[engine], **worker.call("figures"))
+                worker.ask("verdict", *references)
+        for engine in list(workers):
+            with surviving(engine) as worker:
+                row, (faults, remark) = rows[engine], worker.answer()
+                row.status, row.note = "wrong" if faults else "right", "; ".join(faults) or remark
                 worker.close()
 
 

@@ -14,7 +14,7 @@ import torch._lazy.metrics
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from . import audit
+from . import audit, ties
 from .cases import load
 from .engines import ENGINES
 
@@ -41,9 +41,11 @@ def _graph_breaks() -> int:
 class _Session:
     references = staticmethod(audit.references)
 
-    def start(self, name: str, mode: str, engine: str) -> None:
-        self._name, self._mode, self._engine = name, mode, engine
-        self._case = load(name, mode)
+    def prepare(self, name: str, mode: str) -> None:
+        self._name, self._mode, self._case = name, mode, load(name, mode)
+
+    def start(self, engine: str) -> None:
+        self._engine = engine
         begin = time.perf_counter()
         self._step = ENGINES[engine](self._case)
         self._timed_step()
@@ -81,10 +83,20 @@ class _Session:
             "counters": {name: count for name, count in counters.items() if "::" in name},
         }
 
-    def evidence(self) -> audit.Evidence:
+    def _evidence(self) -> audit.Evidence:
         if self._mode == "train":
             self._case.model.load_state_dict(load(self._name, self._mode).model.state_dict())
         return audit.evidence(self._case, self._step)
+
+    def verdict(self, own: audit.Evidence, exact: audit.Evidence) -> tuple[list[str], str]:
+        """The faults, and a remark."""
+        found = self._evidence()
+        faults = audit.faults(found, own, exact)
+        if len(faults) == 1 and faults[0].startswith("gradients:"):
+            inputs = ties.inputs_during(self._case.model, self._evidence)
+            if audit.is_explained_by_ties(found, self._name, inputs):
+                return [], f"{faults[0]}, all from ties in ReLU or max pooling"
+        return faults, ""
 
     def installation(self) -> str:
         import lazuli
