@@ -21,7 +21,7 @@ struct CpuBuffer : Buffer {
   size_t size() const override { return memory->size(); }
 
   void read(size_t offset, std::span<std::byte> destination) const override {
-    std::ranges::copy(std::span(memory->data() + offset, destination.size()), destination.begin());
+    runtime::copyBytes(memory->data() + offset, destination);
   }
 
   std::byte* hostAddress() const override { return memory->data(); }

@@ -31,16 +31,25 @@ Tensor empty(c10::IntArrayRef sizes, optional<at::ScalarType> dtype, optional<at
                                    c10::dtype_or_default(dtype), format);
 }
 
-/// PyTorch's kernel takes it that a lazy tensor cannot have the strides of its source.
+/// PyTorch's kernel takes it that a lazy tensor cannot have the strides of its source, and would
+/// copy a download a second time.
 Tensor toCopy(const Tensor& self, optional<at::ScalarType> dtype, optional<at::Layout> layout,
               optional<at::Device> device, optional<bool> pinned, bool nonBlocking,
               optional<at::MemoryFormat> format) {
   countCompiled("lazy::_to_copy");
-  if (!device.value_or(self.device()).is_lazy() || self.is_quantized() ||
-      self.layout() != at::kStrided || layout.value_or(at::kStrided) != at::kStrided ||
-      format.value_or(at::MemoryFormat::Preserve) != at::MemoryFormat::Preserve)
+  c10::Device target = device.value_or(self.device());
+  bool keepsLayout = !self.is_quantized() && self.layout() == at::kStrided &&
+                     layout.value_or(at::kStrided) == at::kStrided &&
+                     format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve;
+  if (keepsLayout && target.is_cpu() && self.is_lazy() && self.is_non_overlapping_and_dense() &&
+      dtype.value_or(self.scalar_type()) == self.scalar_type() && !self.is_conj() &&
+      !self.is_neg() && !pinned.value_or(false)) {
+    noteSite();
+    return download(self);
+  }
+  if (!keepsLayout || !target.is_lazy())
     return at::native::_to_copy(self, dtype, layout, device, pinned, nonBlocking, format);
-  OnDevice placed(device.value_or(self.device()));
+  OnDevice placed(target);
   return emptyTensor(self.sizes(), preservedStrides(self), dtype.value_or(self.scalar_type()))
       .copy_(self);
 }

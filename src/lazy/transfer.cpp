@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
 
 #include "lazy/functionalize.h"
 #include "support/window.h"
@@ -11,8 +12,14 @@ namespace lazuli::lazy {
 namespace {
 
 c10::Storage hostStorage(size_t bytes) {
-  return {c10::Storage::use_byte_size_t(), int64_t(bytes), c10::GetCPUAllocator(),
-          /*resizable=*/true};
+  c10::Storage host(c10::Storage::use_byte_size_t(), int64_t(bytes), c10::GetCPUAllocator(),
+                    /*resizable=*/true);
+  // Faulting in small pages takes several times as long as filling them.
+  constexpr size_t kHugePage = 2 << 20;
+  void* start = host.mutable_data();
+  if (std::align(kHugePage, kHugePage, start, bytes))
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return host;
 }
 
 c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count, Cut cause) {

@@ -12,6 +12,7 @@
 #include <set>
 #include <vector>
 
+#include "runtime/typed_step.h"
 #include "support/error.h"
 
 namespace lazuli::runtime {
@@ -138,6 +139,13 @@ void Block::Release::operator()(std::byte* memory) const {
     std::free(memory);
   else
     pool().give(memory, capacity);
+}
+
+void copyBytes(const std::byte* source, std::span<std::byte> destination) {
+  int64_t bytes = std::ssize(destination);
+  shareOut(threadsFor(bytes, bytes / 4), bytes, [&](int, int64_t begin, int64_t end) {
+    std::copy(source + begin, source + end, destination.begin() + begin);
+  });
 }
 
 }  // namespace lazuli::runtime

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace lazuli::runtime {
 
@@ -31,5 +32,8 @@ class Block {
   };
   std::unique_ptr<std::byte, Release> memory_{nullptr, Release{0}};
 };
+
+/// On several threads, if there is enough to copy.
+void copyBytes(const std::byte* source, std::span<std::byte> destination);
 
 }  // namespace lazuli::runtime

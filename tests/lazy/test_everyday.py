@@ -53,6 +53,28 @@ def test_reading_values():
     assert (bool(x[0, 0]), int(x[1, 1]), [7, 8, 9][x[1, 1].long()], 2.5 in x) == (False, 2, 9, True)
 
 
+@pytest.mark.parametrize("dtype", [None, torch.float64])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[1:].t(),
+        lambda x: x[:, ::2],
+        lambda x: x[2, 3],
+        lambda x: x[:0],
+        lambda x: x[:1].expand(3, -1),
+    ],
+)
+def test_a_copy_on_the_host_is_laid_out_as_in_eager_and_independent(view, dtype):
+    source = torch.randn(1025, 1023)
+    x = view(source.to("lazy"))
+    expected, found = (y.to("cpu", dtype, copy=True) for y in (view(source), x))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, check_stride=True)
+    assert found.untyped_storage().nbytes() == expected.untyped_storage().nbytes()
+    found.zero_().resize_(source.numel() + 1)
+    assert torch.equal(x.to("cpu", dtype), expected)
+
+
 def test_deepcopy_is_independent_and_keeps_ties():
     model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
     model[1].weight = model[0].weight

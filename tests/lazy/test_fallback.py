@@ -42,6 +42,13 @@ def test_fallbacks_keep_aliasing_and_any_dtype(check, fallbacks):
 
 
 @pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
+@pytest.mark.parametrize("view", [torch.conj, torch._neg_view])
+def test_a_copy_on_the_host_resolves_a_pending_sign(view, fallbacks):
+    x = torch.randn(3, 4, dtype=torch.complex64)
+    assert (view(x.to("lazy")).cpu().numpy() == view(x).clone().numpy()).all()
+
+
+@pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
 def test_a_sparse_tensor_stays_on_the_host_and_passes_gradients(fallbacks):
     x = torch.eye(3, device="lazy").requires_grad_()
     sparse = (x * 2).to_sparse()
