@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from lazuli._bench.compare import median_with_interval
+from lazuli._bench.compare import Comparison, median_with_interval
 from running import command
 
 # In TorchBench's convention. `quirk` is Python that runs in each forward pass.
@@ -140,6 +140,31 @@ def test_compare_names_each_kind_of_regression():
     (row,) = rows_in("comparison.json").values()
     assert [alarm.split()[0] for alarm in row["alarms"]] == ["new", "wrong", "slower"]
     assert command(f"bench compare ./new {sys.executable} worse.py {options}") == 0
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.15])
+@pytest.mark.parametrize(
+    ("ratio", "right", "wrong"), [(1, "fine", "slower"), (1.1, "slower", "fine")]
+)
+def test_noise_costs_rounds_and_not_the_verdict(noise, ratio, right, wrong):
+    rng = random.Random(0)
+
+    def verdict():
+        row, pairs = Comparison("model", "eval", "lazy"), 0
+        while not pairs or not row.verdict_on_speed(pairs):
+            row.base_ms += [1] * 20
+            row.new_ms += [ratio * rng.lognormvariate(0, noise) for _ in range(20)]
+            pairs += 1
+        return row.verdict_on_speed(pairs)
+
+    verdicts = [verdict() for _ in range(200)]
+    assert verdicts.count(right) >= 190
+    assert verdicts.count(wrong) <= 4
+
+
+def test_a_row_that_never_settles_is_not_called_fine():
+    row = Comparison("model", "eval", "lazy", [1] * 160, [0.7, 1.5] * 80)
+    assert row.verdict_on_speed(8) == "too noisy to tell"
 
 
 def test_the_interval_holds_the_true_median_as_often_as_it_says():

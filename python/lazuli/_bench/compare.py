@@ -15,10 +15,12 @@ from .results import fallbacks_in
 
 # Two processes of one build can differ by this much for as long as they live.
 TOLERANCE = 1.03
+# A row is not fine while its interval reaches this.
+_MUST_RULE_OUT = 1.08
 CONFIDENCE = 0.95
 _TURN_SECONDS = 0.15
-# Pairs of processes. A row gets the next one only while it may be slower.
-_MOST_PAIRS = 3
+# Pairs of processes. A row gets the next one until it has a verdict.
+_PAIRS_FOR_AN_ALARM, _MOST_PAIRS = 3, 8
 
 
 @dataclass
@@ -33,6 +35,16 @@ class Comparison:
 
     def ratio(self) -> tuple[float, float, float]:
         return median_with_interval([b / a for a, b in zip(self.base_ms, self.new_ms, strict=True)])
+
+    def verdict_on_speed(self, pairs: int) -> str | None:
+        """None if it needs another pair of processes."""
+        low, ratio, high = self.ratio()
+        has_enough = pairs >= _PAIRS_FOR_AN_ALARM
+        if has_enough and low > TOLERANCE:
+            return "slower"
+        if high < _MUST_RULE_OUT and (has_enough or ratio <= TOLERANCE):
+            return "fine"
+        return None if pairs < _MOST_PAIRS else "too noisy to tell"
 
 
 def median_with_interval(values: Sequence[float]) -> tuple[float, float, float]:
@@ -91,16 +103,20 @@ class _Judge:
                 self._inspect(row, workers)
 
     def judge(self, row: Comparison) -> None:
+        pairs, verdict = 0, None
         try:
-            for pair in range(_MOST_PAIRS):
-                self._try_pair(row, inspects=pair == 0)
-                if not row.new_ms or row.ratio()[1] <= TOLERANCE:
+            while not verdict:
+                self._try_pair(row, inspects=pairs == 0)
+                if not row.new_ms:
                     return
+                pairs += 1
+                verdict = row.verdict_on_speed(pairs)
         except Failure as failure:
             row.alarms.append(f"failed: {failure}")
-            return
-        if row.ratio()[0] > TOLERANCE:
-            row.alarms.append("slower")
+        if verdict == "slower":
+            row.alarms.append(verdict)
+        elif verdict and verdict != "fine":
+            row.note = verdict
 
 
 def _cells(row: Comparison) -> list[str]:
