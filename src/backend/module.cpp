@@ -17,6 +17,21 @@
 using namespace mlir;
 
 namespace lazuli {
+namespace {
+
+/// The function for its checks may follow it.
+bool holdsOneFunction(ModuleOp module) {
+  for (auto [number, op] : llvm::enumerate(module.getOps())) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function || !function.getBody().hasOneBlock() || function.front().empty() ||
+        !isa<func::ReturnOp>(function.front().back()) ||
+        (number > 0 && function.getName() != Module::kChecksFunction))
+      return false;
+  }
+  return !module.getOps().empty();
+}
+
+}  // namespace
 
 void registerDialects(DialectRegistry& registry) {
   registry.insert<func::FuncDialect, torch_ir::TorchDialect, prim::PrimDialect>();
@@ -77,10 +92,7 @@ void Module::parse(std::string_view source, const std::string& name) {
   sources.AddNewSourceBuffer(std::move(buffer), {});
   auto parsed = parseSourceFile<ModuleOp>(sources, ParserConfig(&context_->mlir));
   context_->throwUnless(bool(parsed));
-  auto only = dyn_cast_or_null<func::FuncOp>(
-      llvm::hasSingleElement(parsed->getOps()) ? &parsed->getBody()->front() : nullptr);
-  require(only && only.getBody().hasOneBlock() && isa<func::ReturnOp>(only.front().back()),
-          "{}: expected one function, with a body of one block", name);
+  require(holdsOneFunction(*parsed), "{}: expected one function, with a body of one block", name);
   contents_.reset(new Contents{std::move(parsed)});
 }
 

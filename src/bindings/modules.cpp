@@ -1,3 +1,4 @@
+#include <mlir/IR/BuiltinOps.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 #include <pybind11/stl.h>
@@ -48,6 +49,21 @@ void lower(Module& module, const std::string& target) {
   });
 }
 
+std::optional<py::bytes> textAttribute(const Module& module, const std::string& name) {
+  auto text = module.op()->getAttrOfType<mlir::StringAttr>(name);
+  return text ? std::optional(py::bytes(text.str())) : std::nullopt;
+}
+
+std::unique_ptr<Module> withTextAttribute(const Module& module, const std::string& name,
+                                          const std::optional<std::string>& text) {
+  std::unique_ptr<Module> copy = module.clone();
+  if (text)
+    copy->op()->setAttr(name, mlir::StringAttr::get(copy->op().getContext(), *text));
+  else
+    copy->op()->removeAttr(name);
+  return copy;
+}
+
 /// The signature, the text with the large constants as further arguments, and those constants.
 py::tuple takeApart(const Module& whole) {
   std::shared_ptr<Module> module = whole.clone();
@@ -67,6 +83,9 @@ void bindModules(py::module_& module) {
       .def(py::init(&parse))
       .def("attach", attach)
       .def("lower", lower)
+      .def("format", targets::formatOf)
+      .def("attribute", textAttribute)
+      .def("with_attribute", withTextAttribute)
       .def("target", [](const Module& self) { return targets::targetOf(self).name; })
       .def("text",
            [](const Module& self) {

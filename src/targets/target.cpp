@@ -25,7 +25,7 @@ using namespace mlir;
 namespace lazuli::targets {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 
 struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Export)
@@ -129,13 +129,19 @@ const Target& targetNamed(std::string_view name) {
   fail("unknown target '{}'; the targets are torch, linalg, tosa and stablehlo", name);
 }
 
+int64_t formatOf(const Module& module) {
+  Attribute given = module.op()->getAttr(attribute::kFormat);
+  if (!given) return 0;
+  auto version = dyn_cast<IntegerAttr>(given);
+  auto number = version ? int64_t(version.getValue().getLimitedValue(INT32_MAX)) : 0;
+  require(number >= 1 && number <= kFormatVersion,
+          "the module's format is none of the versions 1 to {} that this Lazuli reads; upgrade it",
+          kFormatVersion);
+  return number;
+}
+
 const Target& targetOf(const Module& module) {
-  if (Attribute given = module.op()->getAttr(attribute::kFormat)) {
-    auto version = dyn_cast<IntegerAttr>(given);
-    require(version && version.getValue().getLimitedValue() == kFormatVersion,
-            "the module's format is not version {}, the one that this Lazuli reads; upgrade Lazuli",
-            kFormatVersion);
-  }
+  formatOf(module);
   const Target* found = &kLinalg;
   if (llvm::any_of(module.function().getArgumentTypes(),
                    [](Type type) { return isa<torch_ir::TorchDialect>(type.getDialect()); }))

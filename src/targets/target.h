@@ -55,6 +55,8 @@ std::unique_ptr<mlir::Pass> createReadStableHlo();
 
 /// Throws `Error` if there is none of this name.
 const Target& targetNamed(std::string_view name);
+/// The version, or 0 for a module that Lazuli did not write. Throws `Error` if it is too new.
+int64_t formatOf(const Module& module);
 /// Throws `Error` if the module's format is newer than this version's, or it has a foreign op.
 const Target& targetOf(const Module& module);
 

@@ -1,6 +1,6 @@
 // RUN: lazuli-opt %s --torch-to-linalg | FileCheck %s
 
-// CHECK: lazuli.format = 1 : i64, lazuli.target = "linalg"
+// CHECK: lazuli.format = 2 : i64, lazuli.target = "linalg"
 // CHECK-LABEL: @tanh
 // CHECK: linalg.generic
 // CHECK: math.tanh

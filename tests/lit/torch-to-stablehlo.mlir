@@ -1,6 +1,6 @@
 // RUN: lazuli-opt %s --torch-to-stablehlo | FileCheck %s
 
-// CHECK: lazuli.format = 1 : i64, lazuli.target = "stablehlo"
+// CHECK: lazuli.format = 2 : i64, lazuli.target = "stablehlo"
 // CHECK-LABEL: @tanh
 // CHECK: "stablehlo.tanh"
 // CHECK-NOT: torch.

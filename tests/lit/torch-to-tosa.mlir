@@ -1,6 +1,6 @@
 // RUN: lazuli-opt %s --torch-to-tosa | FileCheck %s
 
-// CHECK: lazuli.format = 1 : i64, lazuli.target = "tosa"
+// CHECK: lazuli.format = 2 : i64, lazuli.target = "tosa"
 // CHECK-LABEL: @tanh
 // CHECK: tosa.tanh
 // CHECK-NOT: torch.
