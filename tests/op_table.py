@@ -72,14 +72,14 @@ def definitions():
 def outcomes_of_the_tests():
     outcomes, lower = {}, _export.lower
 
-    def watched(program, names, target, embed):
+    def watched(trace, target, embed):
         try:
-            module = lower(program, names, target, embed)
+            module = lower(trace, target, embed)
         except NotImplementedError as refusal:
             for op, reason in re.findall(r"(\w+::\w+)\S*: \w+ has (no [^,\n]*)", str(refusal)):
                 outcomes.setdefault((op, target), reason)
             raise
-        calls = (node for node in program.graph.nodes if node.op == "call_function")
+        calls = (node for node in trace.program.graph.nodes if node.op == "call_function")
         outcomes.update({(op_name(node).partition(".")[0], target): "yes" for node in calls})
         return module
 

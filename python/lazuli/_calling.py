@@ -32,7 +32,11 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
     )
     if given.dtype not in (dtype, narrow) or not fits:
         found = f"{str(given.dtype).removeprefix('torch.')} of shape {list(given.shape)}"
-        raise ValueError(f"{label} should be {_describe(port)}, not {found}")
+        pairs = enumerate(zip(shape, given.shape, strict=True)) if given.dim() == len(shape) else ()
+        where = "".join(
+            f"; {label}.shape[{dim}] must be {a}" for dim, (a, b) in pairs if a not in (-1, b)
+        )
+        raise ValueError(f"{label} should be {_describe(port)}, not {found}{where}")
     if port.is_number:
         return given.item()
     result = given.detach().to("cpu", narrow)
@@ -49,6 +53,8 @@ class Caller:
     def __init__(self, ir: _C.Ir) -> None:
         self._target = ir.target()
         self.signature, self._text, self._constants = ir.take_apart()
+        checks = ir.checks()
+        self._checks = checks and (Caller(checks), _C.Checks(checks))
         self.inputs = [
             port for port in self.signature.arguments if not port.is_weight and not port.is_key
         ]
@@ -68,6 +74,20 @@ class Caller:
             are_spent=[False] * len(are_weights),
         )
 
+    def _run(self, arguments: list[Any]) -> list[Any]:
+        if self._checks:
+            caller, meanings = self._checks
+            meanings.raise_first(caller._run(arguments)[0].tolist())
+        return self._function(arguments + self._constants)
+
+    def _refuse_overlaps(self, given: list[Any]) -> None:
+        """The function reads all its arguments before it writes any."""
+        ports = self.signature.arguments
+        updated = [port.updates for port in self.signature.results if port.updates >= 0]
+        for first, second in _C.overlaps(given, updated) if updated else ():
+            names = (ports[number].name or f"input {number}" for number in (first, second))
+            raise ValueError("{} and {} share memory, and the module updates one".format(*names))
+
     def __call__(self, inputs: Sequence[Any], weights: Mapping[str, Tensor]) -> list[Any]:
         ports = self.signature.arguments
         if len(inputs) not in (len(self.inputs), len(ports)):
@@ -86,10 +106,10 @@ class Caller:
             arguments = [argument.contiguous() for argument in arguments]
         self.signature.check_sizes([getattr(argument, "shape", ()) for argument in arguments])
 
+        self._refuse_overlaps(given)
+
         results = []
-        for port, result in zip(
-            self.signature.results, self._function(arguments + self._constants), strict=True
-        ):
+        for port, result in zip(self.signature.results, self._run(arguments), strict=True):
             if port.updates >= 0:
                 given[port.updates].detach().copy_(result.reshape(given[port.updates].shape))
                 continue

@@ -1,14 +1,10 @@
 """Sets up the lazy device."""
 
-import os
-import site
-import sysconfig
-from pathlib import Path
-
 import torch
 import torch._lazy
 
 from lazuli import _C, _backends, _optimizers, _patches, _torch_lazy
+from lazuli._folders import FRAMEWORK, INSTALLED
 
 
 def mark_step() -> None:
@@ -17,10 +13,8 @@ def mark_step() -> None:
 
 
 def install() -> None:
-    framework = [Path(file).parent for file in (torch.__file__, __file__)]
-    installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     _backends.set_backend("cpu")
-    _C.install(*([f"{folder}{os.sep}" for folder in kind] for kind in (framework, installed)))
+    _C.install(list(FRAMEWORK), list(INSTALLED))
     torch._register_device_module("lazy", _torch_lazy)
     _patches.install()
     _optimizers.install()

@@ -1,98 +1,27 @@
 """``lazuli.export``."""
 
-import contextlib
-import inspect
+import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from lazuli import _C, _decompositions, _tracing
+from lazuli import _C, _decompositions, _guards, _model_tracing, _tracing
 from lazuli._importer import Function, quoted
+from lazuli._model_tracing import Trace
 from lazuli._module import Module, check_target
-from lazuli._nodes import kind_of, line_of, objection_to_value, objections, op_name, value_of
-from lazuli._restating import Restate
-from lazuli._training import NoticeGradients, TakesGradients, record_step
-
-
-def _as_module(function: Callable[..., Any]) -> nn.Module:
-    if isinstance(function, nn.Module):
-        return function
-    module = nn.Module()
-    module.forward = (
-        (lambda *args, **kwargs: function(*args, **kwargs))
-        if inspect.isbuiltin(function)
-        else function
-    )
-    if isinstance(owner := getattr(function, "__self__", None), nn.Module):
-        module.model = owner
-    return module
-
-
-def _results(output: Any) -> tuple[Any, ...]:
-    leaves = [leaf for leaf in tree_leaves(output) if leaf is not None]
-    for leaf in leaves:
-        if not torch.is_tensor(leaf) and not kind_of(leaf):
-            warnings.warn(
-                f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
-            )
-    return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
-
-
-def _distinct(examples: Any, seen: set[Tensor]) -> Any:
-    """PyTorch would read one input in the place of another if their examples are one tensor."""
-
-    def own(x: Tensor) -> Tensor:
-        x = x.detach().clone().requires_grad_(x.requires_grad) if x in seen else x
-        seen.add(x)
-        return x
-
-    return tree_map_only(Tensor, own, examples)
-
-
-# PyTorch would keep only the frames of functions that are called `forward`.
-@mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
-def trace(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
-) -> tuple[ExportedProgram, dict[str, str]]:
-    """The program, and better names for its weights."""
-    model = _as_module(function)
-    given = (("an input", x) for x in tree_leaves((args, kwargs)) if torch.is_tensor(x))
-    for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
-        if x.device.type == "lazy":
-            raise ValueError(f"an export needs CPU tensors, and {name} is on {x.device}")
-    args, kwargs = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
-    hook = model.register_forward_hook(lambda _, __, output: _results(output))
-    with contextlib.suppress(TakesGradients), hook, NoticeGradients(), Restate():
-        return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes), {}
-    if dynamic_shapes is not None:
-        raise NotImplementedError(
-            "a step that computes gradients is exported for fixed shapes only"
-        )
-    leaves, structure = tree_flatten((args, kwargs))
-
-    def step(*tensors: Tensor) -> tuple[Any, ...]:
-        rest = iter(tensors)
-        args, kwargs = tree_unflatten(
-            [next(rest) if torch.is_tensor(x) else x for x in leaves], structure
-        )
-        return _results(model(*args, **kwargs))
-
-    inputs = list(filter(torch.is_tensor, leaves))
-    names = {weight: name for name, weight in (*model.named_parameters(), *model.named_buffers())}
-    replay = record_step(step, inputs, names)
-    return torch.export.export(replay, tuple(x.detach() for x in inputs)), replay.names
+from lazuli._nodes import line_of, objection_to_value, objections, op_name, value_of
 
 
 @_tracing.faithful()
-def functionalized(program: ExportedProgram) -> ExportedProgram:
+@_tracing.keeping_checks()
+def functionalized(trace: Trace) -> Trace:
     """With only the ops that reach a backend in the other front ends."""
     from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 
@@ -106,7 +35,10 @@ def functionalized(program: ExportedProgram) -> ExportedProgram:
         mock.patch(split, lambda _: tables),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        return cast(ExportedProgram, program.run_decompositions(implicit | ours))
+        program = trace.program.run_decompositions(implicit | ours)
+    # Taking an op apart may add guards.
+    guards = _guards.without_layout(_guards.recorded_by_pytorch(program))
+    return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
 
 
 def _refuse_unsupported(program: ExportedProgram) -> None:
@@ -124,7 +56,8 @@ def _refuse_unsupported(program: ExportedProgram) -> None:
         )
 
 
-def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: bool) -> Module:
+def lower(trace: Trace, target: str, embed: bool) -> Module:
+    program, names = trace.program, trace.weight_names
     _refuse_unsupported(program)
     signature, graph = program.graph_signature, program.graph
     returned: Any = graph.output_node().args[0]
@@ -132,10 +65,16 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
     updates = {spec.target: value for spec, value in outputs if spec.kind.name.endswith("MUTATION")}
     state: dict[Any, Any] = program.state_dict | program.constants
 
+    placeholders = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
+    given = [node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
+    input_names = dict(zip(given, trace.input_names, strict=True))
+    guards = _guards.Guards(program, {name: node for node, name in input_names.items()})
+    guards.add(trace.guards)
+
     # Tied weights are one argument, which changes if any of them does.
     groups: dict[Any, list[tuple[str, Node]]] = {}
     function = Function()
-    for spec, node in zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True):
+    for spec, node in placeholders:
         if spec.kind != InputKind.USER_INPUT:
             tensor = state[spec.target]
             identity = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
@@ -158,17 +97,20 @@ def lower(program: ExportedProgram, names: dict[str, str], target: str, embed: b
                 state[name].detach(),
                 (embed and not written) or not state[name].numel(),
             )
-        attributes = (
-            f"lazuli.name = {quoted(names.get(name, name))}" + ", lazuli.weight" * is_weight
+        attributes = f"lazuli.name = {quoted(input_names.get(node) or names.get(name, name))}"
+        if isinstance(value := value_of(node), torch.SymInt):
+            attributes += f", lazuli.hint = {value.node.hint}"
+        function.add_argument(
+            node, attributes + ", lazuli.weight" * is_weight, mutable=bool(written)
         )
-        function.add_argument(node, attributes, mutable=bool(written))
-        if isinstance(value_of(node), Tensor):
-            function.bind_shape(node, program.range_constraints)
+        if isinstance(value, Tensor):
+            guards.bind_shape(function, node)
         for _, member in members[1:]:
             function.add_alias(member, node)
         writes += [(node, value) for value in written[-1:]]
         count += 1
 
+    guards.write(function)
     for node in graph.nodes:
         if node.op == "call_function":
             function.add_node(node)
@@ -217,11 +159,11 @@ def export(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of example inputs, not a {type(args).__name__}")
     if not isinstance(model, ExportedProgram):
-        program, names = trace(model, tuple(args), kwargs or {}, dynamic_shapes)
+        trace = _model_tracing.trace(model, tuple(args), kwargs or {}, dynamic_shapes)
     elif dynamic_shapes is None:
-        program, names = model, {}
+        trace = _model_tracing.of_program(model)
     else:
         raise ValueError(
             "an ExportedProgram already has its shapes; give dynamic_shapes to torch.export"
         )
-    return lower(functionalized(program), names, target, weights == "embedded")
+    return lower(functionalized(trace), target, weights == "embedded")

@@ -3,7 +3,7 @@
 import math
 import operator
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -36,6 +36,15 @@ _CODES: dict[object, int] = {
 class Value(NamedTuple):
     name: str
     type: str
+
+
+class Symbol(NamedTuple):
+    """A dynamic size, with its range and the value that it was traced with."""
+
+    name: str
+    low: int
+    high: int
+    hint: int
 
 
 def quoted(text: str) -> str:
@@ -75,7 +84,8 @@ class Function:
         self._arguments: list[str] = []
         self._mutables: dict[Value, str] = {}
         self._constants: dict[str, Value] = {}
-        self._symbols: dict[Any, str] = {}
+        self._symbols: dict[str, str] = {}
+        self._guards: list[str] = []
         self._lines: list[str] = []
         self._count = 0
         self._location = "unknown"
@@ -95,32 +105,24 @@ class Function:
         """`original` is another node, or a constant."""
         self._values[node] = self._operand(original)
 
-    def bind_shape(self, node: Node, ranges: Mapping[Any, Any]) -> None:
-        """Says which dynamic sizes of an argument are the same, and what they may be."""
-        sizes = value_of(node).shape
-        expressions = [size if isinstance(size, int) else size.node.expr for size in sizes]
-        used = sorted(
-            {s for size in expressions for s in getattr(size, "free_symbols", ())}, key=str
-        )
+    def bind_shape(self, node: Node, sizes: Sequence[int | Symbol]) -> None:
+        used = list(dict.fromkeys(size.name for size in sizes if isinstance(size, Symbol)))
         if not used:
             return
-        known = next(size for size in sizes if not isinstance(size, int)).node.shape_env
-        for symbol in used:
-            if symbol not in self._symbols:
-                limits = ranges.get(symbol) or known.var_to_range[symbol]
-                low, high = (int(min(limit, 2**63 - 1)) for limit in (limits.lower, limits.upper))
-                facts = (
-                    f"min_val = {low}, max_val = {high}, hint = {known.backed_var_to_val[symbol]}"
-                )
-                text = f'torch.symbolic_int "s{len(self._symbols)}" {{{facts}}} : !torch.int'
-                self._symbols[symbol] = self._emit(text, ["!torch.int"])[0].name
-        value, symbols = self._values[node], ", ".join(self._symbols[symbol] for symbol in used)
-        shape = (
-            f"affine_map<()[{', '.join(map(str, used))}] -> ({', '.join(map(str, expressions))})>"
-        )
+        for size in sizes:
+            if isinstance(size, Symbol) and size.name not in self._symbols:
+                facts = f"min_val = {size.low}, max_val = {size.high}, hint = {size.hint}"
+                text = f'torch.symbolic_int "{size.name}" {{{facts}}} : !torch.int'
+                self._symbols[size.name] = self._emit(text, ["!torch.int"])[0].name
+        value, symbols = self._values[node], ", ".join(self._symbols[name] for name in used)
+        extents = (size.name if isinstance(size, Symbol) else str(size) for size in sizes)
+        shape = f"affine_map<()[{', '.join(used)}] -> ({', '.join(extents)})>"
         self._emit(
             f"torch.bind_symbolic_shape {value.name}, [{symbols}], {shape} : {value.type}", []
         )
+
+    def add_guard(self, text: str) -> None:
+        self._guards.append(quoted(text))
 
     def add_node(self, node: Node) -> None:
         file, line = line_of(node)
@@ -141,9 +143,11 @@ class Function:
             f"{value.type} {{{own}}}"
             for value, own in zip(values, attributes or [""] * len(values), strict=True)
         ]
+        guards = f"attributes {{lazuli.guards = [{', '.join(self._guards)}]}}"
         return "\n".join(
             [
-                f"func.func @main({', '.join(self._arguments)}) -> ({', '.join(declared)}) {{",
+                f"func.func @main({', '.join(self._arguments)}) -> ({', '.join(declared)})",
+                f"{guards if self._guards else ''} {{",
                 *(
                     f"{value.name} = torch.constant.{text}"
                     for text, value in self._constants.items()

@@ -3,7 +3,6 @@
 import math
 import operator
 import re
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from lazuli import _C
+from lazuli._folders import FRAMEWORK
 
 DEFINED = frozenset(_C.signatures())
 
@@ -39,6 +39,8 @@ _ARITHMETIC: dict[Any, str] = {
     operator.mod: "aten::remainder",
     operator.and_: "aten::__and__",
     operator.or_: "aten::__or__",
+    operator.abs: "prim::abs",
+    round: "aten::round",
     math.floor: "aten::floor",
     math.ceil: "aten::ceil",
     math.trunc: "aten::Int",
@@ -51,8 +53,6 @@ _CONVERSIONS: dict[Any, str] = {
     torch.sym_float: "aten::Float.Scalar",
     torch.sym_not: "aten::__not__",
 }
-
-_FRAMEWORK = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
 
 
 def value_of(argument: Any) -> Any:
@@ -95,7 +95,7 @@ def branches_of(node: Node) -> list[Graph]:
 def line_of(node: Node) -> tuple[str, int]:
     """The innermost line outside PyTorch that led to the node. The file is empty if unknown."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = ((file, int(line)) for file, line in reversed(frames) if not file.startswith(_FRAMEWORK))
+    own = ((file, int(line)) for file, line in reversed(frames) if not file.startswith(FRAMEWORK))
     return next(own, ("", 0))
 
 
@@ -110,6 +110,20 @@ def is_false_assumption(node: Node) -> bool:
     if test.target is operator.le:
         return counted == ["aten.masked_select.default"]
     return counted == ["torchvision.nms.default"] and test.args[1] == 2
+
+
+# The ops that raise for some values of their operands.
+_CHECKED = """
+    embedding _embedding_bag index index_select gather take index_put scatter scatter_add
+    scatter_reduce index_add index_copy index_fill nll_loss_forward nll_loss2d_forward
+    binary_cross_entropy multi_margin_loss multilabel_margin_loss_forward _ctc_loss multinomial
+"""
+
+
+def checked_ops() -> set[OpOverload]:
+    packets = (getattr(torch.ops.aten, name) for name in _CHECKED.split())
+    overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
+    return {op for op in overloads if op.name() in DEFINED}
 
 
 def objection_to_value(value: object) -> str | None:

@@ -11,7 +11,7 @@ from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._ops import OpOverload
 
-from lazuli._nodes import DEFINED
+from lazuli._nodes import DEFINED, checked_ops
 
 aten = torch.ops.aten
 
@@ -59,3 +59,14 @@ def faithful() -> Iterator[None]:
             stack.enter_context(mock.patch.dict(op.py_kernels, others | own, clear=True))
             op._dispatch_cache.clear()
         yield
+
+
+@contextlib.contextmanager
+def keeping_checks() -> Iterator[None]:
+    """An op that can raise stays in the graph even if nothing uses its result."""
+    added = checked_ops() - torch.fx.node._side_effectful_functions
+    torch.fx.node._side_effectful_functions.update(added)
+    try:
+        yield
+    finally:
+        torch.fx.node._side_effectful_functions.difference_update(added)

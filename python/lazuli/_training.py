@@ -1,7 +1,7 @@
 """Exports a step that computes gradients, which ``torch.export`` cannot follow by itself.
 
-The step runs once, to make the optimizer's state, and once more to be recorded as ATen ops. Both
-runs are undone. The record, with each tensor that it touches as a buffer, is then exported.
+The step is rehearsed, which makes the optimizer's state, and then runs once more to be recorded as
+ATen ops. The record, with each tensor that it touches as a buffer, is then exported.
 """
 
 import contextlib
@@ -16,8 +16,10 @@ from torch.fx import GraphModule, Interpreter
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from lazuli._python_state import Snapshot
+from lazuli._rehearsal import Journal, copies, rehearse
 
 _GRADIENTS = Tensor.backward, torch.autograd.backward, torch.autograd.grad
 
@@ -33,36 +35,6 @@ class NoticeGradients(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Undo(TorchDispatchMode):
-    """Remembers what each storage held before it was first written."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._before: dict[torch.UntypedStorage, Any] = {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        parameters = func._schema.arguments
-        given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | (
-            kwargs or {}
-        )
-        for parameter in parameters:
-            # Batch norm's schemas do not say that they update its statistics.
-            if parameter.is_write or parameter.name.startswith("running_"):
-                for tensor in tree_leaves(given.get(parameter.name)):
-                    if isinstance(tensor, Tensor):
-                        self.remember(tensor)
-        return func(*args, **(kwargs or {}))
-
-    def remember(self, tensor: Tensor, zeros: bool = False) -> None:
-        if (storage := tensor.untyped_storage()) not in self._before:
-            self._before[storage] = storage.clone().fill_(0) if zeros else storage.clone()
-
-    def undo(self) -> None:
-        for storage, before in self._before.items():
-            if storage.nbytes() == before.nbytes():
-                storage.copy_(before)
-
-
 @contextlib.contextmanager
 def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
     """Gives each optimizer that steps, with the tensors of state that it had before."""
@@ -71,10 +43,10 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
     with contextlib.ExitStack() as stack:
 
         def adapt(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
-            found.setdefault(
-                optimizer,
-                {x for x in tree_leaves(list(optimizer.state.values())) if torch.is_tensor(x)},
-            )
+            if optimizer in found:
+                return
+            states = tree_leaves(list(optimizer.state.values()))
+            found[optimizer] = set(filter(torch.is_tensor, states))
             for group in optimizer.param_groups:
                 if group.get("dampening") and not optimizer.state:
                     raise NotImplementedError(
@@ -113,39 +85,45 @@ class _Replay(nn.Module):
 
 
 def record_step(
-    step: Callable[..., Any], inputs: Sequence[Tensor], names: dict[Tensor, str]
+    step: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    names: dict[Tensor, str],
+    look: Callable[[], Snapshot],
 ) -> _Replay:
-    """A module with no autograd that does what `step` does. `names` has those of the weights."""
+    """A module with no autograd that does what `step` does. `names` has those of the weights.
+
+    The tensors keep their values. The caller restores the Python state that `look` shows.
+    """
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    def copies() -> list[Tensor]:
-        return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
+    journal = Journal()
+    leaves = (x for x in look().values.values() if isinstance(x, Tensor) and x.is_leaf)
+    old_grads = {weight: weight.grad for weight in leaves}
 
-    undo, grads = _Undo(), {weight: weight.grad for weight in names if weight.is_leaf}
+    def start_at_zero() -> list[Tensor]:
+        """State that a step makes, unless it updates that in place at once, counts as zero before."""
+        made = []
+        for optimizer, old_state in optimizers.items():
+            for weight, state in optimizer.state.items():
+                for key, tensor in state.items():
+                    if torch.is_tensor(tensor):
+                        journal.remember(tensor, zeros=tensor not in old_state)
+                        owner = names.get(weight, f"weight{len(names)}")
+                        names.setdefault(tensor, f"{owner}.{key}")
+                        made.append(tensor)
+        # A step that does not clear its gradients adds to them.
+        for weight, before in old_grads.items():
+            if weight.grad is not None:
+                journal.remember(weight.grad, zeros=before is None)
+                made.append(weight.grad)
+        return made
+
     with torch.random.fork_rng(devices=[]), _optimizers_as_tensor_code() as optimizers:
         try:
-            given = copies()
-            with undo:
-                step(*given)
-            for optimizer, old_state in optimizers.items():
-                for weight, state in optimizer.state.items():
-                    for key, tensor in state.items():
-                        if torch.is_tensor(tensor):
-                            undo.remember(tensor, zeros=tensor not in old_state)
-                            names[tensor] = f"{names.get(weight, f'weight{len(names)}')}.{key}"
-                grads |= {
-                    weight: grads.get(weight)
-                    for group in optimizer.param_groups
-                    for weight in group["params"]
-                }
-            # A step that does not clear its gradients adds to them.
-            for weight, before in grads.items():
-                if weight.grad is not None:
-                    undo.remember(weight.grad, zeros=before is None)
-            undo.undo()
-            record = make_fx(lambda *tensors: step(*tensors), record_stack_traces=True)(*copies())
+            rehearse(step, inputs, look, journal, start_at_zero)
+            record = make_fx(lambda *tensors: step(*tensors), record_stack_traces=True)(
+                *copies(inputs)
+            )
         finally:
-            undo.undo()
-            for weight, before in grads.items():
-                weight.grad = before
+            journal.undo()
     return _Replay(record, names)

@@ -7,6 +7,7 @@
 #include "backend/module.h"
 #include "bindings/bind.h"
 #include "bindings/tensors.h"
+#include "targets/checks.h"
 #include "targets/printing.h"
 #include "targets/signature.h"
 #include "targets/weights.h"
@@ -67,6 +68,7 @@ std::unique_ptr<Module> withTextAttribute(const Module& module, const std::strin
 /// The signature, the text with the large constants as further arguments, and those constants.
 py::tuple takeApart(const Module& whole) {
   std::shared_ptr<Module> module = whole.clone();
+  targets::splitOffChecks(*module);
   Signature signature(*module);
   py::list constants;
   for (const targets::Weight& weight : targets::detachWeights(module))
@@ -92,7 +94,12 @@ void bindModules(py::module_& module) {
              return py::bytes(targets::portableText(self, /*withLocations=*/false));
            })
       .def("bytecode", [](const Module& self) { return py::bytes(self.bytecode()); })
-      .def("take_apart", takeApart);
+      .def("take_apart", takeApart)
+      .def("checks", [](const Module& self) { return targets::splitOffChecks(*self.clone()); });
+  py::class_<targets::Checks>(module, "Checks")
+      .def(py::init([](const Module& checks) { return targets::Checks(checks.function()); }))
+      .def("raise_first",
+           [](const targets::Checks& self, const Ints& culprits) { self.raise(culprits); });
   module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());
   py::class_<Port>(module, "Port")
       .def_property_readonly("dtype", [](const Port& port) { return toString(port.dtype); })

@@ -18,7 +18,7 @@ namespace lazuli::bindings {
 namespace {
 
 std::unique_ptr<mlir::Pass> lowerTorch() {
-  return ops::createLowerTorchToPrim(/*locateChecks=*/true);
+  return ops::createLowerTorchToPrim(ops::CheckLines::Full);
 }
 
 /// Modules run on the CPU whatever the backend is, and are not the last graph.

@@ -13,6 +13,8 @@ inline constexpr Name kFormat = "lazuli.format", kTarget = "lazuli.target";
 
 /// On the function: the comparisons of sizes that must hold, as text.
 inline constexpr Name kGuards = "lazuli.guards";
+/// On the function for the checks: the message of each.
+inline constexpr Name kChecks = "lazuli.checks";
 
 // On an argument.
 inline constexpr Name kName = "lazuli.name", kWeight = "lazuli.weight", kKey = "lazuli.key";
@@ -20,6 +22,8 @@ inline constexpr Name kName = "lazuli.name", kWeight = "lazuli.weight", kKey = "
 inline constexpr Name kValue = "lazuli.value";
 /// Its sizes as text, if some are symbols.
 inline constexpr Name kSizes = "lazuli.sizes";
+/// The value that an int was traced with.
+inline constexpr Name kHint = "lazuli.hint";
 
 /// On a result: the number of the argument whose new value it is.
 inline constexpr Name kUpdates = "lazuli.updates";

@@ -15,6 +15,12 @@ inline std::string lineOf(mlir::Location location, const char* after = "") {
              : "";
 }
 
+/// The same and a colon, without the file's folder, which a saved module must not give away.
+inline std::string shortLineOf(mlir::Location location) {
+  std::string line = lineOf(location, ": ");
+  return line.substr(line.rfind('/') + 1);
+}
+
 /// Those of the op that a primitive came from, and of that op's FX node.
 inline std::vector<std::string> namesIn(mlir::Location location) {
   std::vector<std::string> names;

@@ -44,7 +44,7 @@ Key Reader<Key>::read(const Operand& operand) {
 Number Reader<Number>::read(const Operand& operand) {
   if (const Tensor* count = operand.tensor();
       count && !count->number && count->weak && count->dtype == DType::Int64)
-    return dataSize(*count);
+    return dataSize(*count, /*mayBeNegative=*/true);
   require(operand.tensor() && operand.tensor()->number,
           "expected a number that is known when compiling");
   return *operand.tensor()->number;

@@ -7,9 +7,11 @@
 
 #include "ir/attributes.h"
 #include "ir/prim.h"
+#include "ir/size_arithmetic.h"
 #include "ir/torch.h"
 #include "ops/builder/emission.h"
 #include "ops/define.h"
+#include "support/check_message.h"
 
 using namespace mlir;
 
@@ -52,15 +54,30 @@ void checkDeclaredType(const Operand& result, Type declared) {
           "gives {} of shape {}, which is not the declared type", tensor->dtype, tensor->shape);
 }
 
+/// A formula that is known to be a number, such as the length of `x[i : i + 3]`, becomes that one.
+void takeDeclaredSizes(Operand& result, Type declared) {
+  auto type = dyn_cast<torch_ir::ValueTensorType>(declared);
+  if (!type) return;
+  Tensor& tensor = *result.tensor();
+  Shape shape = tensor.shape;
+  for (auto [size, extent] : llvm::zip(shape, type.getExtents()))
+    if (!ShapedType::isDynamic(extent)) size = extent;
+  if (same(shape, tensor.shape)) return;
+  Tensor::Layout layout = tensor.layout;
+  (tensor = reshape(tensor, shape)).layout = layout;
+}
+
 class FunctionLowering {
  public:
-  FunctionLowering(func::FuncOp function, bool locateChecks)
+  FunctionLowering(func::FuncOp function, CheckLines checkLines)
       : function_(function),
-        locateChecks_(locateChecks),
+        checkLines_(checkLines),
         builder_(function.getContext()),
         emission_(builder_) {
     builder_.setInsertionPointToEnd(block_.get());
-    emission_.sizeOfData = [this](const Tensor& count) { return sizeOfData(count); };
+    emission_.sizeOfData = [this](const Tensor& count, bool mayBeNegative) {
+      return sizeOfData(count, mayBeNegative);
+    };
   }
 
   LogicalResult run() {
@@ -111,6 +128,8 @@ class FunctionLowering {
                                        : isa<torch_ir::BoolType>(type) ? DType::Bool
                                                                        : DType::Int64);
       scalar.weak = true;
+      if (auto hint = function_.getArgAttrOfType<IntegerAttr>(number, attribute::kHint))
+        hints_.emplace_back(toValue(scalar), hint.getValue().sextOrTrunc(64).getSExtValue());
       return bound && bound.getSizes().size() == 1 ? Tensor(bound.shape()[0]) : scalar;
     }
     Shape shape = bound ? bound.shape() : Shape();
@@ -182,13 +201,19 @@ class FunctionLowering {
       operands.push_back(values_.lookup(operand));
     }
     emission_.location = NameLoc::get(builder_.getStringAttr(name), op->getLoc());
-    emission_.opName = locateChecks_ ? lineOf(op->getLoc(), ": ") + name : name;
+    emission_.opName = escapeBraces(checkLines_ == CheckLines::Full    ? lineOf(op->getLoc(), ": ")
+                                    : checkLines_ == CheckLines::Short ? shortLineOf(op->getLoc())
+                                                                       : "") +
+                       name;
     try {
       results = definition ? (*definition)(withKeys(*definition, std::move(operands)))
                            : buildStructural(op, std::move(operands));
       require(results.size() == op->getNumResults(), "has {} results", results.size());
       for (auto [value, result] : llvm::zip(op->getResults(), results))
-        if (!value.use_empty()) checkDeclaredType(result, value.getType());
+        if (!value.use_empty()) {
+          checkDeclaredType(result, value.getType());
+          takeDeclaredSizes(result, value.getType());
+        }
     } catch (const Error& error) {
       if (failed_ && op->getNumRegions()) return;
       fail("{}: {}", name, error.what());
@@ -236,7 +261,7 @@ class FunctionLowering {
     return operands;
   }
 
-  Size sizeOfData(const Tensor& count) {
+  Size sizeOfData(const Tensor& count, bool mayBeNegative) {
     require(builder_.getBlock() == block_.get(), "a size in a branch cannot depend on the data");
     if (auto known = dataSizes_.find(count.value); known != dataSizes_.end()) return known->second;
     size_t number = dataSizes_.size();
@@ -244,27 +269,32 @@ class FunctionLowering {
       if (number >= given.getSizes().size()) throw Probe{count};
       return dataSizes_[count.value] = given.shape()[number];
     }
-    checkAll(count >= 0, count, "a size cannot be {}", false);
-    Size symbol = SizeScope::newSymbol(kDataSizeExample + 4 * int64_t(number))
+    std::optional<double> computed =
+        prim::evaluateOnSizes(toValue(count), std::mem_fn(&Size::example), hints_);
+    int64_t example = computed ? int64_t(*computed) : kDataSizeExample + 4 * int64_t(number);
+    if (!mayBeNegative) checkAll(count >= 0, count, "a size cannot be {}", false);
+    Size symbol = SizeScope::newSymbol(example, mayBeNegative ? Size::Range() : Size::Range{0})
                       .value_or(Size::symbol(symbols_++));
     builder_.create<prim::BindOp>(emission_.location, toValue(count), Shape{symbol});
     return dataSizes_[count.value] = symbol;
   }
 
   func::FuncOp function_;
-  bool locateChecks_, failed_ = false;
+  CheckLines checkLines_;
+  bool failed_ = false;
   OpBuilder builder_;
   Emission emission_;
   std::unique_ptr<Block> block_ = std::make_unique<Block>();
   DenseMap<Value, Operand> values_;
   std::map<const void*, Size> dataSizes_;
+  std::vector<std::pair<Value, int64_t>> hints_;
   BlockArgument key_;
   int symbols_ = 0, keys_ = 0;
 };
 
 struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerTorchToPrim)
-  explicit LowerTorchToPrim(bool locateChecks) : locateChecks(locateChecks) {}
+  explicit LowerTorchToPrim(CheckLines checkLines) : checkLines(checkLines) {}
   StringRef getArgument() const override { return "lower-torch-to-prim"; }
   StringRef getDescription() const override { return "Restate ATen ops as primitives"; }
   void getDependentDialects(DialectRegistry& registry) const override {
@@ -273,16 +303,16 @@ struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>>
 
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(FunctionLowering(function, locateChecks).run())) signalPassFailure();
+      if (failed(FunctionLowering(function, checkLines).run())) signalPassFailure();
   }
 
-  bool locateChecks;
+  CheckLines checkLines;
 };
 
 }  // namespace
 
-std::unique_ptr<Pass> createLowerTorchToPrim(bool locateChecks) {
-  return std::make_unique<LowerTorchToPrim>(locateChecks);
+std::unique_ptr<Pass> createLowerTorchToPrim(CheckLines checkLines) {
+  return std::make_unique<LowerTorchToPrim>(checkLines);
 }
 
 }  // namespace lazuli::ops

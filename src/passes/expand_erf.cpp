@@ -25,7 +25,7 @@ Replacement expandErf(Operation* op) {
   auto function = dyn_cast<prim::MapOp>(op);
   if (!function) return {};
   Tensor x = operandOf(op, 0);
-  if (function.getFunction() == Fn::Log2) return log(x) / std::numbers::ln2;
+  if (function.getFunction() == Fn::Log2) return binaryLogarithm(x);
   if (function.getFunction() != Fn::Erf) return {};
   if (x.dtype == DType::Float64) return erfBySeries(x);
   Tensor squared = square(x);

@@ -1,7 +1,6 @@
-// TOSA divides by a reciprocal, rounds when it casts, and raises only what is not negative.
+// TOSA rounds when it casts, and raises only what is not negative.
 
 #include <cmath>
-#include <numbers>
 
 #include "passes/expansion.h"
 
@@ -13,12 +12,6 @@ Tensor isOdd(const Tensor& whole) { return floor(whole * 0.5) * 2 != whole; }
 Tensor roundToEven(const Tensor& x) {
   Tensor low = floor(x), fraction = x - low;
   return where((fraction > 0.5) | ((fraction == 0.5) & isOdd(low)), ceil(x), low);
-}
-
-/// One step of Newton's method, after which a quotient that should be whole is.
-Tensor preciseQuotient(const Tensor& a, const Tensor& b) {
-  Tensor rough = a / b, better = rough + (a - rough * b) / b;
-  return where(isNan(better), rough, better);
 }
 
 /// Long division, in which every subtraction is exact.
@@ -45,24 +38,19 @@ Tensor power(const Tensor& x, const Tensor& y) {
                where(whole & isOdd(y) & isNegative(x), -magnitude, magnitude));
 }
 
-// Kahan's forms, in which the rounding of `u` cancels.
+// Near 0 these two are series, since TOSA's `exp` and `log` are accurate there only absolutely.
 
 Tensor expMinusOne(const Tensor& x) {
-  Tensor u = exp(x);
-  return where(u == 1, x, where(abs(x) < 1, (u - 1) * (x / log(u)), u - 1));
+  Tensor series = 1;
+  for (int n = 8; n > 1; --n) series = 1 + x * (1.0 / n) * series;
+  return where(abs(x) < 0.5, x * series, exp(x) - 1);
 }
 
+/// It is `2 * atanh(x / (2 + x))`.
 Tensor logOfOnePlus(const Tensor& x) {
-  Tensor u = 1 + x;
-  return where(u == 1, x, where(abs(x) < 1, log(u) * (x / (u - 1)), log(u)));
-}
-
-bool isRounded(Operation* op) {
-  return llvm::any_of(op->getUsers(), [](Operation* user) {
-    auto next = dyn_cast<prim::MapOp>(user);
-    return next && (next.getFunction() == Fn::Floor || next.getFunction() == Fn::Ceil ||
-                    (next.getFunction() == Fn::Cast && category(prim::dtypeOf(next)) == 1));
-  });
+  Tensor twice = x / (1 + x * 0.5), squared = square(twice) * 0.25, series = 1.0 / 15;
+  for (int n = 13; n > 0; n -= 2) series = 1.0 / n + squared * series;
+  return where(abs(x) < 0.5, twice * series, log(1 + x));
 }
 
 Replacement expandFunctions(Operation* op) {
@@ -73,13 +61,12 @@ Replacement expandFunctions(Operation* op) {
     return function.getFunction() == Fn::Rem ? Replacement(a - a / b * b) : std::nullopt;
   switch (DType dtype = prim::dtypeOf(function); function.getFunction()) {
     case Fn::Cast: return category(dtype) == 1 ? Replacement(trunc(a).to(dtype)) : std::nullopt;
-    case Fn::Div: return isRounded(op) ? Replacement(preciseQuotient(a, b)) : std::nullopt;
     case Fn::Round: return roundToEven(a);
     case Fn::Rem: return remainder(a, b);
     case Fn::Pow: return power(a, b);
     case Fn::Expm1: return expMinusOne(a);
     case Fn::Log1p: return logOfOnePlus(a);
-    case Fn::Log2: return log(a) * std::numbers::log2e;
+    case Fn::Log2: return binaryLogarithm(a);
     default: return {};
   }
 }

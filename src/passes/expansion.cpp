@@ -19,11 +19,12 @@ struct ExpansionPass : RewritePass<ExpansionPass> {
 }  // namespace
 
 std::span<const Expansion* const> allExpansions() {
-  static constexpr std::array kAll{
-      &kExpandArgsort,   &kExpandContractions, &kExpandConvGradients, &kExpandDetection,
-      &kExpandErf,       &kExpandFunctions,    &kExpandIndexing,      &kExpandPut,
-      &kExpandReversals, &kExpandScan,         &kExpandSteps,         &kExpandThreefry,
-      &kExpandUpdate,    &kExpandWindows,      &kGuardIntegers,       &kRemoveEmpty};
+  static constexpr std::array kAll{&kExpandArgsort,   &kExpandContractions, &kExpandConvGradients,
+                                   &kExpandDetection, &kExpandDivision,     &kExpandErf,
+                                   &kExpandFunctions, &kExpandIndexing,     &kExpandPut,
+                                   &kExpandReversals, &kExpandScan,         &kExpandSteps,
+                                   &kExpandThreefry,  &kExpandUpdate,       &kExpandWindows,
+                                   &kGuardIntegers,   &kRemoveEmpty};
   return kAll;
 }
 
@@ -37,6 +38,12 @@ Tensor unbroadcast(Value value) {
   Shape shape = prim::shapeOf(repeat.getInput());
   shape.insert(shape.begin(), prim::rankOf(value) - shape.size(), 1);
   return reshape(fromValue(repeat.getInput()), shape);
+}
+
+Tensor binaryLogarithm(const Tensor& x) {
+  Tensor rough = log(x) * std::numbers::log2e,
+         whole = where(abs(rough) < kInfinity, floor(rough + 0.5), 0);
+  return where(pow(2, whole) == x, whole, rough);
 }
 
 ConvGeometry geometryOf(Operation* op) {

@@ -26,6 +26,8 @@ inline Tensor numberOf(prim::Number number) {
 
 /// The tensor that a broadcast repeats, at the broadcast's rank. Any other is itself.
 Tensor unbroadcast(mlir::Value value);
+/// From the natural one, and exact for powers of two.
+Tensor binaryLogarithm(const Tensor& x);
 /// Of any of the three convolution ops.
 ConvGeometry geometryOf(Operation* op);
 

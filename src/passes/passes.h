@@ -22,8 +22,9 @@ struct Expansion {
 };
 
 extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
-    kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals, kExpandScan,
-    kExpandSteps, kExpandThreefry, kExpandUpdate, kExpandWindows, kGuardIntegers, kRemoveEmpty;
+    kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals,
+    kExpandScan, kExpandSteps, kExpandThreefry, kExpandUpdate, kExpandWindows, kGuardIntegers,
+    kRemoveEmpty;
 
 std::span<const Expansion* const> allExpansions();
 std::unique_ptr<mlir::Pass> create(const Expansion& expansion);

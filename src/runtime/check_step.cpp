@@ -1,4 +1,5 @@
 #include "runtime/steps.h"
+#include "support/check_message.h"
 
 namespace lazuli::runtime {
 
@@ -7,10 +8,7 @@ Step checkStep(View culprit, std::string message, int64_t origin, bool aboutInde
     return [=, address = binding.address(culprit)](const Frame& frame) {
       int64_t value = *reinterpret_cast<const int64_t*>(address.in(frame));
       if (value == lowestInteger(DType::Int64)) return;
-      std::string text = message;
-      if (size_t at = text.find("{}"); at != std::string::npos)
-        text.replace(at, 2, std::to_string(value));
-      throw CheckError(text, origin, aboutIndex);
+      throw CheckError(withCulprit(message, std::to_string(value)), origin, aboutIndex);
     };
   };
 }

@@ -156,7 +156,7 @@ std::vector<ReshapeGroup> reshapeGroups(const Shape& from, const Shape& to) {
 }
 
 std::optional<Shape> reshapeStrides(const Shape& from, const Shape& strides, const Shape& to) {
-  if (numel(from) == 0) return contiguousStrides(to);
+  if (isKnownZero(numel(from))) return contiguousStrides(to);
   std::vector<std::optional<Size>> found(to.size());
   for (const ReshapeGroup& group : reshapeGroups(from, to)) {
     for (size_t k = 1; k < group.from.size(); ++k)

@@ -1,25 +1,11 @@
 #include "support/size.h"
 
 #include <algorithm>
-#include <charconv>
-#include <map>
 #include <mutex>
-#include <tuple>
+
+#include "support/polynomial.h"
 
 namespace lazuli {
-
-/// A symbol, or a quotient that is no polynomial.
-struct Factor {
-  int symbol = -1;
-  Size dividend, divisor;
-
-  auto key() const { return std::tuple(symbol, dividend.identity(), divisor.identity()); }
-  bool operator<(const Factor& other) const { return key() < other.key(); }
-};
-
-using Product = std::vector<Factor>;  // sorted
-using Coefficients = std::map<Product, int64_t>;
-
 namespace {
 
 thread_local SizeScope* currentScope = nullptr;
@@ -42,42 +28,43 @@ struct Size::Terms {
   bool operator<(const Terms& other) const { return coefficients < other.coefficients; }
 };
 
-/// Converts between a Size and its coefficients, where the empty product holds the constant.
-struct Polynomial {
-  static Coefficients expand(Size size) {
-    Coefficients result = size.terms_ ? size.terms_->coefficients : Coefficients();
-    if (size.constant_) result[{}] = size.constant_;
-    return result;
-  }
+Coefficients Polynomial::expand(Size size) {
+  Coefficients result = size.terms_ ? size.terms_->coefficients : Coefficients();
+  if (size.constant_) result[{}] = size.constant_;
+  return result;
+}
 
-  static Size intern(Coefficients coefficients) {
-    Size result = coefficients[{}];
-    std::erase_if(coefficients, [](auto& term) { return term.first.empty() || !term.second; });
-    if (coefficients.empty()) return result;
-    static auto& pool = *new std::set<Size::Terms>;
-    static std::mutex mutex;
-    std::lock_guard lock(mutex);
-    result.terms_ = &*pool.insert({std::move(coefficients)}).first;
-    return result;
-  }
+Size Polynomial::intern(Coefficients coefficients) {
+  Size result = coefficients[{}];
+  std::erase_if(coefficients, [](auto& term) { return term.first.empty() || !term.second; });
+  if (coefficients.empty()) return result;
+  static auto& pool = *new std::set<Size::Terms>;
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  result.terms_ = &*pool.insert({std::move(coefficients)}).first;
+  return result;
+}
 
-  template <typename Lookup>
-  static int64_t evaluate(Size size, const Lookup& lookup) {
-    int64_t sum = size.constant_;
-    if (!size.terms_) return sum;
-    for (const auto& [product, coefficient] : size.terms_->coefficients) {
-      int64_t term = coefficient;
-      for (const Factor& factor : product)
-        term *= factor.symbol >= 0
-                    ? lookup(factor.symbol)
-                    : floorDiv(evaluate(factor.dividend, lookup), evaluate(factor.divisor, lookup));
-      sum += term;
+template <typename Lookup>
+int64_t Polynomial::evaluate(Size size, const Lookup& lookup) {
+  int64_t sum = size.constant_;
+  if (!size.terms_) return sum;
+  for (const auto& [product, coefficient] : size.terms_->coefficients) {
+    int64_t term = coefficient;
+    for (const Factor& factor : product) {
+      if (factor.kind == Factor::Symbol) {
+        term *= lookup(factor.symbol);
+        continue;
+      }
+      int64_t left = evaluate(factor.left, lookup), right = evaluate(factor.right, lookup);
+      term *= factor.kind == Factor::Quotient ? floorDiv(left, right) : std::max(left, right);
     }
-    return sum;
+    sum += term;
   }
-};
+  return sum;
+}
 
-Size Size::symbol(int index) { return Polynomial::intern({{{Factor{index, 0, 0}}, 1}}); }
+Size Size::symbol(int index) { return Polynomial::of({Factor::Symbol, index}); }
 
 Size Size::add(Size a, Size b) {
   if (!a.terms_ || !b.terms_) {
@@ -97,7 +84,7 @@ Size Size::multiply(Size a, Size b) {
   Coefficients result;
   for (const auto& [left, x] : Polynomial::expand(a)) {
     for (const auto& [right, y] : Polynomial::expand(b)) {
-      Product product;
+      Factors product;
       std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(product));
       addProduct(result[product], x, y);
     }
@@ -125,7 +112,7 @@ std::optional<Size> Size::dividedExactly(Size divisor) const {
     if (numerator % denominator ||
         !std::includes(above.begin(), above.end(), below.begin(), below.end()))
       return {};
-    Product product;
+    Factors product;
     std::set_difference(above.begin(), above.end(), below.begin(), below.end(),
                         std::back_inserter(product));
     Size term = Polynomial::intern({{product, numerator / denominator}});
@@ -140,38 +127,50 @@ Size operator/(Size a, Size b) {
   if (auto exact = a.dividedExactly(b)) return *exact;
   if (!b.terms_)
     if (auto exact = (a - a.constant_).dividedExactly(b)) return *exact + Size(a.constant_) / b;
-  return Polynomial::intern({{{Factor{-1, a, b}}, 1}});
+  // An export must refuse the sizes for which the divisor is zero.
+  if (currentScope && currentScope->isExport_) require(b != 0, "a size is divided by zero");
+  return Polynomial::of({Factor::Quotient, -1, a, b});
+}
+
+Size Size::maximum(Size a, Size b) {
+  if (a.terms_ == b.terms_) return a < b ? b : a;
+  // One spelling for all that differ by a constant or in their order.
+  if (b.terms_ < a.terms_) std::swap(a, b);
+  return Polynomial::of({Factor::Maximum, -1, b - a.constant_, a - a.constant_}) + a.constant_;
+}
+
+Size larger(Size a, Size b) {
+  if (!currentScope || !currentScope->isExport_) return a < b ? b : a;
+  Size::Range lead = (a - b).range(currentScope->usualRanges_);
+  if (lead.low >= 0) return a < b ? b : a;
+  if (lead.high <= 0) return b < a ? a : b;
+  return Size::maximum(a, b);
+}
+
+Size::Range Size::range() const {
+  return range(currentScope ? std::span<const Range>(currentScope->ranges_)
+                            : std::span<const Range>());
 }
 
 Size::Parts Size::split() const {
   if (!terms_) return {};
-  auto [product, coefficient] = std::pair<Product, int64_t>(*terms_->coefficients.begin());
+  auto [product, coefficient] = std::pair<Factors, int64_t>(*terms_->coefficients.begin());
   if (Size term = Polynomial::intern({{product, coefficient}}); !same(term))
     return {'+', {term, *this - term}};
   Factor last = product.back();
   product.pop_back();
   if (coefficient != 1 || !product.empty())
-    return {'*', {Polynomial::intern({{{last}, 1}}), Polynomial::intern({{product, coefficient}})}};
-  return last.symbol >= 0 ? Parts() : Parts{'/', {last.dividend, last.divisor}};
+    return {'*', {Polynomial::of(last), Polynomial::intern({{product, coefficient}})}};
+  if (last.kind == Factor::Symbol) return {};
+  return {last.kind == Factor::Quotient ? '/' : 'm', {last.left, last.right}};
 }
 
 int Size::lastSymbol() const {
   int last = -1;
   for (const auto& [product, coefficient] : Polynomial::expand(*this))
     for (const Factor& factor : product)
-      last = std::max(
-          {last, factor.symbol, factor.dividend.lastSymbol(), factor.divisor.lastSymbol()});
+      last = std::max({last, factor.symbol, factor.left.lastSymbol(), factor.right.lastSymbol()});
   return last;
-}
-
-bool Size::isIncreasing() const {
-  auto grows = [](const Factor& factor) {
-    return factor.symbol >= 0 || (factor.dividend.isIncreasing() && factor.divisor.isConstant() &&
-                                  factor.divisor.constant_ > 0);
-  };
-  return !terms_ || std::ranges::all_of(terms_->coefficients, [&](const auto& term) {
-    return term.second > 0 && std::ranges::all_of(term.first, grows);
-  });
 }
 
 int64_t Size::evaluateTerms(std::span<const int64_t> symbols) const {
@@ -204,82 +203,6 @@ bool Size::decideLess(Size a, Size b) {
   return answer;
 }
 
-std::string toString(Size size) {
-  std::string text;
-  if (size.terms_) {
-    for (const auto& [product, coefficient] : size.terms_->coefficients) {
-      text += coefficient == 1 ? "" : std::format("{}*", coefficient);
-      for (const Factor& factor : product)
-        text += factor.symbol >= 0 ? std::format("s{}*", factor.symbol)
-                                   : std::format("({}/{})*", factor.dividend, factor.divisor);
-      text.back() = '+';
-    }
-  }
-  if (size.constant_ || text.empty()) return text + std::to_string(size.constant_);
-  return text.substr(0, text.size() - 1);
-}
-
-namespace {
-
-/// sum := product ('+' product)*;  product := factor ('*' factor)*;
-/// factor := integer | 's' integer | '(' sum '/' sum ')'
-struct SizeParser {
-  std::string_view rest;
-
-  bool take(char expected) {
-    if (!rest.starts_with(expected)) return false;
-    rest.remove_prefix(1);
-    return true;
-  }
-
-  int64_t integer() {
-    int64_t value = 0;
-    auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
-    require(error == std::errc(), "expected an integer");
-    rest.remove_prefix(end - rest.data());
-    return value;
-  }
-
-  Size factor() {
-    if (take('s')) {
-      int64_t index = integer();
-      require(index >= 0 && index < 1 << 16, "expected a symbol");
-      return Size::symbol(int(index));
-    }
-    if (!take('(')) return integer();
-    Size dividend = sum();
-    require(take('/'), "expected '/'");
-    Size divisor = sum();
-    require(take(')') && !divisor.same(0), "expected a divisor");
-    return dividend / divisor;
-  }
-
-  Size sum() {
-    Size total;
-    do {
-      Size product = factor();
-      while (take('*')) product *= factor();
-      total += product;
-    } while (take('+'));
-    return total;
-  }
-};
-
-}  // namespace
-
-std::optional<Size> Size::parse(std::string_view text) {
-  constexpr size_t kLongest = 1024;  // bounds the parser's recursion
-  if (text.size() > kLongest) return {};
-  SizeParser parser{text};
-  try {
-    Size size = parser.sum();
-    if (parser.rest.empty()) return size;
-  } catch (const Error&) {
-    return {};
-  }
-  return {};
-}
-
 bool Guard::holds(std::span<const int64_t> symbols) const {
   int64_t a = left.evaluate(symbols), b = right.evaluate(symbols);
   return (isLess ? a < b : a == b) == answer;
@@ -290,33 +213,24 @@ bool Guard::operator<(const Guard& other) const {
          std::tuple(other.left.identity(), other.right.identity(), other.isLess);
 }
 
-static constexpr std::string_view kRelations[] = {" != ", " == ", " >= ", " < "};
-
-std::string toString(const Guard& guard) {
-  return std::format("{}{}{}", guard.left, kRelations[2 * guard.isLess + guard.answer],
-                     guard.right);
-}
-
-std::optional<Guard> Guard::parse(std::string_view text) {
-  for (int i = 0; i < 4; ++i) {
-    size_t at = text.find(kRelations[i]);
-    if (at == text.npos) continue;
-    auto left = Size::parse(text.substr(0, at)),
-         right = Size::parse(text.substr(at + kRelations[i].size()));
-    if (left && right) return Guard{*left, *right, i >= 2, i % 2 == 1};
-  }
-  return {};
-}
-
-std::optional<Size> SizeScope::newSymbol(int64_t example) {
+std::optional<Size> SizeScope::newSymbol(int64_t example, Size::Range range) {
   if (!currentScope) return {};
   currentScope->examples_.push_back(example);
+  currentScope->ranges_.push_back(range);
+  currentScope->usualRanges_.push_back(range);
   return Size::symbol(int(currentScope->examples_.size()) - 1);
 }
 
 SizeScope::SizeScope(std::vector<int64_t> examples)
-    : examples_(std::move(examples)), outer_(currentScope) {
+    : examples_(std::move(examples)), ranges_(examples_.size()), outer_(currentScope) {
   currentScope = this;
+}
+
+SizeScope::SizeScope(std::vector<int64_t> examples, std::vector<Size::Range> ranges)
+    : SizeScope(std::move(examples)) {
+  isExport_ = true;
+  usualRanges_ = ranges_ = std::move(ranges);
+  for (Size::Range& range : usualRanges_) range.low = std::clamp(2.0, range.low, range.high);
 }
 
 SizeScope::~SizeScope() { currentScope = outer_; }

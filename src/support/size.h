@@ -26,6 +26,10 @@ namespace lazuli {
 class Size {
  public:
   struct Terms;
+  /// By default it is wider than any size.
+  struct Range {
+    double low = -0x1p80, high = 0x1p80;
+  };
 
   Size(int64_t value = 0) : constant_(value) {}
   Size(std::floating_point auto) = delete;
@@ -44,18 +48,24 @@ class Size {
   int64_t pinned() const;
   /// The highest number of a symbol in it, or -1.
   int lastSymbol() const;
-  /// Whether it is sure not to shrink when a symbol grows.
-  bool isIncreasing() const;
-  /// Works it out in any kind of number. `combine` gets '+', '*' or '/' and two of those.
+  /// It lies within this if each symbol lies within its own.
+  Range range(std::span<const Range> symbols) const;
+  /// The same for the ranges of the current scope.
+  Range range() const;
+  /// Works it out in any kind of number. `combine` gets '+', '*', '/' or, for a maximum, 'm'; two
+  /// of those numbers; and the sizes that they stand for.
   template <typename T>
   T fold(const auto& constant, const auto& symbol, const auto& combine) const {
     Parts parts = split();
     if (!parts.operation) return terms_ ? symbol(lastSymbol()) : constant(constant_);
     T left = parts.operands[0].fold<T>(constant, symbol, combine);
-    return combine(parts.operation, left, parts.operands[1].fold<T>(constant, symbol, combine));
+    T right = parts.operands[1].fold<T>(constant, symbol, combine);
+    return combine(parts.operation, left, right, std::span<const Size>(parts.operands));
   }
   /// The quotient, if `divisor` divides this for all values of the symbols.
   std::optional<Size> dividedExactly(Size divisor) const;
+  /// A formula, which leaves no guard.
+  static Size maximum(Size a, Size b);
   /// A total order that leaves no guard, for use as a key.
   std::pair<int64_t, uintptr_t> identity() const { return {constant_, uintptr_t(terms_)}; }
 
@@ -105,6 +115,14 @@ class Size {
 
 inline Size ceilDiv(Size a, Size b) { return (a + b - 1) / b; }
 
+/// These compare, and so leave a guard. But an export cannot compile again when a guard fails, so
+/// where it could well go either way they give a formula.
+Size larger(Size a, Size b);
+inline Size smaller(Size a, Size b) { return -larger(-a, -b); }
+
+/// For a shortcut that only an empty tensor may take, but need not. Only a yes leaves a guard.
+inline bool isKnownZero(Size size) { return size.example() == 0 && size == 0; }
+
 /// The answer that a comparison of sizes gave.
 struct Guard {
   Size left, right;
@@ -116,6 +134,8 @@ struct Guard {
   /// Reads what `toString` writes, such as `2*s0 >= 5`.
   static std::optional<Guard> parse(std::string_view text);
   friend std::string toString(const Guard& guard);
+  /// As a user would write it, given a name for each symbol: `x.shape[0] % 4 == 0`.
+  std::string inPython(std::span<const std::string> names) const;
 };
 
 /// The example values of the symbols on this thread, and the guards that were drawn from them.
@@ -123,17 +143,24 @@ struct Guard {
 class SizeScope {
  public:
   explicit SizeScope(std::vector<int64_t> examples = {});
+  /// For an export, whose symbols have ranges.
+  SizeScope(std::vector<int64_t> examples, std::vector<Size::Range> ranges);
   ~SizeScope();
   SizeScope(const SizeScope&) = delete;
   SizeScope& operator=(const SizeScope&) = delete;
 
   /// A symbol that the current scope did not have. Empty if there is no scope.
-  static std::optional<Size> newSymbol(int64_t example);
+  static std::optional<Size> newSymbol(int64_t example, Size::Range range);
   const std::set<Guard>& guards() const { return guards_; }
 
  private:
   friend class Size;
+  friend Size larger(Size a, Size b);
+  friend Size operator/(Size a, Size b);
   std::vector<int64_t> examples_;
+  bool isExport_ = false;
+  /// The second has the arguments' sizes from 2, which is all that PyTorch traces for.
+  std::vector<Size::Range> ranges_, usualRanges_;
   std::set<Guard> guards_;
   SizeScope* outer_;
 };

@@ -1,6 +1,7 @@
 #include "targets/exporting_backend.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 
@@ -9,6 +10,7 @@
 #include "ir/location.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
+#include "targets/checks.h"
 #include "targets/printing.h"
 #include "targets/target.h"
 
@@ -126,6 +128,36 @@ void refuseProbe(func::FuncOp lowered) {
                 namesIn(lowered.front().back().getOperand(0).getLoc()));
 }
 
+/// Runs a graph's checks first, so that a failure leaves the arguments as they were.
+class CheckedExecutable : public Executable {
+ public:
+  CheckedExecutable(Backend& backend, Module& checks, std::span<const ArgumentRole> roles,
+                    std::unique_ptr<Executable> main)
+      : meanings_(checks.function()), main_(std::move(main)) {
+    std::vector<ArgumentRole> reading;
+    for (const ArgumentRole& role : roles) reading.push_back({.stable = role.stable});
+    checks.function()->removeAttr(attribute::kChecks);
+    ExportedProgram exported(checks);
+    checks_ = backend.compile(exported, reading);
+  }
+
+  std::vector<BufferPtr> run(int device, std::span<const Argument> arguments,
+                             std::span<const int64_t> symbols) override {
+    std::vector<BufferPtr> found = checks_->run(device, arguments, symbols);
+    Ints culprits(meanings_.size());
+    std::span bytes = std::as_writable_bytes(std::span(culprits));
+    require(found.size() == 1 && found[0] && found[0]->size() >= bytes.size(),
+            "the backend gave no vector of {} integers for the graph's checks", culprits.size());
+    found[0]->read(0, bytes);
+    meanings_.raise(culprits);
+    return main_->run(device, arguments, symbols);
+  }
+
+ private:
+  Checks meanings_;
+  std::unique_ptr<Executable> checks_, main_;
+};
+
 class ExportingBackend : public Backend {
  public:
   explicit ExportingBackend(std::unique_ptr<Backend> inner)
@@ -153,10 +185,15 @@ class ExportingBackend : public Backend {
       refuseProbe(lowered);
       CallSpeller(function).run(lowered.getNumArguments() > function.getNumArguments());
     }
-    module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target_)); });
-    forgetCall(module.function());
+    // The front end finds the line of a check that we run, but not of one that the backend does.
+    auto lines = target_.hasChecks ? ops::CheckLines::Short : ops::CheckLines::None;
+    module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target_, lines)); });
+    for (func::FuncOp function : module.op().getOps<func::FuncOp>()) forgetCall(function);
+    std::unique_ptr<Module> checks = splitOffChecks(module);
     ExportedProgram exported(module);
-    return inner_->compile(exported, roles);
+    std::unique_ptr<Executable> main = inner_->compile(exported, roles);
+    if (!checks) return main;
+    return std::make_unique<CheckedExecutable>(*inner_, *checks, roles, std::move(main));
   }
 
  private:

@@ -9,25 +9,11 @@
 #include "ir/attributes.h"
 #include "ir/torch.h"
 #include "ops/lower.h"
-#include "targets/symbols.h"
 
 using namespace mlir;
 
 namespace lazuli::targets {
 namespace {
-
-template <typename T>
-std::vector<T> parseAll(Attribute attribute) {
-  std::vector<T> parsed;
-  auto list = dyn_cast_or_null<ArrayAttr>(attribute);
-  for (Attribute element : list ? list.getValue() : ArrayRef<Attribute>()) {
-    auto text = dyn_cast<StringAttr>(element);
-    std::optional<T> value = text ? T::parse(text.getValue()) : std::nullopt;
-    require(value.has_value(), "the function has a malformed size or guard");
-    parsed.push_back(*value);
-  }
-  return parsed;
-}
 
 Port portOf(Type type, DictionaryAttr given) {
   NamedAttrList attributes(given);
@@ -63,7 +49,7 @@ Port portOf(Type type, DictionaryAttr given) {
     port.name = name.str();
   auto updated = dyn_cast_or_null<IntegerAttr>(attributes.get(attribute::kUpdates));
   port.updates = updated ? int64_t(updated.getValue().getLimitedValue(INT32_MAX)) : -1;
-  port.sizes = parseAll<Size>(attributes.get(attribute::kSizes));
+  port.sizes = parseEach<Size>(attributes.get(attribute::kSizes));
   return port;
 }
 
@@ -72,7 +58,8 @@ Port portOf(Type type, DictionaryAttr given) {
 Signature::Signature(Module& module) {
   module.transform([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); });
   func::FuncOp function = module.function();
-  Symbols(function).record(function, {});
+  Symbols symbols(function);
+  symbols.record(function, SizeScope(symbols.hints(), symbols.ranges()));
   for (auto [number, type] : llvm::enumerate(function.getArgumentTypes()))
     arguments.push_back(portOf(type, function.getArgAttrDict(number)));
   for (auto [number, type] : llvm::enumerate(function.getResultTypes())) {
@@ -80,29 +67,35 @@ Signature::Signature(Module& module) {
     require(results.back().updates < std::ssize(arguments),
             "a result updates an argument that is missing");
   }
-  guards = parseAll<Guard>(function->getAttr(attribute::kGuards));
+  conditions_ = parseEach<Condition>(function->getAttr(attribute::kGuards));
+  symbolNames_ = symbolNames(function);
 }
 
 void Signature::checkSizes(const std::vector<Ints>& shapes) const {
-  Ints symbols;
-  std::string found;
-  for (auto [port, shape] : llvm::zip(arguments, shapes)) {
-    for (auto [size, extent] : llvm::zip(port.sizes, shape)) {
+  require(shapes.size() == arguments.size(), "expected a shape for each argument");
+  Ints symbols(symbolNames_.size(), -1);
+  for (auto [number, port, shape] : llvm::enumerate(arguments, shapes)) {
+    for (auto [dim, both] : llvm::enumerate(llvm::zip(port.sizes, shape))) {
+      auto [size, extent] = both;
       int symbol = size.lastSymbol();
       if (symbol < 0) continue;
-      symbols.resize(std::max<size_t>(symbols.size(), symbol + 1), -1);
       require(symbols[symbol] < 0 || symbols[symbol] == extent,
-              "an argument of shape {} should be {}, where {} is {}", toShape(shape), port.sizes,
-              size, symbols[symbol]);
-      if (symbols[symbol] < 0) found += std::format(", {} = {} in {}", size, extent, port.sizes);
+              "{}.shape[{}] is {}, but should equal {}, which is {}",
+              port.name.empty() ? std::format("arg{}", number) : port.name, dim, extent,
+              symbolNames_[symbol], symbols[symbol]);
       symbols[symbol] = extent;
     }
   }
-  for (const Guard& guard : guards)
-    require(std::max(guard.left.lastSymbol(), guard.right.lastSymbol()) < std::ssize(symbols) &&
-                guard.holds(symbols),
-            "the module needs {}{}", toString(guard),
-            found.empty() ? "" : ", but got" + found.substr(1));
+  for (const Condition& condition : conditions_) {
+    if (condition.holds(symbols)) continue;
+    std::string rule, found;
+    for (const Guard& guard : condition.alternatives)
+      rule += (rule.empty() ? "" : " or ") + guard.inPython(symbolNames_);
+    for (auto [name, value] : llvm::zip(symbolNames_, symbols))
+      if (!name.empty() && rule.find(name) != rule.npos)
+        found += std::format("{} {} is {}", found.empty() ? ", but" : " and", name, value);
+    fail("the module needs {}{}", rule, found);
+  }
 }
 
 }  // namespace lazuli::targets

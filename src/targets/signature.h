@@ -4,7 +4,7 @@
 #include <string>
 
 #include "support/dtype.h"
-#include "support/shape.h"
+#include "targets/symbols.h"
 
 namespace lazuli {
 class Module;
@@ -34,7 +34,10 @@ struct Signature {
   void checkSizes(const std::vector<Ints>& shapes) const;
 
   std::vector<Port> arguments, results;
-  std::vector<Guard> guards;
+
+ private:
+  std::vector<Condition> conditions_;
+  std::vector<std::string> symbolNames_;
 };
 
 }  // namespace lazuli::targets

@@ -1,10 +1,14 @@
 #include "targets/symbols.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include "ir/attributes.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
 #include "ops/builder/arithmetic.h"
 #include "ops/builder/emission.h"
+#include "support/check_message.h"
+#include "support/limits.h"
 
 using namespace mlir;
 
@@ -13,7 +17,7 @@ namespace {
 
 /// For a `?` about which nothing is said. All get the same, so that any two may meet in an op.
 constexpr int64_t kAnonymousExample = 120;
-constexpr int64_t kUnbounded = std::numeric_limits<int32_t>::max();
+constexpr Size::Range kAnySize{0, double(kMostElements)};
 
 bool isPrime(int64_t number) {
   for (int64_t factor = 2; factor * factor <= number; ++factor)
@@ -21,9 +25,57 @@ bool isPrime(int64_t number) {
   return true;
 }
 
+int lastSymbolOf(const Guard& guard) {
+  return std::max(guard.left.lastSymbol(), guard.right.lastSymbol());
+}
+
+/// Whether it holds wherever the symbols are within their ranges.
+bool followsFromRanges(const Guard& guard) {
+  Size::Range lead = (guard.left - guard.right).range();
+  if (guard.isLess) return guard.answer ? lead.high < 0 : lead.low >= 0;
+  return guard.answer ? lead.low == 0 && lead.high == 0 : lead.low > 0 || lead.high < 0;
+}
+
 }  // namespace
 
-Symbols::Symbols(func::FuncOp function) {
+std::optional<Condition> Condition::parse(std::string_view text) {
+  Condition condition;
+  for (StringRef part : llvm::split(text, " or ")) {
+    std::optional<Guard> guard = Guard::parse(part);
+    if (!guard) return {};
+    condition.alternatives.push_back(*guard);
+  }
+  return condition;
+}
+
+bool Condition::holds(std::span<const int64_t> symbols) const {
+  return llvm::any_of(alternatives, [&](const Guard& guard) {
+    try {
+      return lastSymbolOf(guard) < std::ssize(symbols) && guard.holds(symbols);
+    } catch (const Error&) {
+      return false;
+    }
+  });
+}
+
+std::vector<std::string> symbolNames(func::FuncOp function) {
+  std::vector<std::string> names;
+  for (unsigned number = 0; number < function.getNumArguments(); ++number) {
+    auto name = function.getArgAttrOfType<StringAttr>(number, attribute::kName);
+    Shape sizes = parseEach<Size>(function.getArgAttr(number, attribute::kSizes));
+    for (auto [dim, size] : llvm::enumerate(sizes)) {
+      int symbol = size.lastSymbol();
+      names.resize(std::max<size_t>(names.size(), symbol + 1));
+      if (symbol >= 0 && names[symbol].empty())
+        names[symbol] =
+            std::format("{}.shape[{}]", name ? name.str() : std::format("arg{}", number), dim);
+    }
+  }
+  return names;
+}
+
+Symbols::Symbols(func::FuncOp function)
+    : given_(parseEach<Condition>(function->getAttr(attribute::kGuards))) {
   MLIRContext* context = function.getContext();
   function.walk([&](Operation* op) {
     seesStorage_ |= torch_ir::schemaName(op).starts_with("aten::as_strided");
@@ -45,7 +97,7 @@ Symbols::Symbols(func::FuncOp function) {
               "a symbolic shape has the wrong rank");
       for (Value symbol : bind->getOperands().drop_front()) {
         operands.push_back(declare(symbol.getDefiningOp()));
-        values.push_back(getAffineConstantExpr(operands.back().evaluate(examples_), context));
+        values.push_back(getAffineConstantExpr(operands.back().evaluate(hints_), context));
       }
     }
     for (auto [dim, extent] : llvm::enumerate(type.getExtents())) {
@@ -57,16 +109,18 @@ Symbols::Symbols(func::FuncOp function) {
       auto lone = dyn_cast<AffineSymbolExpr>(size);
       shape.push_back(!ShapedType::isDynamic(extent) ? extent
                       : lone                         ? operands[lone.getPosition()]
-                                                     : add(example.getValue()));
+                                                     : add(example.getValue(), kAnySize));
+      if (ShapedType::isDynamic(extent) && !lone) anonymous_.insert(shape.back().lastSymbol());
     }
     function.setArgAttr(argument.getArgNumber(), attribute::kBoundSizes,
                         prim::SizesAttr::of(context, shape));
   }
 }
 
-Size Symbols::add(int64_t example) {
-  examples_.push_back(example);
-  return Size::symbol(int(examples_.size()) - 1);
+Size Symbols::add(int64_t hint, Size::Range range) {
+  hints_.push_back(hint);
+  ranges_.push_back(range);
+  return Size::symbol(int(hints_.size()) - 1);
 }
 
 Size Symbols::declare(Operation* op) {
@@ -75,31 +129,52 @@ Size Symbols::declare(Operation* op) {
   auto read = [&](StringRef name, int64_t otherwise) {
     auto number = op->getAttrOfType<IntegerAttr>(name);
     return number ? std::clamp<int64_t>(number.getValue().sextOrTrunc(64).getSExtValue(), 0,
-                                        kUnbounded)
+                                        kMostElements)
                   : otherwise;
   };
-  int64_t low = read("min_val", 0), high = std::max(low, read("max_val", kUnbounded));
-  // A prime of its own, so that no sizes are equal by accident.
-  int64_t hint = std::clamp(read("hint", 17), low, high), example = std::max<int64_t>(hint, 5);
-  while (!isPrime(example) || llvm::is_contained(examples_, example)) ++example;
-  Size symbol = declared_[op] = add(example <= high ? example : hint);
+  int64_t low = read("min_val", 0), high = std::max(low, read("max_val", kMostElements));
+  int64_t hint = std::clamp(read("hint", 17), low, high);
   // PyTorch gives 2 as the least of a size that it treats as general.
-  if (low > 2) ranges_.push_back({symbol, low, true, false});
-  if (high < kUnbounded) ranges_.push_back({symbol, high + 1, true, true});
-  return symbol;
+  return declared_[op] = add(hint, {double(low == 2 ? 0 : low), double(high)});
+}
+
+Ints Symbols::genericExamples() const {
+  constexpr int64_t kLeast = 5, kMostTries = 100, kLargest = 1 << 30;
+  Ints examples = hints_;
+  for (int symbol = 0; symbol < std::ssize(examples); ++symbol) {
+    if (anonymous_.contains(symbol) || hints_[symbol] > kLargest) continue;
+    Ints tried = examples;
+    int64_t first = std::max(hints_[symbol], kLeast);
+    for (int64_t value = first; value < first + kMostTries && double(value) <= ranges_[symbol].high;
+         ++value) {
+      if (!isPrime(value) || llvm::is_contained(ArrayRef(examples).take_front(symbol), value))
+        continue;
+      tried[symbol] = value;
+      if (llvm::all_of(given_, [&](const Condition& each) { return each.holds(tried); })) {
+        examples = tried;
+        break;
+      }
+    }
+  }
+  return examples;
 }
 
 bool Symbols::matters(const Guard& guard) const {
   // Code for sizes that differ also suits sizes that are equal, unless it depends on strides.
-  // `torch.export` makes the same assumption.
-  Size margin = guard.answer ? guard.right - guard.left - 1 : guard.left - guard.right;
-  if (!guard.isLess)
-    return guard.answer || (seesStorage_ && !guard.right.same(0) && !guard.right.same(1));
-  if (margin.isIncreasing()) return margin.evaluate(Ints(margin.lastSymbol() + 1, 0)) < 0;
-  return margin.example() < kUnbounded;
+  // `torch.export` makes the same assumption. An empty tensor is another matter.
+  bool isUnequal = !guard.isLess && !guard.answer;
+  if (isUnequal && !guard.right.same(0) && (!seesStorage_ || guard.right.same(1))) return false;
+  return !followsFromRanges(guard);
 }
 
-void Symbols::record(func::FuncOp function, std::set<Guard> guards) const {
+bool Symbols::admitsHints(const std::set<Guard>& guards) const {
+  return llvm::all_of(guards, [&](const Guard& guard) {
+    return lastSymbolOf(guard) >= std::ssize(hints_) || !matters(guard) ||
+           Condition{{guard}}.holds(hints_);
+  });
+}
+
+void Symbols::record(func::FuncOp function, const SizeScope& scope) const {
   OpBuilder builder(function.getContext());
   std::set<int> visible;
   for (unsigned number = 0; number < function.getNumArguments(); ++number) {
@@ -113,29 +188,44 @@ void Symbols::record(func::FuncOp function, std::set<Guard> guards) const {
     }
     function.setArgAttr(number, attribute::kSizes, builder.getArrayAttr(sizes));
   }
+
+  // The user's own come first, so that a refusal quotes those.
+  llvm::SetVector<Attribute> texts;
+  auto keep = [&](const Guard& guard) { texts.insert(builder.getStringAttr(toString(guard))); };
+  for (auto [number, range] : llvm::enumerate(ranges_)) {
+    if (!visible.contains(int(number))) continue;
+    if (range.low > 0) keep({Size::symbol(int(number)), int64_t(range.low), true, false});
+    if (range.high < kAnySize.high)
+      keep({Size::symbol(int(number)), int64_t(range.high) + 1, true, true});
+  }
+  if (auto given = function->getAttrOfType<ArrayAttr>(attribute::kGuards))
+    for (auto [text, condition] : llvm::zip(given, given_))
+      if (llvm::none_of(condition.alternatives, followsFromRanges)) texts.insert(text);
+
   std::map<int, prim::BindOp> binds;
   function.walk([&](prim::BindOp bind) { binds[bind.getSymbol()[0].lastSymbol()] = bind; });
-  for (const Guard& range : ranges_)
-    if (visible.contains(range.left.lastSymbol())) guards.insert(range);
-  std::set<std::string> texts;
-  for (const Guard& guard : guards) {
-    if (!matters(guard)) continue;
-    auto bind = binds.find(std::max(guard.left.lastSymbol(), guard.right.lastSymbol()));
+  // By their text, since a set has them by address.
+  std::map<std::string, Guard> guards;
+  for (const Guard& guard : scope.guards())
+    if (matters(guard)) guards.emplace(toString(guard), guard);
+  for (const auto& [text, guard] : guards) {
+    auto bind = binds.find(lastSymbolOf(guard));
     if (bind == binds.end()) {
-      texts.insert(toString(guard));
+      keep(guard);
       continue;
     }
     builder.setInsertionPointAfter(bind->second);
     ops::Emission emission(builder);
     emission.location = bind->second.getLoc();
-    emission.opName = "a size that depends on the data";
+    emission.opName = "the module cannot take these inputs";
     ops::Tensor holds =
         binary(guard.isLess ? Fn::Lt : Fn::Eq, ops::Tensor(guard.left), guard.right);
-    checkAll(holds == guard.answer, 0, "the module was exported for " + toString(guard), false);
+    checkAll(holds == guard.answer, 0,
+             escapeBraces("it needs " + guard.inPython(symbolNames(function))), false);
   }
+  function->removeAttr(attribute::kGuards);
   if (!texts.empty())
-    function->setAttr(attribute::kGuards,
-                      builder.getStrArrayAttr(SmallVector<StringRef>(texts.begin(), texts.end())));
+    function->setAttr(attribute::kGuards, builder.getArrayAttr(texts.getArrayRef()));
 }
 
 }  // namespace lazuli::targets

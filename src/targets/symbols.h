@@ -6,26 +6,61 @@
 
 namespace lazuli::targets {
 
+/// Guards of which one must hold. As text they are joined by ` or `.
+struct Condition {
+  static std::optional<Condition> parse(std::string_view text);
+  /// A guard that divides by zero does not hold, and nor does one whose symbols have no value.
+  bool holds(std::span<const int64_t> symbols) const;
+
+  std::vector<Guard> alternatives;
+};
+
+/// Each string of an array attribute, which may be missing. Throws `Error` for a malformed one.
+template <typename T>
+std::vector<T> parseEach(mlir::Attribute attribute) {
+  std::vector<T> parsed;
+  auto list = mlir::dyn_cast_or_null<mlir::ArrayAttr>(attribute);
+  for (mlir::Attribute element : list ? list.getValue() : llvm::ArrayRef<mlir::Attribute>()) {
+    auto text = mlir::dyn_cast<mlir::StringAttr>(element);
+    std::optional<T> value = text ? T::parse(text.getValue()) : std::nullopt;
+    require(value.has_value(), "the function has a malformed size or guard");
+    parsed.push_back(*value);
+  }
+  return parsed;
+}
+
+/// For each symbol in the sizes of the function's arguments, a name such as `images.shape[2]`.
+std::vector<std::string> symbolNames(mlir::func::FuncOp function);
+
 /// The dynamic sizes of a function's arguments.
 class Symbols {
  public:
   /// Binds each `?` of a function in the torch dialect to a symbol.
   explicit Symbols(mlir::func::FuncOp function);
 
-  const Ints& examples() const { return examples_; }
+  /// The values that the function was traced with.
+  const Ints& hints() const { return hints_; }
+  /// Values like those, of which none are equal by accident unless the function needs that.
+  Ints genericExamples() const;
+  const std::vector<Size::Range>& ranges() const { return ranges_; }
 
+  /// Whether the function takes the sizes that it was traced with, given these guards.
+  bool admitsHints(const std::set<Guard>& guards) const;
   /// Writes the arguments' sizes into the function, and those of the guards that matter. A guard
-  /// on a size that depends on the data becomes a check.
-  void record(mlir::func::FuncOp function, std::set<Guard> guards) const;
+  /// on a size that is computed as the function runs becomes a check.
+  void record(mlir::func::FuncOp function, const SizeScope& scope) const;
 
  private:
   Size declare(mlir::Operation* symbol);
-  Size add(int64_t example);
+  Size add(int64_t hint, Size::Range range);
   bool matters(const Guard& guard) const;
 
-  Ints examples_;
+  Ints hints_;
+  std::vector<Size::Range> ranges_;
+  /// Those for which only an accident of the example would tell how they are related.
+  std::set<int> anonymous_;
   llvm::DenseMap<mlir::Operation*, Size> declared_;
-  std::vector<Guard> ranges_;
+  std::vector<Condition> given_;
   bool seesStorage_ = false;
 };
 

@@ -15,8 +15,9 @@
 #include "backend/module.h"
 #include "ir/attributes.h"
 #include "ir/prim.h"
+#include "ir/size_arithmetic.h"
 #include "ir/torch.h"
-#include "ops/lower.h"
+#include "targets/checks.h"
 #include "targets/symbols.h"
 #include "targets/weights.h"
 
@@ -29,7 +30,8 @@ constexpr int64_t kFormatVersion = 2;
 
 struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Export)
-  explicit Export(const Target& target) : target(target), argument("torch-to-" + target.name) {}
+  Export(const Target& target, ops::CheckLines checkLines)
+      : target(target), checkLines(checkLines), argument("torch-to-" + target.name) {}
   StringRef getArgument() const override { return argument; }
   StringRef getDescription() const override { return "Export a function in the torch dialect"; }
   void getDependentDialects(DialectRegistry& registry) const override {
@@ -46,7 +48,7 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
       func::FuncOp function = *functions.begin();
       liftWeights(function);
       if (target.translate && !lower(function)) return signalPassFailure();
-      embedWeights(function, target);
+      for (func::FuncOp each : module.getOps<func::FuncOp>()) embedWeights(each, target);
       if (target.finish && !run(target.finish)) return signalPassFailure();
     } catch (const Error& error) {
       emitError(module.getLoc(), error.what());
@@ -66,42 +68,69 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
 
   /// Before the expansions, which would unroll such a size's example.
   bool admitsDataSizes(func::FuncOp function) const {
-    auto binds = function.getOps<prim::BindOp>();
-    if (!target.withoutDataSizes) return true;
-    for (prim::BindOp bind : binds) emitError(bind.getLoc(), target.withoutDataSizes);
-    return binds.empty();
+    bool admitted = true;
+    for (prim::BindOp bind : function.getOps<prim::BindOp>())
+      if (target.withoutDataSizes &&
+          !prim::evaluateOnSizes(bind.getCount(), std::mem_fn(&Size::example))) {
+        emitError(bind.getLoc(), target.withoutDataSizes);
+        admitted = false;
+      }
+    return admitted;
   }
 
   bool lower(func::FuncOp function) {
     if (!run([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); }))
       return false;
     Symbols symbols(function);
-    SizeScope scope(symbols.examples());
+    // Sizes that are equal by accident in the user's example would have to stay equal.
+    if (Ints examples = symbols.genericExamples(); examples != symbols.hints()) {
+      OwningOpRef<func::FuncOp> original = function.clone();
+      SizeScope scope(examples, symbols.ranges());
+      if (triesQuietly(function) && symbols.admitsHints(scope.guards()))
+        return translate(function, symbols, scope);
+      function.getBody().takeBody(original->getBody());
+      function->setAttrs(original.get()->getAttrDictionary());
+    }
+    SizeScope scope(symbols.hints(), symbols.ranges());
+    return toPrimitives(function) && translate(function, symbols, scope);
+  }
+
+  bool triesQuietly(func::FuncOp function) {
+    ScopedDiagnosticHandler quiet(&getContext(), [](Diagnostic&) { return success(); });
+    return toPrimitives(function);
+  }
+
+  /// Leaves only those that the target has.
+  bool toPrimitives(func::FuncOp function) {
     // Both, so that one error lists all.
     bool admitted = !target.admit || target.admit(function);
-    if (!run([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim(true)); }) ||
+    if (!run([&](OpPassManager& passes) {
+          passes.addPass(ops::createLowerTorchToPrim(checkLines));
+          passes.addPass(createCSEPass());
+          passes.addPass(createCanonicalizerPass());
+        }) ||
         !admitted || !admitsDataSizes(function))
       return false;
-    auto dropChecks = [&] {
-      if (!target.hasChecks) function.walk([](prim::CheckOp check) { check.erase(); });
-    };
-    dropChecks();
-    bool expanded = run([&](OpPassManager& pipeline) {
-      pipeline.addPass(createCSEPass());
-      pipeline.addPass(createCanonicalizerPass());
+    if (target.addChecks) target.addChecks(function);
+    return run([&](OpPassManager& pipeline) {
       for (const passes::Expansion* expansion : target.expansions)
         pipeline.addPass(passes::create(*expansion));
       pipeline.addPass(createCanonicalizerPass());
       pipeline.addPass(createCSEPass());
     });
-    if (!expanded) return false;
-    symbols.record(function, scope.guards());
-    dropChecks();
-    prim::eraseDeadOps(function.front());
-    return target.translate(function);
+  }
+
+  bool translate(func::FuncOp function, const Symbols& symbols, const SizeScope& scope) {
+    symbols.record(function, scope);
+    if (!target.hasChecks) outlineChecks(function);
+    return llvm::all_of(getOperation().getOps<func::FuncOp>(), [&](func::FuncOp each) {
+      prim::eraseDeadOps(each.front());
+      return target.translate(each);
+    });
   }
 
   const Target& target;
+  ops::CheckLines checkLines;
   std::string argument;
 };
 
@@ -119,8 +148,8 @@ void registerDialects(DialectRegistry& registry) {
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect, tosa::TosaDialect>();
 }
 
-std::unique_ptr<Pass> createExport(const Target& target) {
-  return std::make_unique<Export>(target);
+std::unique_ptr<Pass> createExport(const Target& target, ops::CheckLines checkLines) {
+  return std::make_unique<Export>(target, checkLines);
 }
 
 const Target& targetNamed(std::string_view name) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/lower.h"
 #include "passes/passes.h"
 
 namespace mlir {
@@ -27,15 +28,18 @@ struct Target {
   std::vector<std::string> dialects;
   /// The op for a constant tensor, and its attribute.
   const char *constantOp, *constantAttribute;
-  /// Whether its code can fail a run.
+  /// Whether its code can fail a run. If not, its checks get a function of their own.
   bool hasChecks = false;
   /// Its refusal of a size that depends on the data, if it has none.
   const char* withoutDataSizes = nullptr;
   /// What leaves only the primitives that `translate` knows, in order.
   std::vector<const passes::Expansion*> expansions;
-  /// Each reports all that the target cannot express, and then returns false. The first sees the
-  /// function in the torch dialect, and the second rewrites it from the prim dialect.
+  /// Reports all that the target cannot express of a function in the torch dialect, and is then
+  /// false.
   bool (*admit)(mlir::func::FuncOp) = nullptr;
+  /// Adds the checks that the target's own limits need, to a function in the prim dialect.
+  void (*addChecks)(mlir::func::FuncOp) = nullptr;
+  /// Rewrites it from the prim dialect, and reports as `admit` does.
   bool (*translate)(mlir::func::FuncOp) = nullptr;
   /// Adds the passes that come last.
   void (*finish)(mlir::OpPassManager&) = nullptr;
@@ -48,7 +52,8 @@ inline constexpr const Target* kTargets[] = {&kTorch, &kTosa, &kStableHlo, &kLin
 void registerDialects(mlir::DialectRegistry& registry);
 
 /// `torch-to-NAME`: the whole way from the torch dialect to a module that can be saved.
-std::unique_ptr<mlir::Pass> createExport(const Target& target);
+std::unique_ptr<mlir::Pass> createExport(const Target& target,
+                                         ops::CheckLines checkLines = ops::CheckLines::Short);
 
 /// `stablehlo-to-prim`: reads back the part of StableHLO that Lazuli writes.
 std::unique_ptr<mlir::Pass> createReadStableHlo();

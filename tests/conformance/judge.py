@@ -9,7 +9,7 @@ import lazuli
 import torch
 import torch._lazy.metrics
 from front_ends import is_beyond_tosa, tensors_in
-from lazuli import _export
+from lazuli import _export, _model_tracing
 from lazuli._nodes import op_name
 from torch.utils._pytree import tree_leaves
 
@@ -140,10 +140,10 @@ def run_exported(trials, target, programs, record):
     program, groups = together(trials)
     key = tuple(trials)
     if key not in programs:
-        programs[key] = _export.functionalized(_export.trace(program, (groups,), {}, None)[0])
-    module = _export.lower(programs[key], {}, target, embed=True)
+        programs[key] = _export.functionalized(_model_tracing.trace(program, (groups,), {}, None))
+    module = _export.lower(programs[key], target, embed=True)
     record.ops |= {
-        op_name(node) for node in programs[key].graph.nodes if node.op == "call_function"
+        op_name(node) for node in programs[key].program.graph.nodes if node.op == "call_function"
     }
     groups = together(trials)[1]
     found = iter(tensors_in(module(*tree_leaves(groups))))

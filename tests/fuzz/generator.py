@@ -4,6 +4,7 @@ Each line is tried in eager as it is written. A bound on the rounding error of e
 out what would make a difference of rounding look like a fault, such as `floor` after `exp`.
 """
 
+import copy
 import math
 import random
 import re
@@ -23,6 +24,7 @@ DTYPES = ["float32"] * 6 + [
     "bool",
 ]
 EXTENTS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 17, 33, 67]
+SCALARS = [2, -1, 0, 0.5, 1.25, -0.5, 3, 1.0]
 
 # `a`, `b` and `c` are tensors, `d` and `e` dimensions of `a`, `k` a count, and `s` a number.
 MOVES = """
@@ -34,12 +36,17 @@ MOVES = """
     torch.cat([{a}, {b}], {d}) | torch.stack([{a}, {b}], {d}) | F.pad({a}, (1, {k})) | {a}.relu()
     {a}.index_select({d}, torch.arange({k}, device={a}.device)) | {a}.amax({d}) | -{a}
     {a}.amin(({d}, {e}), True) | torch.maximum({a}, {b}) | {a}.clamp(-1, {k}) | {a}.sort({d})[0]
+    {a}.squeeze() | {a}.squeeze({d}) | {a}[..., :{k}] | {a}[..., -{k}:] | {a}[: {a}.size(-1) // 2]
+    F.pad({a}, (0, -{a}.size(-1) % 4)) | F.max_pool1d({a}, 2, {k}, ceil_mode=True)
+    F.interpolate({a}, scale_factor=0.7) | F.interpolate({a}, {b}.shape[-1]) | {a}.chunk(2, {d})[0]
+    ({a} if {a}.size({d}) > {k} else -{a}) | {a}.clamp(min={s})
     {a}.cummax({d})[0] | F.max_pool1d({a}, {k}, 1) | {a}.repeat_interleave({k}, {d})
 """
 SUMS = """
     {a} + {b} | {a} - {b} | {a} + {s} | {s} - {a} | {a}.add({b}, alpha=2) | {a}.sum({d}) | {a}.sum()
     {a}.sum(({d}, {e}), True) | {a} + {a}.sum({d}, True) | {a} - {a}.amax({d}, True)
     {a}.add_({b}) | {a}.copy_({b}) | {a}.sub_({s}) | {a}.fill_({s}) | {a}.neg_() | {a}.relu_()
+    {a} + -{a}.size({d}) // 4 | {a}.add({b}, alpha={s})
     {a}.double() | {a}.float() | {a}.half() | {a}.bfloat16() | {a}.cumsum({d})
 """
 # Eager lets dtypes that are invalid pass if a tensor is empty. Whether its convolution makes NaN of
@@ -47,6 +54,7 @@ SUMS = """
 PRODUCTS = """
     {a} * {b} | {a} * {s} | {a}.mul_({b}) | {a}.mul_({s}) | {a} @ {a}.mT | {a}.square()
     torch.addcmul({a}, {b}, {c}) | {a} @ {b}.type_as({a}) | F.linear({a}, {b}.type_as({a})).relu()
+    F.leaky_relu({a}, {s}) | torch.addcmul({a}, {b}, {c}, value={s})
     F.conv1d({a}, {b}.type_as({a}).nan_to_num(0, 9, -9), padding=1)
 """
 SMOOTH = """
@@ -55,6 +63,7 @@ SMOOTH = """
 """
 STEEP = """
     {a}.exp() | {a}.log() | {a}.sqrt() | {a} / {b} | {a}.sin() | {a}.var({d}) | {a}.logsumexp({d})
+    {a} ** {s}
 """
 JUMPS = """
     {a} < {b} | {a} == {b} | {a} >= {s} | {a}.floor() | {a}.round() | {a}.isnan() | {a}.argmax({d})
@@ -67,6 +76,7 @@ FORMS = [
     for kind in (MOVES, SUMS, PRODUCTS, SMOOTH, STEEP, JUMPS)
     for form in re.split(r" \| |\n *", kind.strip())
 ]
+EAGER_ERRORS = RuntimeError, IndexError, ValueError, TypeError
 
 
 def given(device, seed, shape, dtype, has_specials):
@@ -105,8 +115,9 @@ def storage_of(x):
 
 class Program:
     def __init__(self, seed):
-        self.rng, self.lines, self.scope = random.Random(seed), [], scope_for("cpu")
-        self.names, self.errors = [], {}
+        self.rng, self.has_specials = random.Random(seed), seed % 3 == 0
+        self.inputs, self.steps = [], []
+        self.start()
         rng = self.rng
         extents = [
             rng.choice([*EXTENTS, 0] if seed % 4 == 0 else EXTENTS)
@@ -118,14 +129,35 @@ class Program:
             shape = [
                 n if rng.random() < 0.85 else 1 for n in extents[rng.choice([0, 0, 0, 1, 2]) :]
             ]
-            number, dtype = rng.randrange(99), rng.choice(DTYPES)
-            self.add(f"given(device, {number}, {shape}, {dtype!r}, {seed % 3 == 0})")
+            self.inputs.append((rng.randrange(99), shape, rng.choice(DTYPES)))
+            self.add_input(*self.inputs[-1])
         length = len(self.lines) + rng.randint(3, 12)
         for _ in range(200):
             if len(self.lines) < length and self.try_a_line() and rng.random() < 0.05:
                 self.lines.append("end_step()")
         # What is not kept can be fused away.
         self.kept = [name for name in self.names[:-1] if rng.random() < 0.25] + self.names[-1:]
+
+    def start(self):
+        self.lines, self.names, self.errors, self.scope = [], [], {}, scope_for("cpu")
+
+    def variant(self, extents=None, scalars=None):
+        """The same program with some sizes or numbers replaced.
+
+        It is None if its results cannot be judged, and it raises what eager raises.
+        """
+        other = copy.copy(self)
+        other.start()
+        for number, shape, dtype in self.inputs:
+            other.add_input(number, [(extents or {}).get(n, n) for n in shape], dtype)
+        for kind, form, fields in self.steps:
+            number = (scalars or {}).get(fields["s"], fields["s"])
+            if not other.add_line(kind, form, fields | {"s": number}):
+                return None
+        return other
+
+    def add_input(self, number, shape, dtype):
+        self.add(f"given(device, {number}, {shape}, {dtype!r}, {self.has_specials})")
 
     def add(self, expression):
         name = f"v{len(self.names)}"
@@ -140,38 +172,36 @@ class Program:
     def try_a_line(self):
         rng = self.rng
         kind, form = rng.choice(FORMS)
-        names = {
+        fields = {
             key: rng.choice(self.names[-2:] if rng.random() < 0.6 else self.names) for key in "abc"
         }
-        operands = [self.scope[name] for key, name in names.items() if f"{{{key}}}" in form]
-        rank = max(operands[0].dim(), 1)
-        expression = form.format(
-            **names,
-            d=rng.randrange(-rank, rank),
-            e=rng.randrange(rank),
-            k=rng.randint(1, 3),
-            s=rng.choice([2, -1, 0, 0.5, 1.25]),
-        )
+        rank = max(self.scope[fields["a"]].dim(), 1)
+        fields.update(d=rng.randrange(-rank, rank), e=rng.randrange(rank))
+        fields.update(k=rng.randint(1, 3), s=rng.choice(SCALARS))
+        try:
+            is_added = self.add_line(kind, form, fields)
+        except EAGER_ERRORS:
+            return False
+        self.steps += [(kind, form, fields)] * is_added
+        return is_added
+
+    def add_line(self, kind, form, fields):
+        """Does nothing, and is false, if the line's result could not be judged."""
+        names = [fields[key] for key in "abc" if f"{{{key}}}" in form]
+        operands, expression = [self.scope[name] for name in names], form.format(**fields)
         writes = "_(" in form
         # Eager does not define a write to what is being read, or to one element twice.
         if writes and (
             overlaps(operands[0]) or storage_of(operands[0]) in map(storage_of, operands[1:])
         ):
             return False
-        try:
-            result = eval(
-                expression,
-                self.scope | {name: self.scope[name].clone() for name in names.values() if writes},
-            )
-        except (RuntimeError, IndexError, ValueError, TypeError):
-            return False
+        result = eval(
+            expression, self.scope | {name: self.scope[name].clone() for name in names if writes}
+        )
         error = self.bound(kind, form, operands, result)
         if error > 0.1 or result.numel() > 100_000 or result.dim() > 6:
             return False
-        try:
-            result = self.add(expression)
-        except RuntimeError:
-            return False
+        result = self.add(expression)
         self.errors[storage_of(result)] = max(self.error_of(result), error)
         return True
 

@@ -43,10 +43,10 @@ LAZULI_COMPOSITE("aten::contiguous", (Tensor x, int64_t format)) {
 
 LAZULI_COMPOSITE("aten::sym_is_contiguous", (Tensor x, int64_t format)) {
   bool fitsRank = format < 2 || x.rank() == format + 2;
-  return Tensor(
-      fitsRank &&
-      (x.numel() == 0 || equivalentStrides(x.shape, x.strides(),
-                                           inFormat(x, x, format == 1 ? 0 : format).strides())));
+  return Tensor(fitsRank &&
+                (isKnownZero(x.numel()) ||
+                 equivalentStrides(x.shape, x.strides(),
+                                   inFormat(x, x, format == 1 ? 0 : format).strides())));
 }
 
 LAZULI_COMPOSITE("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) {

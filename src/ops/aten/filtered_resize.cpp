@@ -14,10 +14,13 @@ enum class Filter : uint8_t { Cubic, SmoothLinear, SmoothCubic };
 struct FilterTaps {
   FilterTaps(Filter filter, Size from, Size to, bool corners, optional<double> scale, DType dtype)
       : places(0), weights(0) {
-    double ratio = corners     ? (to > 1 ? double(from.pinned() - 1) / double(to.pinned() - 1) : 0)
-                   : scale > 0 ? 1 / *scale
-                               : double(from.pinned()) / double(to.pinned());
-    Tensor index = unsqueeze(iota(to).to(dtype), 1), step = literal(ratio, dtype);
+    // Sizes are divided in the graph, so that one compilation serves them all.
+    Size above = corners ? (from - 1) * smaller(to - 1, 1) : from,
+         below = corners ? larger(to - 1, 1) : to;
+    bool isScaled = !corners && scale > 0;
+    Tensor ratio = isScaled ? literal(1 / *scale, DType::Float64)
+                            : literal(above, DType::Float64) / literal(below, DType::Float64);
+    Tensor index = unsqueeze(iota(to).to(dtype), 1), step = ratio.to(dtype);
     if (filter == Filter::Cubic) {
       Tensor at = corners ? index * step : (index + 0.5) * step - 0.5, tap = iota(4) - 1;
       places = floor(at).to(DType::Int64) + tap;
@@ -25,10 +28,12 @@ struct FilterTaps {
       return;
     }
     // The filter widens as the image shrinks.
-    double width = std::max(ratio, 1.0), reach = filter == Filter::SmoothCubic ? 2 * width : width;
-    Tensor center = (index + 0.5) * step;
-    places = maximum((center - reach + 0.5).to(DType::Int64), 0) +
-             iota(2 * int64_t(std::ceil(reach)) + 1);
+    int64_t radius = filter == Filter::SmoothCubic ? 2 : 1;
+    Size furthest = larger(
+        isScaled ? int64_t(std::ceil(double(radius) / *scale)) : ceilDiv(above * radius, below),
+        radius);
+    Tensor width = maximum(step, 1), center = (index + 0.5) * step;
+    places = maximum((center - width * radius + 0.5).to(DType::Int64), 0) + iota(2 * furthest + 1);
     Tensor offset = (places.to(dtype) - center + 0.5) / width;
     weights = where(
         places < from,
@@ -42,6 +47,11 @@ struct FilterTaps {
   Tensor places, weights;
 };
 
+/// Eager then leaves the dimension alone. Without a scale the filter would too.
+bool keepsSize(Size from, Size to, optional<double> scale) {
+  return scale > 0 ? from <= to && from >= to : from == to;
+}
+
 void requireResizable(const Shape& input, const Shape& size) {
   require(input.size() == 4 && size.size() == 2 && input[1] > 0 && input[2] > 0 && input[3] > 0 &&
               size[0] > 0 && size[1] > 0,
@@ -54,7 +64,9 @@ Results filtered(Tensor x, Shape size, bool corners, optional<double> down,
   requireResizable(x.shape, size);
   Tensor y = x;
   for (int64_t dim : {3, 2}) {
-    if (y.shape[dim] == size[dim - 2] && kFilter != Filter::Cubic) continue;
+    if (kFilter != Filter::Cubic &&
+        keepsSize(y.shape[dim], size[dim - 2], dim == 2 ? down : across))
+      continue;
     FilterTaps taps(kFilter, y.shape[dim], size[dim - 2], corners, dim == 2 ? down : across,
                     x.dtype);
     y = squeeze(

@@ -1,6 +1,7 @@
 // Python's numbers in a graph: sizes, single elements, arithmetic on them, and assertions.
 
 #include "ops/define.h"
+#include "support/check_message.h"
 
 namespace lazuli::ops {
 namespace {
@@ -38,16 +39,19 @@ Tensor comparison(const Scalar& a, const Scalar& b, const auto& apply) {
 
 Tensor floorQuotient(const Scalar& a, const Scalar& b) {
   if (knownSize(a) && knownSize(b)) return *knownSize(a) / *knownSize(b);
-  return asNumber(call("aten::floor_divide", {a.to(a.dtype), b.to(b.dtype)})[0], DType::Int64);
+  DType dtype = promoteTypes(a.dtype, b.dtype);
+  return asNumber(call("aten::floor_divide", {a.to(dtype), b.to(dtype)})[0], dtype);
 }
 
 Tensor extremum(const Scalar& a, const Scalar& b, bool greatest) {
-  if (knownSize(a) && knownSize(b)) return (*knownSize(a) < *knownSize(b)) == greatest ? b : a;
+  if (knownSize(a) && knownSize(b))
+    return (greatest ? larger : smaller)(*knownSize(a), *knownSize(b));
   return greatest ? maximum(a, b) : minimum(a, b);
 }
 
 Results assertion(const Tensor& condition, const std::string& message) {
-  if (condition.constant().value_or(0) == 0) checkAll(condition.to(DType::Bool), 0, message, false);
+  if (condition.constant().value_or(0) == 0)
+    checkAll(condition.to(DType::Bool), 0, escapeBraces(message), false);
   return {};
 }
 
@@ -100,14 +104,34 @@ LAZULI_COMPOSITE("aten::neg.int aten::neg.float", (Scalar a)) {
 LAZULI_COMPOSITE("aten::div.int aten::div.float", (Scalar a, Scalar b)) {
   return comparison({asNumber(a, DType::Float64)}, b, std::divides());
 }
-LAZULI_COMPOSITE("aten::floordiv.int", (Scalar a, Scalar b)) { return floorQuotient(a, b); }
+LAZULI_COMPOSITE("aten::floordiv.int aten::floordiv.float", (Scalar a, Scalar b)) {
+  return floorQuotient(a, b);
+}
 LAZULI_COMPOSITE("aten::remainder.int", (Scalar a, Scalar b)) {
   return arithmetic(a, {arithmetic({floorQuotient(a, b)}, b, std::multiplies())}, std::minus());
 }
-LAZULI_COMPOSITE("prim::max.int", (Scalar a, Scalar b)) { return extremum(a, b, true); }
-LAZULI_COMPOSITE("prim::min.int", (Scalar a, Scalar b)) { return extremum(a, b, false); }
+LAZULI_COMPOSITE("aten::remainder.float", (Scalar a, Scalar b)) {
+  return asNumber(call("aten::remainder.Tensor", {a.to(DType::Float64), b.to(DType::Float64)})[0],
+                  DType::Float64);
+}
+LAZULI_COMPOSITE("aten::pow.int", (Scalar a, int64_t exponent)) {
+  require(exponent >= 0 && exponent < 64, "cannot raise an integer to the power {}", exponent);
+  Tensor result = 1;
+  while (exponent--) result = arithmetic({result}, a, std::multiplies());
+  return result;
+}
+LAZULI_COMPOSITE("prim::abs.int prim::abs.float", (Scalar a)) {
+  return extremum(a, {arithmetic(a, {-1}, std::multiplies())}, true);
+}
+LAZULI_COMPOSITE("prim::max.int prim::max.float", (Scalar a, Scalar b)) {
+  return extremum(a, b, true);
+}
+LAZULI_COMPOSITE("prim::min.int prim::min.float", (Scalar a, Scalar b)) {
+  return extremum(a, b, false);
+}
 LAZULI_COMPOSITE("aten::pow.float", (Scalar a, Scalar b)) { return binary(Fn::Pow, a, b); }
 LAZULI_COMPOSITE("aten::sqrt.float", (Scalar a)) { return sqrt(a); }
+LAZULI_COMPOSITE("aten::round.float", (Scalar a)) { return asNumber(round(a), DType::Int64); }
 LAZULI_COMPOSITE("aten::floor.float", (Scalar a)) { return asNumber(floor(a), DType::Int64); }
 LAZULI_COMPOSITE("aten::ceil.float", (Scalar a)) { return asNumber(ceil(a), DType::Int64); }
 

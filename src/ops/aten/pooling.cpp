@@ -49,7 +49,7 @@ class Pool {
       Size extent = extents()[i], span = (taps_[i] - 1) * dilations_[i] + 1;
       Size last = (extent + 2 * low_[i] - span + (ceilMode ? strides_[i] - 1 : 0)) / strides_[i];
       // A window may not start in the padding at the far end.
-      if (ceilMode && last * strides_[i] >= extent + low_[i]) last = last - 1;
+      if (ceilMode) last = smaller(last, (extent + low_[i] - 1) / strides_[i]);
       require(last >= 0, "the kernel {} is larger than the image {}", taps_, image.shape);
       high_.push_back(last * strides_[i] + span - extent - low_[i]);
       pooled_.end()[i - count] = last + 1;

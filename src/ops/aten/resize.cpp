@@ -120,7 +120,8 @@ Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
   for (double factor : factors.value_or(std::vector<double>())) {
     Size extent = x.shape[size.size() + 2];
     size.push_back(factor == std::floor(factor) ? extent * int64_t(factor)
-                                                : int64_t(double(extent.pinned()) * factor));
+                   : extent.isConstant()        ? int64_t(double(extent.example()) * factor)
+                                         : dataSize((Tensor(extent) * factor).to(DType::Int64)));
     scales.push_back(Scalar{factor});
   }
   return Resize(mode, x.shape, size, scales, x.dtype).forward(x);

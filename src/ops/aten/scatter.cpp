@@ -17,7 +17,7 @@ struct Writes {
 Writes toElements(const Tensor& x, int64_t dim, const Tensor& index, Tensor source) {
   Indexing indexing = elements(x, dim, index);
   if (source.weak) return {indexing, source};
-  if (index.numel() == 0) return {indexing, full({}, 0, source.dtype)};
+  if (isKnownZero(index.numel())) return {indexing, full({}, 0, source.dtype)};
   source = atLeastVector(source);
   require(std::ranges::equal(indexing.shape, source.shape, std::less_equal()),
           "the index {} is larger than the source {}", index.shape, source.shape);

@@ -1,12 +1,16 @@
 // Parts of a tensor: reading them as views, and putting them back.
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/define.h"
 #include "support/window.h"
 
 namespace lazuli::ops {
 namespace {
+
+/// A negative position counts from the end.
+Size fromStart(Size at, Size extent) { return at + extent * smaller(larger(-at, 0), 1); }
 
 /// A slice in Python's terms, resolved against a dimension.
 struct Span {
@@ -15,12 +19,16 @@ struct Span {
     require(step > 0, "the step must be positive, not {}", step);
     Size extent = x.size(dim);
     auto resolve = [&](Size at) {
-      return at < 0 ? std::max(at + extent, Size(0)) : std::min(at, extent);
+      // The lowest int64 has no negative.
+      if (at.isConstant() && at < 0) return larger(at + extent, 0);
+      return smaller(larger(fromStart(at, extent), 0), extent);
     };
     start = from ? resolve(*from) : 0;
-    Size length = (to ? resolve(*to) : extent) - start;
-    count = length < 0 ? 0 : ceilDiv(length, step);
+    count = ceilDiv(larger((to ? resolve(*to) : extent) - start, 0), step);
   }
+
+  /// For a part that is known to lie within the dimension.
+  Span(int64_t dim, Size start, Size count) : dim(dim), start(start), count(count), step(1) {}
 
   Tensor read(const Tensor& x) const {
     Shape strides = x.strides();
@@ -44,19 +52,17 @@ Span selection(const Tensor& x, int64_t dim, Size index) {
   Size extent = x.size(dim);
   require(index >= -extent && index < extent, "index {} is out of range for size {}", index,
           extent);
-  Size start = index < 0 ? index + extent : index;
-  return {x, dim, start, start + 1, 1};
+  return {wrapDim(dim, x.rank()), fromStart(index, extent), 1};
 }
 
 Results split(const Tensor& x, const Shape& lengths, int64_t dim) {
-  Tensors parts;
-  Size start;
-  for (Size length : lengths) {
-    parts.push_back(Span(x, dim, start, start + length, 1).read(x));
-    start += length;
-  }
   requireValid(lengths);
-  require(start == x.size(dim), "{} do not add up to {}", lengths, x.size(dim));
+  require(std::accumulate(lengths.begin(), lengths.end(), Size()) == x.size(dim),
+          "{} do not add up to {}", lengths, x.size(dim));
+  Tensors parts;
+  for (Size start; Size length : lengths)
+    parts.push_back(
+        Span(wrapDim(dim, x.rank()), std::exchange(start, start + length), length).read(x));
   return listOf(parts);
 }
 
@@ -69,12 +75,12 @@ struct Diagonal {
     joined = permuted(x.shape, order);
     strides = permuted(x.strides(), order);
     order.insert(order.end(), {down, across});
-    Size rows = x.shape[down], columns = x.shape[across], row = std::max(-offset, Size(0)),
+    Size rows = x.shape[down], columns = x.shape[across], row = larger(-offset, 0),
          column = row + offset;
     joined.push_back(rows * columns);
     strides.push_back(x.strides()[down] + x.strides()[across]);
-    count = std::max(std::min(rows - row, columns - column), Size(0));
-    start = count == 0 ? 0 : row * columns + column;
+    count = larger(smaller(rows - row, columns - column), 0);
+    start = smaller(count, 1) * (row * columns + column);
     step = columns + 1;
     shift = row * x.strides()[down] + column * x.strides()[across];
   }
@@ -117,7 +123,7 @@ Indexing placesOf(const Window& window) {
 }
 
 Tensor readWindow(const Tensor& storage, const Window& window) {
-  if (numel(window.shape) == 0) return full(window.shape, 0, storage.dtype);
+  if (isKnownZero(numel(window.shape))) return full(window.shape, 0, storage.dtype);
   optional<WindowSteps> steps = findWindowSteps(storage.shape, window);
   if (!steps) return gather(reshape(storage, {storage.numel()}), placesOf(window));
   Tensor part = slice(reshape(storage, steps->grid), steps->starts, steps->counts, steps->steps);
@@ -125,7 +131,7 @@ Tensor readWindow(const Tensor& storage, const Window& window) {
 }
 
 Tensor writeWindow(const Tensor& storage, const Window& window, const Tensor& source) {
-  if (numel(window.shape) == 0) return storage;
+  if (isKnownZero(numel(window.shape))) return storage;
   optional<WindowSteps> steps = findWindowSteps(storage.shape, window);
   if (!steps || numel(steps->sorted) != source.numel())
     return scatter(reshape(storage, {storage.numel()}), placesOf(window), source, {});

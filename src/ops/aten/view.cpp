@@ -34,7 +34,8 @@ Tensor exchange(const Tensor& x, int64_t a, int64_t b) {
 }
 
 Tensor squeezeOnes(const Tensor& x, Ints dims) {
-  std::erase_if(dims, [&](int64_t dim) { return x.shape[dim] != 1; });
+  // Not `!= 1`, which an export takes for a choice that leaves the result as it is.
+  std::erase_if(dims, [&](int64_t dim) { return x.shape[dim] > 1 || x.shape[dim] < 1; });
   return reshaped(x, squeeze(x, dims).shape);
 }
 

@@ -85,11 +85,11 @@ Tensors loop(const Tensors& initial, const Body& body) {
   return finish(state, fill(*state.addRegion(), state.operands, body, &initial));
 }
 
-Size dataSize(const Tensor& count) {
+Size dataSize(const Tensor& count, bool mayBeNegative) {
   Emission* emission = currentEmission();
   require(emission && emission->sizeOfData && count.rank() == 0 && !isFloat(count.dtype),
           "expected a size that is known when compiling");
-  return emission->sizeOfData(count.to(DType::Int64));
+  return emission->sizeOfData(count.to(DType::Int64), mayBeNegative);
 }
 
 }  // namespace lazuli::ops

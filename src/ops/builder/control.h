@@ -15,6 +15,6 @@ Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
 Tensors loop(const Tensors& state, const std::function<Tensors(const Tensors&)>& body);
 
 /// An integer of rank 0 as a size. The lazy device has none of these, since it cuts the graph.
-Size dataSize(const Tensor& count);
+Size dataSize(const Tensor& count, bool mayBeNegative = false);
 
 }  // namespace lazuli::ops

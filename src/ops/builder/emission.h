@@ -23,7 +23,7 @@ struct Emission {
   std::string opName;  ///< Checks start their message with this.
   int64_t origin = 0, emitted = 0;
   /// Answers `dataSize`, if the graph can have such sizes.
-  std::function<Size(const Tensor&)> sizeOfData;
+  std::function<Size(const Tensor&, bool mayBeNegative)> sizeOfData;
 
  private:
   Emission* outer_;

@@ -219,8 +219,8 @@ Tensor windows(const Tensor& input, const Shape& taps, const Ints& strides, cons
 Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& high) {
   Shape starts, counts, before, shape;
   for (auto [extent, front, back] : llvm::zip(input.shape, low, high)) {
-    starts.push_back(std::max(-front, Size(0)));
-    counts.push_back(extent - starts.back() - std::max(-back, Size(0)));
+    starts.push_back(larger(-front, 0));
+    counts.push_back(extent - starts.back() - larger(-back, 0));
     require(counts.back() >= 0, "cannot crop more than the shape {} holds", input.shape);
     before.push_back(front + starts.back());
     shape.push_back(extent + front + back);

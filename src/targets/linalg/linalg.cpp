@@ -7,6 +7,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include "support/check_message.h"
 #include "targets/linalg/scalars.h"
 #include "targets/target.h"
 #include "targets/translator.h"
@@ -67,9 +68,10 @@ class LinalgTranslator : public Translator {
     return size.fold<Value>(
         [&](int64_t number) -> Value { return builder_.create<arith::ConstantIndexOp>(number); },
         [&](int number) { return symbol(number); },
-        [&](char operation, Value a, Value b) {
+        [&](char operation, Value a, Value b, std::span<const Size>) {
           return operation == '+'   ? builder_.createOrFold<arith::AddIOp>(a, b)
                  : operation == '*' ? builder_.createOrFold<arith::MulIOp>(a, b)
+                 : operation == 'm' ? builder_.createOrFold<arith::MaxSIOp>(a, b)
                                     : builder_.createOrFold<arith::FloorDivSIOp>(a, b);
         });
   }
@@ -436,9 +438,7 @@ class LinalgTranslator : public Translator {
         applyScalar(builder_, Fn::Eq, DType::Int64, builder_.getI1Type(),
                     {scalar(op.getCulprit()), number(lowestInteger(DType::Int64), DType::Int64)});
     // The message is fixed, so it cannot have the culprit.
-    std::string message = op.getMessage().str();
-    if (size_t at = message.find("{}"); at != message.npos) message.replace(at, 2, "N");
-    builder_.create<cf::AssertOp>(passed, message);
+    builder_.create<cf::AssertOp>(passed, withCulprit(op.getMessage(), "N"));
     return {};
   }
 

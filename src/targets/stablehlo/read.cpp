@@ -5,6 +5,7 @@
 
 #include "ir/attributes.h"
 #include "ir/prim.h"
+#include "ir/size_arithmetic.h"
 #include "ops/builder/control.h"
 #include "ops/builder/dims.h"
 #include "ops/builder/emission.h"
@@ -157,14 +158,15 @@ class Reader {
                 "gives {} of shape {}, which is not the declared type", result.dtype, result.shape);
         values_.insert_or_assign(value, result);
       }
-      if (std::optional<Shape> sizes = op.getNumResults() == 1 ? sizesFrom(call) : std::nullopt)
+      if (std::optional<Shape> sizes =
+              op.getNumResults() == 1 ? sizesFrom(call, results[0]) : std::nullopt)
         sizes_[op.getResult(0)] = *sizes;
     }
     return lookup(region.front().back().getOperands());
   }
 
   /// The elements of a small tensor of integers, if they follow from the arguments' shapes.
-  std::optional<Shape> sizesFrom(const Call& call) const {
+  std::optional<Shape> sizesFrom(const Call& call, const Tensor& result) const {
     std::string name = nameOf(call.op);
     if (call.dtype() != DType::Int64 && call.dtype() != DType::Int32) return {};
     if (name == "get_dimension_size") return Shape{call[0].size(call.integer("dimension"))};
@@ -176,17 +178,27 @@ class Reader {
       return all;
     }
     for (Value operand : call.op->getOperands()) {
-      if (!sizes_.contains(operand)) return {};
+      if (!sizes_.contains(operand)) return computedSize(result);
       llvm::append_range(all, sizes_.at(operand));
     }
     if (name == "reshape" || (name == "convert" && call.dtype() == DType::Int64) ||
         (name == "concatenate" && call[0].rank() == 1))
       return all;
-    if (call.type().getRank() != 0 || all.size() != 2) return {};
-    if (name == "divide" && all[0] >= 0 && all[1] > 0) return Shape{all[0] / all[1]};
-    if (name == "add" || name == "multiply")
-      return Shape{name == "add" ? all[0] + all[1] : all[0] * all[1]};
-    return {};
+    if (call.type().getRank() != 0 || all.size() != 2) return computedSize(result);
+    Size a = all[0], b = all[1];
+    if (name == "add") return Shape{a + b};
+    if (name == "subtract") return Shape{a - b};
+    if (name == "multiply") return Shape{a * b};
+    if (name == "maximum") return Shape{larger(a, b)};
+    if ((name != "divide" && name != "remainder") || b == 0) return computedSize(result);
+    Size quotient = (a < 0) == (b < 0) ? a / b : -(-a / b);
+    return Shape{name == "divide" ? quotient : a - quotient * b};
+  }
+
+  /// For arithmetic that is no polynomial, such as that on floats. It holds for these sizes alone.
+  static std::optional<Shape> computedSize(const Tensor& result) {
+    if (!prim::evaluateOnSizes(toValue(result), std::mem_fn(&Size::example))) return {};
+    return Shape{int64_t(*prim::evaluateOnSizes(toValue(result), std::mem_fn(&Size::pinned)))};
   }
 
   Shape sizesOf(const Call& call, unsigned operand) const {

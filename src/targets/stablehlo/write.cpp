@@ -35,7 +35,7 @@ class Writer : public Translator {
               prim::ArgsortOp, prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp,
               prim::TransposeOp, prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp,
               prim::TakeOp, prim::PutOp>([&](auto typed) { return Values{build(typed)}; })
-        .Case<prim::IfOp, prim::WhileOp>([&](auto typed) { return build(typed); })
+        .Case<prim::IfOp, prim::WhileOp, prim::BindOp>([&](auto typed) { return build(typed); })
         .Default([](Operation* other) -> Values {
           fail("StableHLO has no {}", other->getName().getStringRef().str());
         });
@@ -56,6 +56,11 @@ class Writer : public Translator {
   Attribute own(const std::string& text) {
     return OpaqueAttr::get(builder_.getStringAttr("stablehlo"), text, builder_.getNoneType());
   }
+  /// An accelerator would otherwise multiply float32 with fewer bits.
+  std::pair<StringRef, Attribute> fullPrecision() {
+    Attribute highest = own("precision HIGHEST");
+    return {"precision_config", builder_.getArrayAttr({highest, highest})};
+  }
   Attribute fixed(const Shape& sizes) { return ints(evaluate(sizes, {})); }
 
   Value number(prim::Number value, DType dtype) {
@@ -65,12 +70,21 @@ class Writer : public Translator {
   Value valueOf(Size size) {
     return size.fold<Value>([&](int64_t value) { return number(value, DType::Int64); },
                             [&](int which) { return symbol(which); },
-                            [&](char operation, Value a, Value b) {
+                            [&](char operation, Value a, Value b, std::span<const Size> sizes) {
+                              if (operation == '/') return floorQuotient(a, b, sizes);
                               return emit(operation == '+'   ? "add"
                                           : operation == '*' ? "multiply"
-                                                             : "divide",
+                                                             : "maximum",
                                           {a, b}, a.getType());
                             });
+  }
+
+  /// `divide` rounds towards zero.
+  Value floorQuotient(Value a, Value b, std::span<const Size> sizes) {
+    auto with = [&](StringRef name, Value x, Value y) { return emit(name, {x, y}, x.getType()); };
+    if (sizes[0].range().low < 0 || sizes[1].range().low < 0)
+      a = with("subtract", a, with("remainder", with("add", with("remainder", a, b), b), b));
+    return with("divide", a, b);
   }
 
   Value vectorOf(const Shape& sizes) {
@@ -117,7 +131,9 @@ class Writer : public Translator {
   Value slice(Value x, const Shape& starts, const Shape& counts, const Shape& steps, DType dtype) {
     Shape limits;
     for (auto [start, count, step] : llvm::zip(starts, counts, steps))
-      limits.push_back(start + (count - 1) * step + 1);
+      limits.push_back(start + (count.range().low > 0 || step.same(1)
+                                    ? (count - 1) * step + 1
+                                    : Size::maximum((count - 1) * step + 1, 0)));
     if (isConstant(starts) && isConstant(counts) && isConstant(steps))
       return emit("slice", x, typeOf(counts, dtype),
                   {{"start_indices", fixed(starts)},
@@ -210,7 +226,7 @@ class Writer : public Translator {
 
   Value build(prim::MatmulOp op) {
     return emit("dot_general", lookup(op->getOperands()), typeOf(op),
-                {{"dot_dimension_numbers", own(matmulDimensions(rankOf(op)))}});
+                {{"dot_dimension_numbers", own(matmulDimensions(rankOf(op)))}, fullPrecision()});
   }
 
   Value build(prim::ConvOp op) {
@@ -223,7 +239,8 @@ class Writer : public Translator {
                                                     ArrayRef(margins))},
                  {"rhs_dilation", ints(op.getDilations())},
                  {"feature_group_count", integer(int64_t(op.getGroups()))},
-                 {"batch_group_count", integer(1)}});
+                 {"batch_group_count", integer(1)},
+                 fullPrecision()});
   }
 
   Value build(prim::ReshapeOp op) {
@@ -302,6 +319,11 @@ class Writer : public Translator {
       make("return", lookup(inlineBlock(op.getBody().front(), operands)), {});
     });
     return loop->getResults();
+  }
+
+  Values build(prim::BindOp op) {
+    symbols_[op.getSymbol()[0].lastSymbol()] = lookup(op.getCount());
+    return {};
   }
 
   std::map<std::string, Value> vectors_;

@@ -1,5 +1,7 @@
 #include "targets/tosa/arithmetic.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace lazuli::targets {
@@ -32,6 +34,10 @@ const std::map<Fn, const char*> kOnBools{{Fn::Add, "logical_or"},  {Fn::Max, "lo
                                          {Fn::Or, "logical_or"},   {Fn::Mul, "logical_and"},
                                          {Fn::Min, "logical_and"}, {Fn::And, "logical_and"},
                                          {Fn::Xor, "logical_xor"}};
+
+bool comesFrom(Value value, StringRef op) {
+  return value.getDefiningOp() && value.getDefiningOp()->getName().getStringRef() == op;
+}
 
 }  // namespace
 
@@ -67,12 +73,15 @@ TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<It
   if (fn == Fn::Cast) return convert(a, from, to);
   if (isComparison(fn)) return compare(fn, a, b);
   if (fn == Fn::Sqrt) return elementwise("reciprocal", elementwise("rsqrt", a));
-  if (fn == Fn::Div && isFloat(from)) {
-    Operation* divisor = b.value.getDefiningOp();
-    bool isInverse = divisor && divisor->getName().getStringRef() == "tosa.reciprocal";
-    return elementwise("mul", {a, isInverse ? Item{divisor->getOperand(0), b.shape}
-                                            : elementwise("reciprocal", b)});
-  }
+  if (fn == Fn::Div && isFloat(from))
+    return elementwise("mul", {a, comesFrom(b.value, "tosa.reciprocal")
+                                      ? Item{b.value.getDefiningOp()->getOperand(0), b.shape}
+                                      : elementwise("reciprocal", b)});
+  // MLIR would take these for each other's inverse, which they are not where the first overflows or
+  // is undefined. The maximum changes no number.
+  if ((fn == Fn::Log && comesFrom(a.value, "tosa.exp")) ||
+      (fn == Fn::Exp && comesFrom(a.value, "tosa.log")))
+    return elementwise(kOnNumbers.at(fn), elementwise("maximum", {a, numberLike(a, -HUGE_VAL)}));
   const auto& names = from == DType::Bool ? kOnBools : kOnNumbers;
   require(names.contains(fn), "TOSA has no {} of {}", lazuli::describe(fn).spelling, from);
   if (from != DType::Int64 || (fn != Fn::Shl && fn != Fn::Shr))

@@ -9,6 +9,7 @@
 #include "passes/expansion.h"
 #include "targets/target.h"
 #include "targets/tosa/arithmetic.h"
+#include "targets/tosa/overflow.h"
 
 using namespace mlir;
 
@@ -85,9 +86,8 @@ class TosaTranslator : public TosaArithmetic {
   Item build(prim::ConstantOp op) {
     prim::Number number = *prim::splatOf(op);
     if (auto* integer = std::get_if<int64_t>(&number)) {
-      // The ends of the range stand for infinities.
-      if (*integer == INT64_MIN || *integer == INT64_MAX)
-        *integer = *integer < 0 ? INT32_MIN : INT32_MAX;
+      if (isIntegerInfinity(*integer))
+        *integer = *integer < 0 ? INT32_MIN + (*integer - INT64_MIN) : INT32_MAX;
       require(*integer == int32_t(*integer), "TOSA has no integers of 64 bits, which {} needs",
               *integer);
     }
@@ -345,9 +345,15 @@ bool admit(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     unsigned number = argument.getArgNumber();
     auto name = function.getArgAttrOfType<StringAttr>(number, attribute::kName);
-    if (const char* objection =
-            objectionTo(argument, !function.getArgAttr(number, attribute::kValue)))
-      object(function.getLoc(), name ? name.str() : std::format("argument {}", number), objection);
+    const char* objection = objectionTo(argument, !function.getArgAttr(number, attribute::kValue));
+    if (!objection) continue;
+    std::string subject = name ? name.str() : std::format("argument {}", number);
+    if (objection == kNoDynamicSizes) {
+      ArrayRef<int64_t> extents = cast<torch_ir::ValueTensorType>(argument.getType()).getExtents();
+      subject +=
+          std::format(".shape[{}]", llvm::find(extents, ShapedType::kDynamic) - extents.begin());
+    }
+    object(function.getLoc(), subject, objection);
   }
   function.walk([&](Operation* op) {
     for (Value result : op->getResults()) {
@@ -386,8 +392,9 @@ const Target kTosa{
                    &passes::kExpandIndexing, &passes::kExpandScan, &passes::kExpandWindows,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kRemoveEmpty,
                    &passes::kExpandSteps, &passes::kExpandThreefry, &passes::kGuardIntegers,
-                   &passes::kExpandFunctions},
+                   &passes::kExpandDivision, &passes::kExpandFunctions},
     .admit = admit,
+    .addChecks = checkForOverflow,
     .translate = [](func::FuncOp function) { return TosaTranslator(function).run(); },
     .finish = validate};
 

@@ -1,0 +1,175 @@
+"""Traces a model into a program that does what each of its calls does, or refuses it."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+from lazuli import _decisions, _guards, _input_names, _tracing
+from lazuli._nodes import kind_of
+from lazuli._python_state import Snapshot
+from lazuli._rehearsal import Journal, rehearse
+from lazuli._restating import Restate
+from lazuli._training import NoticeGradients, TakesGradients, record_step
+
+
+@dataclass(frozen=True)
+class Trace:
+    program: ExportedProgram
+    # One for each leaf of the arguments.
+    input_names: list[str]
+    # Beside the ranges of the sizes, as relations in SymPy or as Python source.
+    guards: list[Any] = field(default_factory=list)
+    # Better ones than the program has.
+    weight_names: dict[str, str] = field(default_factory=dict)
+
+
+def of_program(program: ExportedProgram) -> Trace:
+    """Only a program from a file has its guards as source alone."""
+    guards = _guards.recorded_by_pytorch(program) or list(program._guards_code)
+    return Trace(program, _input_names.of_program(program), guards)
+
+
+def _as_module(function: Callable[..., Any]) -> nn.Module:
+    if isinstance(function, nn.Module):
+        return function
+    module = nn.Module()
+    module.forward = (
+        (lambda *args, **kwargs: function(*args, **kwargs))
+        if inspect.isbuiltin(function)
+        else function
+    )
+    if isinstance(owner := getattr(function, "__self__", None), nn.Module):
+        module.model = owner
+    return module
+
+
+def _results(output: Any) -> tuple[Any, ...]:
+    leaves = [leaf for leaf in tree_leaves(output) if leaf is not None]
+    for leaf in leaves:
+        if not torch.is_tensor(leaf) and not kind_of(leaf):
+            warnings.warn(
+                f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
+            )
+    return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
+
+
+def _distinct(examples: Any, seen: set[Tensor]) -> Any:
+    """PyTorch would read one input in the place of another if their examples are one tensor."""
+
+    def own(x: Tensor) -> Tensor:
+        x = x.detach().clone().requires_grad_(x.requires_grad) if x in seen else x
+        seen.add(x)
+        return x
+
+    return tree_map_only(Tensor, own, examples)
+
+
+class _Tracer:
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        self._model = model = _as_module(function)
+        self._roots = {
+            "self" if model is function else getattr(function, "__name__", "self"): function
+        }
+        given = (("an input", x) for x in tree_leaves((args, kwargs)) if torch.is_tensor(x))
+        for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
+            if x.device.type == "lazy":
+                raise ValueError(f"an export needs CPU tensors, and {name} is on {x.device}")
+        self._call = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
+        self._leaves, self._structure = tree_flatten(self._call)
+        self._inputs = list(filter(torch.is_tensor, self._leaves))
+        self._names = _input_names.of_call(model.forward, args, kwargs)
+        self._start = Snapshot(self._roots)
+        self._changes_state = False
+
+    def _step(self, *tensors: Tensor) -> tuple[Any, ...]:
+        rest = iter(tensors)
+        leaves = [next(rest) if torch.is_tensor(x) else x for x in self._leaves]
+        args, kwargs = tree_unflatten(leaves, self._structure)
+        return _results(self._model(*args, **kwargs))
+
+    @contextlib.contextmanager
+    def _restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._start.restore()
+
+    def _export(self, dynamic_shapes: Any) -> ExportedProgram:
+        """PyTorch puts attributes back when it has traced, so a change shows only meanwhile."""
+        before = []
+
+        def begin(*_: Any) -> None:
+            before.append(Snapshot(self._roots, with_buffers=False))
+
+        def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
+            after = Snapshot(self._roots, with_buffers=False)
+            self._changes_state |= bool(before.pop().differences(after))
+            return _results(output)
+
+        with (
+            self._restoring(),
+            self._model.register_forward_pre_hook(begin, prepend=True),
+            self._model.register_forward_hook(end),
+            NoticeGradients(),
+            Restate(),
+        ):
+            return torch.export.export(self._model, *self._call, dynamic_shapes=dynamic_shapes)
+
+    def inference(self, dynamic_shapes: Any) -> Trace:
+        if dynamic_shapes is None:
+            program, decisions = self._export(None), []
+        else:
+            program, decisions = _decisions.trace(lambda: self._export(dynamic_shapes))
+        if self._changes_state:
+            self._rehearse_inference()
+        guards = _guards.without_layout(_guards.recorded_by_pytorch(program))
+        return Trace(program, self._names, decisions + guards)
+
+    def _rehearse_inference(self) -> None:
+        buffers = [(module._buffers, dict(module._buffers)) for module in self._model.modules()]
+        journal = Journal()
+
+        def put_buffers_back() -> list[Tensor]:
+            for now, before in buffers:
+                now.update(before)
+            return []
+
+        with self._restoring(), contextlib.ExitStack() as stack:
+            stack.callback(journal.undo)
+            rehearse(
+                self._step, self._inputs, lambda: Snapshot(self._roots), journal, put_buffers_back
+            )
+
+    def training(self) -> Trace:
+        weights = *self._model.named_parameters(), *self._model.named_buffers()
+        names = {weight: name for name, weight in weights}
+        with self._restoring():
+            replay = record_step(self._step, self._inputs, names, lambda: Snapshot(self._roots))
+        program = torch.export.export(replay, tuple(x.detach() for x in self._inputs))
+        pairs = zip(self._names, self._leaves, strict=True)
+        return Trace(program, [name for name, x in pairs if torch.is_tensor(x)], [], replay.names)
+
+
+# PyTorch would keep only the frames of functions that are called `forward`.
+@mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
+@_tracing.keeping_checks()
+def trace(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> Trace:
+    tracer = _Tracer(function, args, kwargs)
+    with contextlib.suppress(TakesGradients):
+        return tracer.inference(dynamic_shapes)
+    if dynamic_shapes is not None:
+        raise NotImplementedError(
+            "a step that computes gradients is exported for fixed shapes only"
+        )
+    return tracer.training()

@@ -1,0 +1,39 @@
+// TOSA and StableHLO cannot fail a run. So their checks go to a second function, `@checks`, which
+// takes the arguments of the first and gives a vector with an integer for each check. That is the
+// lowest of its type if the check has passed, and otherwise the number at fault.
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include <memory>
+#include <span>
+
+#include "backend/module.h"
+#include "support/error.h"
+
+namespace lazuli::targets {
+
+/// For a check that no op of a trace made.
+inline constexpr int64_t kUnknownOrigin = INT32_MAX;
+
+/// Takes the checks out of a function of primitives. Null if it has none.
+mlir::func::FuncOp outlineChecks(mlir::func::FuncOp function);
+
+/// What the elements of that vector mean.
+class Checks {
+ public:
+  explicit Checks(mlir::func::FuncOp function);
+
+  size_t size() const { return errors_.size(); }
+  /// Throws the error of the first that has failed.
+  void raise(std::span<const int64_t> culprits) const;
+
+ private:
+  std::vector<CheckError> errors_;
+  int64_t passed_;
+};
+
+/// Moves `@checks` to a module of its own, as `@main`. Null if there is none.
+std::unique_ptr<Module> splitOffChecks(Module& module);
+
+}  // namespace lazuli::targets
