@@ -14,7 +14,7 @@ from conformance.exclusions import reason_for
 from conformance.trials import ROUNDING_ALLOWANCE
 from lazuli import _decompositions, _export, _op_table
 from lazuli._nodes import op_name
-from lazuli._tables import markdown
+from lazuli._tables import grid
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 CAUSES = {
@@ -66,7 +66,7 @@ for all ops.
 
 def definitions():
     rows = [[f"`{op}`", *cells] for op, *cells in _op_table.rows()]
-    return markdown(_op_table.HEADER, rows, padded=False)
+    return grid(_op_table.HEADER, rows, padded=False)
 
 
 def outcomes_of_the_tests():
@@ -108,7 +108,7 @@ def by_reason(header, pairs):
     for reason, name in pairs:
         names[reason].append(f"`{name}`")
     rows = [[*reason, ", ".join(sorted(entries))] for reason, entries in sorted(names.items())]
-    return markdown([*header, "Entries"], rows, padded=False)
+    return grid([*header, "Entries"], rows, padded=False)
 
 
 def exclusions(rows):

@@ -8,14 +8,15 @@ from lazuli import _C
 
 def _entries() -> dict[Path, int]:
     sizes = {}
-    for path in _C.cache_folder().glob("llvmcache-*"):
+    for path in _C.cached_files():
         with suppress(FileNotFoundError):  # another process may be pruning
             sizes[path] = path.stat().st_size
     return sizes
 
 
 def _summary(entries: dict[Path, int]) -> str:
-    return f"{len(entries)} kernels, {sum(entries.values()) / 1e6:.1f} MB, in {_C.cache_folder()}"
+    folder = _C.cache_folder() or "no folder, since there is no home; set LAZULI_CACHE_DIR"
+    return f"{len(entries)} kernels, {sum(entries.values()) / 1e6:.1f} MB, in {folder}"
 
 
 def describe() -> str:

@@ -1,6 +1,9 @@
 """The ``lazuli`` command."""
 
 import argparse
+import io
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +11,15 @@ from pathlib import Path
 from lazuli._bench import commands as bench_commands
 from lazuli._module import TARGETS
 
+# The extra that installs each optional package.
+_EXTRAS = {"matplotlib": "bench", "timm": "bench"} | dict.fromkeys(
+    ["rich", "torchvision", "transformers"], "demo"
+)
+
 
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not '{text}'")
     return int(text)
 
 
@@ -24,24 +32,21 @@ def _demo(options: argparse.Namespace) -> None:
 def _export(options: argparse.Namespace) -> None:
     from lazuli import _sources
 
-    module = _sources.export(
+    _sources.export(
         options.source,
+        options.output,
         options.target,
         options.weights,
         options.batch,
         options.length,
         options.dynamic,
     )
-    if options.output:
-        module.save(options.output)
-    else:
-        print(module)
 
 
 def _run(options: argparse.Namespace) -> None:
     from lazuli import _files
 
-    _files.run(options.module, options.inputs, options.output)
+    _files.run(options.module, options.inputs, options.output, options.save)
 
 
 def _cache(options: argparse.Namespace) -> None:
@@ -100,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-o", "--output", type=Path, help=".npy or .safetensors (default: print the results)"
     )
+    run.add_argument("--save", type=Path, help="where to save the module with its updated weights")
     run.set_defaults(action=_run)
 
     cache = commands.add_parser("cache", help="show or clear the compiled kernels on disk")
@@ -108,23 +114,53 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def _complaint(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+        return f"it needs {error.name}; install torch-lazuli[{_EXTRAS[error.name]}]"
+    if isinstance(error, NotImplementedError):
+        return str(error)  # a line for each op
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"  # its own text would escape the name
+    text = " ".join(filter(None, map(str.strip, str(error).split("\n"))))
+    is_worded = isinstance(error, OSError | RuntimeError | ValueError | TypeError | IndexError)
+    return text if is_worded and text else f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+def _act(words: list[str]) -> int | None:
     parser = _parser()
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    if words[:2] == ["bench", "compare"]:
-        words[:2] = ["bench compare"]
     options = parser.parse_args(words)
     if options.command == "export" and options.weights == "arguments" and not options.output:
         parser.error("--weights arguments needs --output, beside which they are saved")
+    status: int | None = options.action(options)
+    if sys.stdout and not sys.stdout.closed:
+        sys.stdout.flush()  # at exit, a failure would escape `main`
+    return status
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try again at exit, and complain."""
     try:
-        if status := options.action(options):
-            parser.exit(status)
+        if sys.stdout and not sys.stdout.closed:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:2] == ["bench", "compare"]:
+        words[:2] = ["bench compare"]
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
+    try:
+        status = _act(words)
     except KeyboardInterrupt:
-        parser.exit(130)
-    except ModuleNotFoundError as error:
-        extra = "bench" if options.command == "bench" else "demo"
-        parser.exit(
-            1, f"lazuli {options.command} needs {error.name}; install torch-lazuli[{extra}].\n"
-        )
-    except (OSError, RuntimeError, ValueError, TypeError, IndexError) as error:
-        parser.exit(1, f"lazuli {options.command}: {error}\n")
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:  # as with `| head`
+        status = 128 + signal.SIGPIPE
+    except Exception as error:
+        print(f"{' '.join(['lazuli', *words[:1]])}: {_complaint(error)}", file=sys.stderr)
+        status = 1
+    if status:
+        _drop_unwritable_output()
+        sys.exit(status)

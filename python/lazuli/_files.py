@@ -1,5 +1,7 @@
 """``lazuli run``: a saved module on tensors in files."""
 
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,57 +10,100 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-import lazuli
+from lazuli import _C, _storage, _weights_file
+from lazuli._matching import Matcher
+from lazuli._module import load_with_files
+from lazuli._replacing import check_writable, real, write_file
+from lazuli._weights_file import SUFFIX
 
 
-def _read(paths: Sequence[Path], names: list[str]) -> list[Tensor]:
+def _read(path: Path) -> Tensor | dict[str, Tensor]:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if path.suffix.lower() == SUFFIX:
+        return {name: tensor.clone() for name, tensor in _weights_file.read(path).items()}
+    content = io.BytesIO(path.read_bytes())  # NumPy cannot read from a pipe
+    try:
+        array = numpy.lib.format.read_array(content)
+        return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+    except Exception as error:  # a damaged header raises whatever Python's parser does
+        raise ValueError(f"cannot read {path} as .npy or .safetensors: {error}") from None
+
+
+def _inputs(paths: Sequence[Path], matcher: Matcher) -> list[Tensor]:
     """Named tensors go to the inputs of their names, and the rest to the others in order."""
-    named: dict[str, Tensor] = {}
-    unnamed: list[Tensor] = []
-    for path in paths:
-        try:
-            if path.suffix.lower() != ".safetensors":
-                with path.open("rb") as file:
-                    array = numpy.lib.format.read_array(file)
-                unnamed.append(torch.from_numpy(array.astype(array.dtype.newbyteorder("="))))
-                continue
-            tensors = safetensors.torch.load_file(path)
-        except (ValueError, TypeError, safetensors.SafetensorError) as error:
-            raise ValueError(f"cannot read {path} as .npy or .safetensors: {error}") from None
-        if len(tensors) == 1 and not tensors.keys() & set(names):
-            unnamed += tensors.values()
-        elif repeated := tensors.keys() & named.keys():
-            raise ValueError(f"{path} gives {', '.join(sorted(repeated))} a second time")
-        else:
-            named |= tensors
-    if named.keys() - set(names) or len(named) + len(unnamed) != len(names):
-        found = [*named, *["an unnamed tensor"] * len(unnamed)]
-        raise ValueError(f"the module takes ({', '.join(names)}), but got ({', '.join(found)})")
-    return [named[name] if name in named else unnamed.pop(0) for name in names]
+    contents = map(_read, paths)
+    matcher.give_in_order(
+        [each for each in contents if not (isinstance(each, dict) and matcher.give_if_known(each))]
+    )
+    return matcher.values()
 
 
-def run(path: Path, inputs: Sequence[Path], output: Path | None) -> None:
-    if output and output.suffix not in (".npy", ".safetensors"):
-        raise ValueError(f"{output}: the output is a .npy or a .safetensors file")
-    module = lazuli.load(path)
-    if output and module.weights and output.resolve() == path.with_suffix(".safetensors").resolve():
-        raise ValueError(f"{output} holds the module's weights")
-    names = [port.name or f"arg{number}" for number, port in enumerate(module._caller.inputs)]
-    found = module(*_read(inputs, names))
-    results = {
-        f"result{number}": x.contiguous()
-        for number, x in enumerate(found if isinstance(found, tuple) else [found])
-    }
-    if output is None:
-        for name, result in results.items():
-            print(
-                f"{name}: {str(result.dtype).removeprefix('torch.')} {list(result.shape)}\n{result}"
-            )
-    elif output.suffix == ".safetensors":
-        safetensors.torch.save_file(results, output)
-    elif len(results) == 1:
-        numpy.save(output, results["result0"].numpy())
-    else:
+def _check_npy(output: Path, results: list[_C.Port], unkept: list[str]) -> None:
+    if unkept:
         raise ValueError(
-            f"the module has {len(results)} results; write them to a .safetensors file"
+            f"{output} cannot hold what the module updates ({_some(unkept)}); "
+            "write a .safetensors file, or keep updated weights with --save"
         )
+    if len(results) != 1:
+        raise ValueError(f"the module has {len(results)} results; write a .safetensors file")
+    if (dtype := results[0].dtype) not in numpy.sctypeDict:
+        raise ValueError(f"a .npy file cannot hold {dtype}; write a .safetensors file")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+
+
+def _write(output: Path, tensors: dict[str, Tensor]) -> None:
+    if output.suffix.lower() == SUFFIX:
+        # safetensors refuses tensors that share memory.
+        own = {name: x.clone(memory_format=torch.contiguous_format) for name, x in tensors.items()}
+        return write_file(output, safetensors.torch.save(own))
+    content = io.BytesIO()
+    numpy.save(content, tensors["result0"].contiguous().numpy())
+    write_file(output, content.getvalue())
+
+
+def run(path: Path, files: Sequence[Path], output: Path | None, save: Path | None) -> None:
+    if output and output.suffix.lower() not in (".npy", SUFFIX):
+        raise ValueError(f"{output}: the output is a .npy or a .safetensors file")
+    module, sources = load_with_files(path)
+    if output:
+        check_writable(output, [*sources, *files])
+    if save:
+        _storage.check_destination(save, [*sources, *files])
+        if output and real(save) == real(output):
+            raise ValueError(f"{save} cannot hold both the results and the module")
+
+    signature, matcher = module._caller.signature, module._matcher()
+    arguments = signature.arguments
+    numbers = [n for n, port in enumerate(arguments) if not port.is_weight and not port.is_key]
+    updated = [port.updates for port in signature.results if port.updates >= 0]
+    weights = [arguments[n].name for n in updated if arguments[n].is_weight]
+    changed = {matcher.names[i]: i for i, n in enumerate(numbers) if n in updated}
+    results = [port for port in signature.results if port.updates < 0]
+    names = [f"result{number}" for number in range(len(results))]
+    unkept = [*changed] if save else [*weights, *changed]
+    if output and output.suffix.lower() == ".npy":
+        _check_npy(output, results, unkept)
+    elif output and len({*names, *weights, *changed}) < len(names) + len(updated):
+        raise ValueError(f"{output} cannot hold two results or updates that have the same name")
+
+    inputs = _inputs(files, matcher)
+    found = module(*inputs)
+    tensors = dict(zip(names, found if isinstance(found, tuple) else [found], strict=True))
+    if output:
+        updates = {name: module.weights[name] for name in weights}
+        _write(output, tensors | updates | {name: inputs[i] for name, i in changed.items()})
+    if save:
+        module.save(save)
+    if not output:
+        for name, x in tensors.items():
+            print(f"{name}: {str(x.dtype).removeprefix('torch.')} {list(x.shape)}\n{x}")
+        if unkept:
+            advice = "-o FILE.safetensors keeps them, and --save the module with its new weights"
+            print(
+                f"lazuli run: the updates of {_some(unkept)} were not kept; {advice}",
+                file=sys.stderr,
+            )

@@ -1,7 +1,6 @@
 """Graphs as MLIR: printing, saving, loading and calling them."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from lazuli import _C
+from lazuli import _C, _storage
 from lazuli._calling import Caller, stored
+from lazuli._matching import Matcher, is_mapping
 
 TARGETS = "torch", "linalg", "tosa", "stablehlo"
 
@@ -42,63 +42,44 @@ class Module:
     def __str__(self) -> str:
         return self._ir.text().decode()
 
-    def __call__(self, *inputs: Any) -> Any:
-        """Runs the IR. Gives a tensor for one result, and a tuple for several."""
-        results = self._caller(tree_leaves(inputs), self._weights)
+    def _matcher(self) -> Matcher:
+        return Matcher([port.name for port in self._caller.inputs], self._ir.format())
+
+    def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
+        """Runs the IR. Gives a tensor for one result, and a tuple for several.
+
+        Keywords and the entries of a dictionary go to the inputs of their names.
+        """
+        values = tree_leaves(inputs, is_mapping)
+        counts = len(self._caller.inputs), len(self._caller.signature.arguments)
+        if keywords or len(values) not in counts or any(map(is_mapping, values)):
+            matcher = self._matcher()
+            matcher.give_keywords(keywords)
+            matcher.give_in_order(values)
+            values = matcher.values()
+        results = self._caller(values, self._weights)
         return results[0] if len(results) == 1 else tuple(results)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes bytecode if the name ends in ``.mlirbc``, and otherwise text.
 
-        Weights that are arguments go beside it, with the suffix ``.safetensors``.
+        Weights that are arguments go beside it, with the suffix ``.safetensors``. If that file is
+        not this module's, the suffix is added to the whole name.
         """
-        import safetensors.torch
-
-        path = Path(path)
-        if path.suffix == ".safetensors":
-            raise ValueError(f"{path}: that suffix is for the weights; use .mlir or .mlirbc")
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"{path}: there is no folder {path.parent}")
-        if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder")
-        _finish_saving(path)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft", path.name)
-            draft.parent.mkdir()
-            draft.write_bytes(self._ir.bytecode() if path.suffix == ".mlirbc" else self._ir.text())
-            if self._weights:
-                safetensors.torch.save_file(self._weights, draft.with_suffix(".safetensors"))
-            draft.parent.rename(_arriving(path))
-        _finish_saving(path)
+        _storage.write(Path(path), self._ir, self._weights)
 
 
-def _arriving(path: Path) -> Path:
-    """Whole new files come here at once, so a kill cannot pair a module with another's weights."""
-    return path.with_name(f".{path.name}.saving")
-
-
-def _finish_saving(path: Path) -> None:
-    if _arriving(path).is_dir():
-        for file in list(_arriving(path).iterdir()):
-            file.replace(path.with_name(file.name))
-        _arriving(path).rmdir()
+def load_with_files(path: Path) -> tuple[Module, list[Path]]:
+    try:
+        saved = _storage.read(path)
+        return Module(saved.ir, saved.weights), saved.files
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
 
 
 def load(path: str | os.PathLike[str]) -> Module:
     """Reads what `Module.save` wrote, or any text with one function in a dialect of a target."""
-    import safetensors.torch
-
-    path = Path(path)
-    code, weights = (
-        newer if (newer := _arriving(path) / file.name).exists() else file
-        for file in (path, path.with_suffix(".safetensors"))
-    )
-    try:
-        ir = _C.Ir(code.read_bytes(), str(path))
-        has_weights = any(port.is_weight for port in Caller(ir).signature.arguments)
-        return Module(ir, safetensors.torch.load_file(weights) if has_weights else {})
-    except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
-        raise ValueError(f"cannot load {path}: {error}") from None
+    return load_with_files(Path(path))[0]
 
 
 def last_graph(target: str = "torch") -> Module:

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
+import os
 import runpy
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TextIO
 from unittest import mock
 
 from lazuli import _C, _op_table
@@ -72,6 +74,33 @@ def _run(script: Path, arguments: Sequence[str]) -> int:
     return 0
 
 
+def _check_script(script: Path) -> None:
+    if not script.is_file():
+        raise FileNotFoundError(f"there is no script {script}")
+    try:
+        if script.suffix != ".pyc":
+            compile(script.read_bytes(), script, "exec")
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"{script} is not a Python script: {error}") from None
+
+
+@contextlib.contextmanager
+def _stdout_to_ourselves() -> Iterator[TextIO]:
+    """Gives the standard output, and sends what anyone else writes there to stderr.
+
+    The process's own is not given back: the script's threads and exit handlers may still write.
+    """
+    stdout = sys.stdout
+    if stdout is not sys.__stdout__:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield stdout
+        return
+    stdout.flush()
+    with open(os.dup(stdout.fileno()), "w") as own:
+        os.dup2(sys.stderr.fileno(), stdout.fileno())
+        yield own
+
+
 def show_table(as_json: bool) -> None:
     rows = _op_table.rows()
     if not as_json:
@@ -86,20 +115,23 @@ def show_table(as_json: bool) -> None:
 
 def show_usage(script: Path, arguments: Sequence[str], as_json: bool, strict: bool) -> int:
     """Gives the exit status."""
-    if not script.is_file():
-        raise FileNotFoundError(f"there is no script {script}")
-    _C.start_op_log()
-    try:
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+    _check_script(script)
+    process = os.getpid()
+    with _stdout_to_ourselves() if as_json else contextlib.nullcontext(sys.stdout) as stdout:
+        _C.start_op_log()
+        try:
             status = _run(script, arguments)
-    finally:
-        log = _C.stop_op_log()
-    compiled, fallbacks = _usages(log, fell_back=False), _usages(log, fell_back=True)
-    if as_json:
-        lists = {"compiled": list(map(asdict, compiled)), "fallbacks": list(map(asdict, fallbacks))}
-        print(json.dumps(lists | {"status": status}, indent=1))
-    elif log:
-        print(_table("Compiled", compiled), _table("Fell back", fallbacks), sep="\n\n")
-    else:
-        print('No op reached Lazuli. Use model.to("lazy") or torch.compile(backend="lazuli").')
+        finally:
+            log = _C.stop_op_log()
+        if os.getpid() != process:  # the script has forked
+            return status
+        compiled, fallbacks = _usages(log, fell_back=False), _usages(log, fell_back=True)
+        if as_json:
+            lists = {"compiled": [*map(asdict, compiled)], "fallbacks": [*map(asdict, fallbacks)]}
+            text = json.dumps(lists | {"status": status}, indent=1)
+        elif log:
+            text = f"{_table('Compiled', compiled)}\n\n{_table('Fell back', fallbacks)}"
+        else:
+            text = 'No op reached Lazuli. Use model.to("lazy") or torch.compile(backend="lazuli").'
+        print(text, file=stdout)
     return status or int(strict and bool(fallbacks))

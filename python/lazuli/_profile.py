@@ -12,6 +12,7 @@ import torch
 
 from lazuli import _C
 from lazuli._device import mark_step
+from lazuli._replacing import write_file
 from lazuli._report import short_line
 
 
@@ -134,7 +135,7 @@ class Profile:
             }
             for each in [_Interval("Python", self._begin, self._end, False), *self._intervals]
         ]
-        Path(path).write_text(json.dumps({"traceEvents": events}))
+        write_file(Path(path), json.dumps({"traceEvents": events}).encode())
 
 
 def profile() -> Profile:

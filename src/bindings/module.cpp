@@ -123,6 +123,7 @@ PYBIND11_MODULE(_C, module) {
       },
       WithoutGil());
   module.def("cache_folder", cpu::cacheFolder);
+  module.def("cached_files", cpu::cachedFiles);
   module.def("count_fallback", countFallback);
   module.def("start_op_log", op_log::start);
   module.def("logs_ops", op_log::isOn);

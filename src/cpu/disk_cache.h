@@ -4,6 +4,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "support/hash.h"
 
@@ -13,8 +15,11 @@ class MemoryBuffer;
 
 namespace lazuli::cpu {
 
-/// `LAZULI_CACHE_DIR`, or `lazuli` in the user's folder for caches.
-std::filesystem::path cacheFolder();
+/// `LAZULI_CACHE_DIR`, or `lazuli` in the user's folder for caches. None if the user has no home.
+std::optional<std::filesystem::path> cacheFolder();
+
+/// The entries and their drafts, and none of the other files that the folder may hold.
+std::vector<std::filesystem::path> cachedFiles();
 
 /// Null if the entry is missing or damaged.
 std::unique_ptr<llvm::MemoryBuffer> readCached(const Hash& key);

@@ -5,7 +5,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import safetensors.torch
+import torch
 from lazuli._bench.compare import Comparison, median_with_interval
+from lazuli._tables import escaped, list_item
 from running import command
 
 # In TorchBench's convention. `quirk` is Python that runs in each forward pass.
@@ -91,6 +94,48 @@ def test_a_crash_costs_one_row_and_a_wrong_result_is_seen(capsys):
     assert [row["status"] for row in rows_in().values()] == ["right", "failed", "right", "wrong"]
     shown = capsys.readouterr().out
     assert "the process died (Aborted)" in shown and "aten::linalg_matrix_exp fell back" in shown
+
+
+def test_an_edit_of_what_a_model_is_made_from_is_noticed(capsys):
+    Path("sizes.py").write_text("WIDTH = 4")
+    Path("settings.json").write_text("{}")
+    safetensors.torch.save_file({"w": torch.ones(1)}, "w.safetensors")
+    reads = (
+        "import sizes, safetensors.torch as s; open('settings.json'); s.load_file('w.safetensors')"
+    )
+    write_model("tiny.py", reads)
+    assert command("bench tiny.py --modes eval --engines eager --rounds 1") == 0
+    (row,) = rows_in().values()
+    files = ["settings.json", "sizes.py", "tiny.py", "w.safetensors"]
+    assert [Path(path).name for path in sorted(row["sources"])] == files
+
+    results = Path("lazuli-bench/results.json")
+    results.write_text(results.read_text(), "utf-8-sig")
+    assert command("bench tiny.py --modes eval --engines eager --rounds 1") == 0
+    assert "tiny.py eval is done" in capsys.readouterr().err
+    Path("sizes.py").write_text("raise ValueError('<broken>')")
+    assert command("bench tiny.py --modes eval --engines eager --rounds 1") == 1
+    assert rows_in()["tiny.py", "eval", "eager"]["note"].endswith("ValueError: <broken>")
+    assert r"ValueError: \<broken>" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "name", ["table.md", "results.json", "chart.svg", "log.txt", "comparison.md", "comparison.json"]
+)
+def test_a_file_that_no_run_wrote_is_left_alone(name, capsys):
+    Path(name).write_text("mine")
+    start = "compare false false" if "comparison" in name else "--fresh"
+    assert command(f"bench {start} tiny.py -o .") == 1
+    assert f"{name} was not written by lazuli bench" in capsys.readouterr().err
+    assert Path(name).read_text() == "mine"
+
+
+def test_text_is_escaped_where_markdown_would_read_it():
+    assert escaped("a|b <i> *c* `d` [e](f) &lt; \\") == r"a\|b \<i> \*c\* \`d\` \[e](f) \&lt; \\"
+    assert escaped("__init__.py") == r"\_\_init\_\_.py"
+    for plain in "hf_Bert_large", "aten::_softmax", "aten::add_":
+        assert escaped(plain) == plain
+    assert [list_item("# a"), list_item("1. a")] == [r"- \# a", r"- 1\. a"]
 
 
 @pytest.mark.parametrize(

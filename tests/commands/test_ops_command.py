@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,28 @@ def test_a_script_that_ends_early_keeps_its_status_and_its_list(end, status, cap
     Path("train.py").write_text(SCRIPT + end)
     assert command("ops train.py lazy") == status
     assert "aten::tanh" in capsys.readouterr().out
+
+
+NOISY = """import atexit, os, subprocess, threading
+os.write(1, b"descriptor")
+subprocess.run(["echo", "child"])
+threading.Timer(0.2, print, ["thread"]).start()
+atexit.register(print, "exit")
+"""
+
+
+def test_json_is_all_that_is_printed():
+    Path("noisy.py").write_text(NOISY)
+    program = [sys.executable, "-c", "from lazuli._cli import main; main()"]
+    done = subprocess.run([*program, "ops", "--json", "noisy.py"], capture_output=True, text=True)
+    assert json.loads(done.stdout) == {"compiled": [], "fallbacks": [], "status": 0}
+    assert all(word in done.stderr for word in ("descriptor", "child", "thread", "exit"))
+
+
+def test_a_file_that_is_no_script(capsys):
+    Path("model.mlir").write_text("module {}")
+    assert command("ops model.mlir") == 1
+    assert "model.mlir is not a Python script" in capsys.readouterr().err
 
 
 def test_a_missing_script(capsys):

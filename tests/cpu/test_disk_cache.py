@@ -1,7 +1,9 @@
+import os
 import subprocess
 import sys
 
 import pytest
+from lazuli import _C
 from lazuli._cli import main
 
 PROGRAM = """
@@ -44,6 +46,29 @@ def test_a_new_process_compiles_only_what_is_missing_or_damaged(folder):
 def test_a_folder_that_cannot_be_made_only_costs_time(folder):
     folder.write_text("a file")
     assert kernels_compiled() >= 2
+
+
+def test_only_our_own_old_files_are_pruned_or_cleared(folder):
+    ours = [f"llvmcache-{'a' * 32}", f"llvmcache-{'b' * 32}-x1Y2z3"]
+    others = ["Thin-film.csv", "llvmcache-notes", f"llvmcache-{'c' * 40}"]
+    folder.mkdir(0o700)
+    for name in *ours, *others:
+        (folder / name).touch()
+        os.utime(folder / name, (1e9, 1e9))
+    kernels_compiled()
+    assert not any((folder / name).exists() for name in ours)
+    main(["cache", "clear"])
+    assert sorted(os.listdir(folder)) == sorted(others)
+
+
+@pytest.mark.parametrize("caches", ["", "relative"])
+def test_the_folder_is_never_relative_to_the_working_one(caches, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAZULI_CACHE_DIR", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", caches)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert _C.cache_folder() == tmp_path / ".cache" / "lazuli"
+    monkeypatch.setenv("HOME", "")
+    assert _C.cache_folder() is None or _C.cache_folder().is_absolute()
 
 
 def test_the_command_shows_and_clears_it(folder, capsys):

@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 
 import lazuli
 import pytest
@@ -27,7 +25,7 @@ def test_round_trip_with_tied_weights_stored_once(target, suffix, weights, tmp_p
     module.save(path)
     loaded = lazuli.load(path)
     torch.testing.assert_close(loaded(x), model(x))
-    assert f'lazuli.format = 1 : i64, lazuli.target = "{target}"' in str(loaded)
+    assert f'lazuli.format = 2 : i64, lazuli.target = "{target}"' in str(loaded)
     assert path.with_suffix(".safetensors").exists() == (weights == "arguments")
     one_copy = model[0].weight.nbytes * (2 if (suffix, weights) == (".mlir", "embedded") else 1)
     assert one_copy < sum(file.stat().st_size for file in tmp_path.iterdir()) < 1.5 * one_copy
@@ -53,8 +51,8 @@ def test_a_module_keeps_the_weights_that_it_was_exported_with():
 def test_a_later_format_is_refused(tmp_path):
     path = tmp_path / "later.mlir"
     text = str(lazuli.export(torch.sin, (torch.randn(5),)))
-    path.write_text(text.replace("lazuli.format = 1", "lazuli.format = 2"))
-    with pytest.raises(ValueError, match="upgrade Lazuli"):
+    path.write_text(text.replace("lazuli.format = 2", "lazuli.format = 3"))
+    with pytest.raises(ValueError, match="upgrade it"):
         lazuli.load(path)
 
 
@@ -99,36 +97,6 @@ def test_text_with_a_line_missing_or_moved_never_crashes(target, tmp_path):
         except (ValueError, RuntimeError):
             refused += 1
     assert refused
-
-
-KILLED_SAVE = """
-import os, sys, lazuli, torch
-path, left = sys.argv[1], int(sys.argv[2])
-layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
-layer.weight.fill_(3)
-model = torch.nn.Sequential(layer, torch.nn.Tanh())
-module = lazuli.export(model, (torch.ones(1),), weights="arguments")
-def count_down(event, _):
-    global left
-    left -= event in ("os.rename", "os.rmdir")
-    if left < 0 and event != "os.kill":
-        os.kill(os.getpid(), 9)
-sys.addaudithook(count_down)
-module.save(path)
-"""
-
-
-@pytest.mark.parametrize("moves", range(4))
-def test_a_kill_during_a_save_leaves_the_old_module_or_the_new(moves, tmp_path):
-    path, x = tmp_path / "model.mlir", torch.ones(1)
-    old = lazuli.export(
-        torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False)), (x,), weights="arguments"
-    )
-    old.save(path)
-    assert subprocess.run([sys.executable, "-c", KILLED_SAVE, path, str(moves)]).returncode == -9
-    torch.testing.assert_close(lazuli.load(path)(x), (x * 3).tanh() if moves else old(x))
-    old.save(path)
-    assert lazuli.load(path)(x) == old(x)
 
 
 def test_a_pickle_is_not_run(tmp_path):

@@ -1,11 +1,13 @@
 """A run's rows as bars: each engine's speed against eager's."""
 
+import io
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from .._replacing import write_file
 from .report import speedups
 from .results import Row
 
@@ -15,6 +17,11 @@ _COLOURS = {
     "inductor": "#e69f00",
     "onnxruntime": "#999999",
 }
+
+
+def _label(name: str) -> str:
+    """XML has no place for control characters, or for bytes that are not text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
 
 
 @matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "0"})
@@ -31,7 +38,9 @@ def draw(rows: list[Row], path: Path) -> None:
             panel.barh(places, list(ratios.values()), height, color=_COLOURS[engine])
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(title=mode, xlabel="times as fast as eager", ylim=(len(models) - 0.5, -0.5))
-        panel.set_yticks(range(len(models)), models)
+        panel.set_yticks(range(len(models)), list(map(_label, models)))
     keys = [Patch(color=_COLOURS[name], label=name) for name in engines]
     figure.legend(handles=keys, loc="outside upper center", ncols=len(_COLOURS), frameon=False)
-    figure.savefig(path, metadata={"Date": None})
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None})
+    write_file(path, content.getvalue())

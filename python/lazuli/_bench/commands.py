@@ -5,6 +5,7 @@ import difflib
 import importlib.util
 import os
 import shutil
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,18 @@ _FEWEST_PAIRED_ROUNDS = 6
 
 
 def _model(text: str) -> str:
-    if text in SUITE or Path(text).is_file():
+    if text not in SUITE and os.path.isfile(text) and zipfile.is_zipfile(text):
+        raise argparse.ArgumentTypeError(f"{text} is an archive, and not a Python file")
+    if text in SUITE or os.path.isfile(text):
         return text
     near = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(text, SUITE, 1))
-    raise argparse.ArgumentTypeError(f"{text!r} is neither a model of the suite nor a file{near}")
+    raise argparse.ArgumentTypeError(f"'{text}' is neither a model of the suite nor a file{near}")
 
 
 def _python(text: str) -> str:
     found = shutil.which(Path(text, "bin", "python") if Path(text).is_dir() else text)
     if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a Python nor an environment")
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a Python nor an environment")
     return os.path.abspath(found)
 
 

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from .._tables import markdown
+from . import outputs
 from .process import Failure, Worker
 from .results import fallbacks_in
 
@@ -139,8 +140,8 @@ def compare(
     folder: Path,
 ) -> int:
     """`base` and `new` are Pythons. Gives the exit status."""
-    folder.mkdir(parents=True, exist_ok=True)
-    judge = _Judge({"base": base, "new": new}, rounds, timeout, folder / "log.txt")
+    log = outputs.prepare(folder, ["comparison.md", "comparison.json"])
+    judge = _Judge({"base": base, "new": new}, rounds, timeout, log)
     for side, python in judge.pythons.items():
         with judge.worker(side) as worker:
             try:
@@ -156,7 +157,7 @@ def compare(
     header = ["Model", "Mode", "Engine", "Base, ms", "New, ms", "New / base"]
     text = markdown([*header, f"{CONFIDENCE:.0%} interval", "Verdict"], map(_cells, rows))
     print(f"\n{text}")
-    (folder / "comparison.md").write_text(text + "\n")
+    outputs.write_text(folder / "comparison.md", text)
     whole = {"format": 1, "rows": list(map(asdict, rows))}
-    (folder / "comparison.json").write_text(json.dumps(whole, indent=1))
+    outputs.write_text(folder / "comparison.json", json.dumps(whole, indent=1))
     return int(any(row.alarms for row in rows))

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from .._tables import markdown
+from .._tables import list_item, markdown
 from .results import OURS, Row
 
 _HEADER = [
@@ -68,7 +68,7 @@ def _means(rows: list[Row]) -> str:
 
 def text(rows: list[Row], setting: dict[str, Any]) -> str:
     notes = [
-        f"- {row.model}, {row.mode}, {row.engine}: {note}"
+        list_item(f"{row.model}, {row.mode}, {row.engine}: {note}")
         for row in rows
         for note in (row.note, *(f"{op} fell back x{n}" for op, n in row.fallbacks.items()))
         if note

@@ -1,7 +1,6 @@
 """The rows of a run, and the file that keeps them."""
 
 import json
-import os
 import re
 import statistics
 from dataclasses import asdict, dataclass, field
@@ -9,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+from .outputs import write_text
 
 OURS = "lazy", "compile"
 _FORMAT = 1
@@ -30,6 +31,8 @@ class Row:
     compiles: int | None = None
     graph_breaks: int | None = None
     counters: dict[str, int] = field(default_factory=dict)
+    # For a user's model, the digest of each file that it was made from.
+    sources: dict[str, str] = field(default_factory=dict)
 
     @property
     def step_ms(self) -> float:
@@ -59,7 +62,7 @@ def read(path: Path, current: dict[str, Any]) -> list[Row]:
     if not path.exists():
         return []
     try:
-        saved = json.loads(path.read_text())
+        saved = json.loads(path.read_bytes())
         if saved["format"] != _FORMAT:
             raise ValueError(f"its format is {saved['format']}, and this Lazuli reads {_FORMAT}")
         changed = [name for name in current if saved["setting"][name] != current[name]]
@@ -75,7 +78,5 @@ def read(path: Path, current: dict[str, Any]) -> list[Row]:
 
 
 def write(path: Path, current: dict[str, Any], rows: list[Row]) -> None:
-    draft = path.with_suffix(".partial")
     whole = {"format": _FORMAT, "setting": current, "rows": list(map(asdict, rows))}
-    draft.write_text(json.dumps(whole, indent=1))
-    os.replace(draft, path)
+    write_text(path, json.dumps(whole, indent=1))

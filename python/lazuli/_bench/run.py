@@ -2,19 +2,39 @@
 
 import contextlib
 import dataclasses
+import os
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from .. import _C
-from . import chart, report, results
+from . import chart, outputs, report, results, sources
 from .process import Failure, Worker
 from .results import OURS, Row
+from .suite import SUITE
 
 _TURN_SECONDS = 0.5
 # Inductor's and ONNX Runtime's guides advise an allocator that keeps freed memory.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+
+
+def _references(rows: dict[str, Row], log: Path, timeout: float) -> Any:
+    """Eager's evidence. The rows of a user's model learn which files it is made from."""
+    name, mode = rows["eager"].model, rows["eager"].mode
+    with Worker(sys.executable, log, timeout) as worker:
+        if name in SUITE:
+            return worker.call("references", name, mode)
+        own = sources.digests([os.path.abspath(name)])
+        for row in rows.values():
+            row.sources = own
+        worker.call("watch_sources")
+        references = worker.call("references", name, mode)
+        files = worker.call("sources_seen") | own
+    for row in rows.values():
+        row.sources = files
+    return references
 
 
 def _measure(rows: dict[str, Row], rounds: int, log: Path, timeout: float) -> None:
@@ -37,8 +57,7 @@ def _measure(rows: dict[str, Row], rounds: int, log: Path, timeout: float) -> No
             workers[engine] = stack.enter_context(Worker(sys.executable, log, timeout, **variables))
             workers[engine].ask("prepare", name, mode)
         try:
-            with Worker(sys.executable, log, timeout) as worker:
-                references = worker.call("references", name, mode)
+            references = _references(rows, log, timeout)
         except Failure as failure:
             for row in rows.values():
                 row.note = f"in eager: {failure}"
@@ -73,6 +92,20 @@ def _is_settled(row: Row) -> bool:
     return row.status == "right" or row.engine not in ("eager", *OURS)
 
 
+def _without_stale(rows: list[Row], models: Sequence[str]) -> list[Row]:
+    now = sources.digests({path for row in rows for path in row.sources})
+
+    def is_current(row: Row) -> bool:
+        # In another working folder, the same name is another file.
+        is_other = row.model in models and os.path.abspath(row.model) not in row.sources
+        is_unchanged = bool(row.sources) and row.sources.items() <= now.items()
+        return row.model in SUITE or (is_unchanged and not is_other)
+
+    for name in dict.fromkeys(row.model for row in rows if not is_current(row)):
+        print(f"{name} has changed, so its earlier rows are dropped", file=sys.stderr)
+    return list(filter(is_current, rows))
+
+
 def run(
     models: Sequence[str],
     modes: Sequence[str],
@@ -83,9 +116,10 @@ def run(
     fresh: bool,
 ) -> int:
     """Gives the exit status."""
-    folder.mkdir(parents=True, exist_ok=True)
     path, setting = folder / "results.json", results.setting(Path(_C.__file__))
-    rows = [] if fresh else results.read(path, setting)
+    earlier = [] if fresh else results.read(path, setting)
+    log = outputs.prepare(folder, [path.name, "table.md", "chart.svg"])
+    rows = _without_stale(earlier, models)
     tasks = [(name, mode) for name in models for mode in modes]
     for number, task in enumerate(tasks, 1):
         old = [row for row in rows if (row.model, row.mode) == task]
@@ -94,12 +128,13 @@ def run(
         is_done = len(old) == len(new) and all(map(_is_settled, old))
         print(f"[{number}/{len(tasks)}]", *task, "is done" * is_done, file=sys.stderr)
         if not is_done:
-            _measure(new, rounds, folder / "log.txt", timeout)
+            _measure(new, rounds, log, timeout)
             print(f"  {report.brief(new.values())}", file=sys.stderr)
             rows = [row for row in rows if row not in old] + list(new.values())
             results.write(path, setting, rows)
+    results.write(path, setting, rows)
     text = report.text(rows, setting)
     print(text)
-    (folder / "table.md").write_text(text + "\n")
+    outputs.write_text(folder / "table.md", text)
     chart.draw(rows, folder / "chart.svg")
     return int(not all(_is_settled(row) for row in rows if (row.model, row.mode) in tasks))

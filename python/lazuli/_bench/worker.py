@@ -14,7 +14,7 @@ import torch._lazy.metrics
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from . import audit, ties
+from . import audit, sources, ties
 from .cases import load
 from .engines import ENGINES
 
@@ -40,6 +40,8 @@ def _graph_breaks() -> int:
 
 class _Session:
     references = staticmethod(audit.references)
+    watch_sources = staticmethod(sources.watch)
+    sources_seen = staticmethod(sources.seen)
 
     def prepare(self, name: str, mode: str) -> None:
         self._name, self._mode, self._case = name, mode, load(name, mode)
