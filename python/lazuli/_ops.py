@@ -91,7 +91,7 @@ def _stdout_to_ourselves() -> Iterator[TextIO]:
     The process's own is not given back: the script's threads and exit handlers may still write.
     """
     stdout = sys.stdout
-    if stdout is not sys.__stdout__:
+    if sys.__stdout__ is None or stdout is not sys.__stdout__:
         with contextlib.redirect_stdout(sys.stderr):
             yield stdout
         return

@@ -48,7 +48,7 @@ def _model(source: str) -> Any:
 def _tokenizer_inputs(source: str, config: Any) -> list[str]:
     # Without its files, transformers would make up a tokenizer.
     if not any(_file(source, name) for name in _TOKENIZER_FILES):
-        return ["attention_mask"]
+        return []
     try:
         return list(
             transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)("a")
@@ -77,26 +77,33 @@ def _examples(source: str, model: Any, batch: int, length: int) -> dict[str, Ten
             f"there is no example of the input {name}; call lazuli.export in Python"
         )
     given = _tokenizer_inputs(source, config)
-    names = [name, *sorted(given, key=lambda other: other != "attention_mask")]
+    names = [name, "attention_mask", *given]
     names += [_DECODER_INPUT] * config.is_encoder_decoder
     accepted = inspect.signature(model.forward).parameters
-    takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
     return {
         name: torch.ones(batch, length, dtype=torch.int64)
         for name in names
-        if name in accepted or (takes_any and name in given)
+        if name in accepted or name in given
     }
 
 
-def _relate_sizes(_: Any, __: Any, inputs: dict[str, Tensor]) -> None:
-    """One batch size for all, and one length for the encoder's inputs.
+def _restrict_forward(model: Any, names: list[str]) -> None:
+    """Makes it take just these inputs, in one batch size and, but for the decoder's, one length."""
+    original = model.forward
+    accepted = inspect.signature(original).parameters
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
 
-    Named dimensions would say the same, but PyTorch refuses them if the model adds a condition.
-    """
-    first, *others = inputs
-    for name in others:
-        for dim in range(1 if name == _DECODER_INPUT else 2):
-            torch._check(inputs[name].shape[dim] == inputs[first].shape[dim])
+    def forward(**inputs: Tensor) -> Any:
+        # PyTorch would refuse named dimensions as soon as the model adds a condition to one.
+        for name in names[1:]:
+            for dim in range(1 if name == _DECODER_INPUT else 2):
+                torch._check(inputs[name].shape[dim] == inputs[names[0]].shape[dim])
+        return original(**{name: inputs[name] for name in names if takes_any or name in accepted})
+
+    # PyTorch cannot give dynamic sizes to what arrives through `**`.
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    vars(forward)["__signature__"] = inspect.Signature(parameters)
+    model.forward = forward
 
 
 def export(
@@ -105,13 +112,9 @@ def export(
     model = _model(source)
     # torch.export takes a size of 1 for a constant.
     inputs = _examples(source, model, max(batch, 1 + dynamic), max(length, 1 + dynamic))
-    if not dynamic:
-        return lazuli.export(model, (), inputs, target, None, weights)
-    shapes: dict[str, Any] = {}
-    parameters = inspect.signature(model.forward).parameters
-    for name, x in inputs.items():
-        # PyTorch wants those that go to `**kwargs` under that name, which comes last.
-        group = shapes if name in parameters else shapes.setdefault([*parameters][-1], {})
-        group[name] = dict.fromkeys(range(2 if x.dim() == 2 else 1), torch.export.Dim.DYNAMIC)
-    model.register_forward_pre_hook(_relate_sizes, with_kwargs=True)
-    return lazuli.export(model, (), inputs, target, shapes, weights)
+    _restrict_forward(model, list(inputs))
+    shapes = {
+        name: dict.fromkeys(range(2 if x.dim() == 2 else 1), torch.export.Dim.DYNAMIC)
+        for name, x in inputs.items()
+    }
+    return lazuli.export(model, (), inputs, target, shapes if dynamic else None, weights)

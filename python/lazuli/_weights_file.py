@@ -1,8 +1,9 @@
 """A module's weights as a safetensors file, with a label that says whose they are."""
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -41,12 +42,19 @@ def digest_of(weights: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[str]:
+    """A name for safetensors, which takes only UTF-8 and calls any unreadable file missing."""
+    with path.open("rb") as file:
+        yield str(path) if str(path).isprintable() else f"/proc/self/fd/{file.fileno()}"
+
+
 def header_of(path: Path) -> Header | None:
     """None if it is no safetensors file."""
     try:
         if not path.is_file():
             return None
-        with safetensors.safe_open(path, "pt") as file:
+        with _opened(path) as name, safetensors.safe_open(name, "pt") as file:
             return Header(set(file.keys()), file.metadata() or {})
     except (OSError, safetensors.SafetensorError):
         return None
@@ -55,9 +63,9 @@ def header_of(path: Path) -> Header | None:
 def read(path: Path) -> dict[str, Tensor]:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file")
-    path.open("rb").close()  # safetensors would call any file that it cannot open missing
     try:
-        return safetensors.torch.load_file(path)
+        with _opened(path) as name:
+            return safetensors.torch.load_file(name)
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is not a whole safetensors file: {error}") from None
 

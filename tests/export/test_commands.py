@@ -113,11 +113,20 @@ def test_run_matches_names_and_keeps_a_changed_input(tmp_path, monkeypatch):
         assert {name: x.item() for name, x in found.items()} == {"result0": 109, "x": 110}
 
 
-def test_every_input_of_the_tokenizer_is_taken_in_one_size(tmp_path, monkeypatch, capsys):
+def distilled():
+    """It has no parameter for the tokens' types."""
+    config = transformers.DistilBertConfig(vocab_size=7, dim=8, n_layers=1, n_heads=2, hidden_dim=8)
+    return transformers.DistilBertForSequenceClassification(config).eval()
+
+
+@pytest.mark.parametrize("make_model", [lambda: MODELS["bert"]()[0], distilled])
+def test_every_input_of_the_tokenizer_is_taken_in_one_size(
+    make_model, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b"]
     tokenizer = transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)})
-    model = MODELS["bert"]()[0]
+    model = make_model()
     for part in model, tokenizer:
         part.save_pretrained("bert")
     with pytest.raises(SystemExit):

@@ -48,7 +48,7 @@ def watch() -> None:
 
 
 def _is_local(path: Path) -> bool:
-    others = "/proc", "/sys", "/dev", Path(os.__file__).parent, Path(__file__).parents[1]
+    others = [*map(Path, ("/proc", "/sys")), Path(os.__file__).parent, Path(__file__).parents[1]]
     is_installed = {"site-packages", "dist-packages", "__pycache__"} & set(path.parts)
     return not is_installed and not any(map(path.is_relative_to, others)) and path.is_file()
 
