@@ -29,10 +29,8 @@ target_link_libraries(lazuli_bindings PUBLIC lazuli_lazy lazuli_cpu lazuli_targe
                                              lazuli_ir lazuli_torch pybind11::module)
 target_include_directories(lazuli_bindings SYSTEM PRIVATE ${TORCH_ROOT}/include)
 set_target_properties(lazuli_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
-foreach(name shm torch_python)
-  find_library(TORCH_LIBRARY_${name} ${name} HINTS ${TORCH_ROOT}/lib REQUIRED)
-  target_link_libraries(lazuli_bindings PUBLIC ${TORCH_LIBRARY_${name}})
-endforeach()
+find_library(TORCH_LIBRARY_torch_python torch_python HINTS ${TORCH_ROOT}/lib REQUIRED)
+target_link_libraries(lazuli_bindings PUBLIC ${TORCH_LIBRARY_torch_python})
 
 pybind11_add_module(_C NO_EXTRAS)
 # An older system's libgcc_s lacks the conversions to bfloat16.

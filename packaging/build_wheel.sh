@@ -27,7 +27,7 @@ done
 patchelf --remove-rpath "$tree"/*.data/scripts/lazuli-opt
 
 licenses=$(echo "$tree"/*.dist-info)/licenses
-for package in llvmdev mlir onednn pybind11 zstd; do
+for package in llvmdev mlir onednn pybind11 xxhash zstd; do
   unpacked=$(python -c "import json, sys; print(json.load(sys.stdin)['extracted_package_dir'])" \
     < "$prefix/conda-meta/$package"-[0-9]*.json)
   cp -r "$unpacked/info/licenses" "$licenses/$package"

@@ -1,5 +1,7 @@
 """Replaces PyTorch's attention by one op with dropout, before autograd takes it apart."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -77,11 +79,20 @@ def _attention(
     return torch.ops.lazuli.keyed_attention(*tensors, attn_mask, dropout_p, is_causal, scale, seed)
 
 
-def substitute(module: GraphModule) -> None:
+def _replace(module: GraphModule, old: Callable[..., Any], new: Callable[..., Any]) -> None:
     for inner in module.modules():
         if isinstance(inner, GraphModule):
-            for node in inner.graph.find_nodes(
-                op="call_function", target=scaled_dot_product_attention
-            ):
-                node.target = _attention
+            for node in inner.graph.nodes:
+                if node.target is old:
+                    node.target = new
             inner.recompile()
+
+
+@contextlib.contextmanager
+def substituted(module: GraphModule) -> Iterator[None]:
+    """Only for tracing, since PyTorch cannot run the op."""
+    _replace(module, scaled_dot_product_attention, _attention)
+    try:
+        yield
+    finally:
+        _replace(module, _attention, scaled_dot_product_attention)

@@ -11,14 +11,15 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
-from lazuli import _attention, _decompositions, _garbage, _saving, _tracing
+from lazuli import _aliasing, _attention, _decompositions, _garbage, _saving, _tracing
 from lazuli._nodes import value_of
 from lazuli._partition import Options, is_view, partition
 
 aten = torch.ops.aten
+_Runner = Callable[[list[Any]], Any]
 
 
-def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]:
+def _runner(module: GraphModule, options: Options) -> _Runner:
     graph = module.graph
     inputs = graph.find_nodes(op="placeholder")
     outputs: Any = graph.output_node().args[0]
@@ -37,6 +38,11 @@ def _runner(module: GraphModule, options: Options) -> Callable[[list[Any]], Any]
             step(values)
         return list(map_arg(outputs, values.__getitem__))
 
+    return run
+
+
+def _boxed(run: _Runner) -> _Runner:
+    """Tells AOTAutograd that it takes a list, which it may empty."""
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
 
@@ -57,7 +63,32 @@ def _saved_images(module: GraphModule, visible: int) -> set[Node]:
     }
 
 
-def _forward(module: GraphModule, _examples: Sequence[Any], learns: bool) -> Any:
+def _saving_runner(module: GraphModule, weights: set[Node], images: set[Node]) -> _Runner:
+    """A hook on saved tensors reads the images too, and must see eager's strides."""
+    runner = functools.cache(
+        lambda is_hooked: _runner(module, Options(weights, () if is_hooked else images))
+    )
+
+    def current() -> _Runner:
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+        return runner(bool(images and hooks))
+
+    current()  # so that an error shows while compiling
+    return lambda arguments: current()(arguments)
+
+
+def _written(module: GraphModule, facts: Any) -> list[int]:
+    """The inputs that the graph writes, or AOTAutograd after it."""
+    copies = module.graph.find_nodes(op="call_function", target=aten.copy_.default)
+    inside = {node.args[0] for node in copies}
+    after = {i for i, info in enumerate(facts.input_info) if info.mutates_data}
+    inputs = module.graph.find_nodes(op="placeholder")
+    return [i for i, node in enumerate(inputs) if node in inside or i in after]
+
+
+def _forward(
+    module: GraphModule, _examples: Sequence[Any], guard: _aliasing.Guard, learns: bool
+) -> _Runner:
     facts: Any = TracingContext.get().fw_metadata
     inputs = module.graph.find_nodes(op="placeholder")
     weights = {
@@ -66,19 +97,24 @@ def _forward(module: GraphModule, _examples: Sequence[Any], learns: bool) -> Any
         if not (learns and facts.input_info[i].requires_grad)
     }
     weights.update(module.graph.find_nodes(op="get_attr"))
-    return _runner(
-        module, Options(weights, _saved_images(module, facts.num_forward) if learns else ())
-    )
+    if learns:
+        run = _saving_runner(module, weights, _saved_images(module, facts.num_forward))
+    else:
+        run = _runner(module, Options(weights))
+    return _boxed(guard.around_forward(run, len(inputs), _written(module, facts)))
 
 
 @_tracing.faithful()
-def backend(module: GraphModule, examples: Sequence[Any]) -> Any:
-    _attention.substitute(module)
-    return aot_autograd(
-        fw_compiler=functools.partial(_forward, learns=True),
-        inference_compiler=functools.partial(_forward, learns=False),
-        bw_compiler=lambda backward, _: _runner(backward, Options()),
-        partition_fn=_saving.partition,
-        decompositions=_decompositions.table(),
-        keep_inference_input_mutations=True,
-    )(module, examples)
+def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: object) -> Any:
+    """``torch.compile`` hands on its ``mode`` and ``options``, which only tune Inductor."""
+    guard = _aliasing.Guard(module, examples)
+    with _attention.substituted(module):
+        compiled = aot_autograd(
+            fw_compiler=functools.partial(_forward, guard=guard, learns=True),
+            inference_compiler=functools.partial(_forward, guard=guard, learns=False),
+            bw_compiler=lambda backward, _: _boxed(_runner(backward, Options())),
+            partition_fn=_saving.partition,
+            decompositions=_decompositions.table(),
+            keep_inference_input_mutations=True,
+        )(module, examples)
+    return guard.around_call(compiled)

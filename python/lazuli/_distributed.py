@@ -42,6 +42,15 @@ def _hand_out(joined: Tensor, weights: Sequence[Tensor]) -> None:
         weight.grad = part.view(weight.shape)
 
 
+def _restride_gradient(weight: Tensor) -> None:
+    """As autograd lays a gradient out. Fused optimizers walk it and its weight by address."""
+    assert weight.grad is not None
+    if weight.grad.stride() != weight.stride():
+        alike = torch.empty_like(weight)
+        if alike.stride() == weight.stride():  # or else the weight has gaps
+            weight.grad = alike.copy_(weight.grad)
+
+
 @torch.no_grad()
 def average_gradients(
     model: nn.Module | Iterable[Tensor], group: dist.ProcessGroup | None = None
@@ -63,3 +72,6 @@ def average_gradients(
         _hand_out(flat, bucket)
     for flat in joined:
         dist.all_reduce(flat, group=group)
+    for bucket in buckets:
+        for weight in bucket:
+            _restride_gradient(weight)

@@ -6,7 +6,6 @@ otherwise return. So results alias as they do in eager, and no view is copied.
 
 import functools
 import operator
-import os
 import time
 import warnings
 from collections.abc import Callable, Collection, Sequence
@@ -18,6 +17,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.fx.node import _side_effectful_functions
 from torch.utils._pytree import tree_leaves
 
 from lazuli import _C
@@ -72,25 +72,32 @@ def _on_pytorch(node: Node) -> Step:
 _warned: set[str] = set()
 
 
+def note_fallback(name: str, reason: str, line: tuple[str, int], begin: int) -> None:
+    """For what PyTorch has run since the time `begin`."""
+    complaint = f"Lazuli cannot compile {name} ({reason})"
+    if _C.is_switched_on("LAZULI_STRICT"):
+        raise NotImplementedError(f"{complaint}, and LAZULI_STRICT forbids falling back to PyTorch")
+    _C.count_fallback(name, *line, time.monotonic_ns() - begin)
+    if name not in _warned:
+        _warned.add(name)
+        warnings.warn(
+            f"{complaint}, so PyTorch runs it. lazuli.report() counts each time.", stacklevel=1
+        )
+
+
 def _fallback(node: Node, reason: str) -> Step:
     call, name = _on_pytorch(node), op_name(node).partition(".")[0]
-    complaint = f"Lazuli cannot compile {name} ({reason})"
 
     def run(values: Values) -> None:
         begin = time.monotonic_ns()
         call(values)  # first, since eager is the authority on what is an error
-        if os.environ.get("LAZULI_STRICT", "0") not in ("", "0"):
-            raise NotImplementedError(
-                f"{complaint}, and LAZULI_STRICT forbids falling back to PyTorch"
-            )
-        _C.count_fallback(name, *line_of(node), time.monotonic_ns() - begin)
-        if name not in _warned:
-            _warned.add(name)
-            warnings.warn(
-                f"{complaint}, so PyTorch runs it. lazuli.report() counts each time.", stacklevel=1
-            )
+        note_fallback(name, reason, line_of(node), begin)
 
     return run
+
+
+def _is_only_for_effect(node: Node) -> bool:
+    return not node.users and (value_of(node) is None or node.target in _side_effectful_functions)
 
 
 def _order_attribute(node: Node, options: Options) -> str:
@@ -125,7 +132,7 @@ class _Stretch:
             elif is_needed and node not in self._writes and value_of(node) is not None:
                 self._results.insert(0, node)
                 used.add(node)
-            if node in used or node in self._writes or (value_of(node) is None and not node.users):
+            if node in used or node in self._writes or _is_only_for_effect(node):
                 used.update([node, *node.all_input_nodes])
         self._views = [_on_pytorch(node) for node in reversed(views)]
         self._nones = dict.fromkeys(node for node in nodes if value_of(node) is None)

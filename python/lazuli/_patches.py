@@ -14,6 +14,13 @@ from torch.utils._pytree import tree_map_only
 from lazuli import _C, _report
 
 
+def _hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """After a graph break, Dynamo would compile it as if it were the user's."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+    frames.set_code_exec_strategy(function.__code__, skip)
+
+
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
     """`wrapper` takes the original function, and then its arguments."""
     original = getattr(owner, name)
@@ -22,6 +29,8 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = 
     def patched(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
+    _hide_from_dynamo(patched)
+    _hide_from_dynamo(wrapper)
     setattr(owner, name, staticmethod(patched) if static else patched)
 
 
@@ -59,26 +68,21 @@ def _adapt_ltc_functions() -> None:
 
 def _share_the_cpus_autocast() -> None:
     """To autocast, "lazy" is another name for "cpu"."""
-
-    def rename(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if _is_lazy(kwargs.get("device_type")):
-            kwargs["device_type"] = "cpu"
-        return original(*("cpu" if each == "lazy" else each for each in args), **kwargs)
-
-    def switch(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        rename(original, *args, **kwargs)
-        original("ipu", torch.is_autocast_enabled("cpu"))  # see kAutocastKey
-
-    for name in "is_autocast_enabled", "get_autocast_dtype", "set_autocast_dtype":
-        _wrap(torch, name, rename)
-    _wrap(torch._C, "_is_autocast_available", rename)
-    _wrap(torch, "set_autocast_enabled", switch)
+    for function in (
+        torch.is_autocast_enabled,
+        torch.get_autocast_dtype,
+        torch.set_autocast_dtype,
+        torch._C._is_autocast_available,
+    ):
+        _C.share_cpu_autocast(function, switches=False)
+    _C.share_cpu_autocast(torch.set_autocast_enabled, switches=True)
 
 
 def _make_generators() -> None:
     def make(device: object = None, *_: object, **__: object) -> object:
         return torch.ops.lazuli._generator(torch.device(str(device))) if _is_lazy(device) else None
 
+    _hide_from_dynamo(make)
     _C.intercept_new(torch.Generator, make)
 
 
@@ -134,7 +138,9 @@ def _deepcopy_views_together() -> None:
     def deepcopy(original: Callable[..., Tensor], tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
         is_new = id(tensor) not in memo
         twin = original(tensor, memo)
-        if is_new and _is_lazy(tensor.device):
+        with torch._C.DisableTorchFunction():  # a subclass must see no further call
+            is_lazy = _is_lazy(tensor.device)
+        if is_new and is_lazy:
             with torch.no_grad():
                 storage = tensor.untyped_storage()
                 whole = tensor.new_empty(0).set_(storage).clone().untyped_storage()
@@ -148,16 +154,19 @@ def _deepcopy_views_together() -> None:
 def _take_the_cpus_precision() -> None:
     """PyTorch would give a device that it does not know a less precise `linear_cross_entropy`."""
 
-    def adjust(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = tree_map_only(
-            torch.device, lambda d: torch.device("cpu") if _is_lazy(d) else d, (args, kwargs)
-        )
-        return original(*args, **kwargs)
+    def on_cpu(value: object) -> object:
+        is_lazy = isinstance(value, torch.device) and value.type == "lazy"
+        return torch.device("cpu") if is_lazy else value
 
+    def adjust(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return original(*map(on_cpu, args), **{key: on_cpu(x) for key, x in kwargs.items()})
+
+    _hide_from_dynamo(on_cpu)
     _wrap(torch.nn.LinearCrossEntropyOptions, "_adjust", adjust)
 
 
 def install() -> None:
+    _hide_from_dynamo(_is_lazy)
     _take_the_cpus_precision()
     _prefer_foreach()
     _adapt_ltc_functions()

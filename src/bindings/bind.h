@@ -11,5 +11,7 @@ void bindRunners(pybind11::module_& module);
 void bindModules(pybind11::module_& module);
 /// `Backend`, and the functions that make and select one.
 void bindBackends(pybind11::module_& module);
+/// `share_cpu_autocast`.
+void bindAutocast(pybind11::module_& module);
 
 }  // namespace lazuli::bindings

@@ -14,6 +14,7 @@
 #include "cpu/disk_cache.h"
 #include "lazy/device.h"
 #include "runtime/limits.h"
+#include "support/switches.h"
 
 namespace py = pybind11;
 
@@ -111,6 +112,7 @@ PYBIND11_MODULE(_C, module) {
     lazy::install(bindings::findSite);
   });
   module.def("intercept_new", interceptNew);
+  module.def("is_switched_on", isSwitchedOn);
   module.def("events", events);
   module.def("clear_events", clearEvents);
   module.def("start_profile", timeline::start);
@@ -135,6 +137,7 @@ PYBIND11_MODULE(_C, module) {
   bindings::bindRunners(module);
   bindings::bindModules(module);
   bindings::bindBackends(module);
+  bindings::bindAutocast(module);
   module.def("signatures", signatures);
 }
 

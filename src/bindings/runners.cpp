@@ -1,11 +1,13 @@
 #include <mlir/Pass/Pass.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
 
 #include "backend/engine.h"
 #include "bindings/bind.h"
+#include "bindings/overlaps.h"
 #include "bindings/tensors.h"
 #include "bindings/user_line.h"
-#include "bindings/watched_weights.h"
+#include "bindings/weight_buffers.h"
 #include "cpu/cpu_backend.h"
 #include "lazy/kernels.h"
 #include "ops/lower.h"
@@ -69,7 +71,7 @@ class TensorGraph {
 
  private:
   struct Loan {
-    bool isAlone = false;  ///< No other argument shares its storage.
+    bool isShared = false;  ///< It or another argument is written, and their memory overlaps.
     Owner owner;
     Owner::weak_type watch;
   };
@@ -82,14 +84,15 @@ class TensorGraph {
   /// Drops the spent tensors that an earlier graph made, and keeps their memory by its owner, which
   /// the run can let go of without Python.
   std::vector<Loan> takeOver(const py::list& given, std::vector<at::Tensor>& tensors) const {
-    std::unordered_map<const c10::StorageImpl*, int> users;
-    for (const at::Tensor& tensor : tensors)
-      if (tensor.defined()) ++users[tensor.storage().unsafeGetStorageImpl()];
-    constexpr size_t kWorthFreeing = 64 << 10;
+    std::vector<size_t> written;
+    for (auto [i, update] : llvm::enumerate(graph_.updatedBy()))
+      if (update >= 0) written.push_back(i);
     std::vector<Loan> loans(tensors.size());
+    for (auto [first, second] : overlaps(tensors, written))
+      loans[first].isShared = loans[second].isShared = true;
+    constexpr size_t kWorthFreeing = 64 << 10;
     for (auto [i, tensor, loan] : llvm::enumerate(tensors, loans)) {
       if (!tensor.defined()) continue;
-      loan.isAlone = users[tensor.storage().unsafeGetStorageImpl()] == 1;
       if (!areSpent_.at(i) || tensor.nbytes() < kWorthFreeing || !fillsStorage(tensor)) continue;
       loan.watch = loan.owner = ownerOf(tensor);
       if (!loan.owner) continue;
@@ -147,12 +150,14 @@ class TensorGraph {
       stored.window.insert(stored.window.end(), tensor.strides().begin(), tensor.strides().end());
     }
     int64_t update = graph_.updatedBy()[number];
-    if (update >= 0 && loan.isAlone && stored.window.empty() && !isModule_) {
+    // `as_strided` may reach beyond an argument's own range.
+    if (update >= 0 && !loan.isShared && !graph_.seesStorage() && stored.window.empty() &&
+        !isModule_) {
       memory = {static_cast<std::byte*>(tensor.mutable_data_ptr()), memory.size()};
       stored.role.donatedTo = int(update);
     }
     if (update < 0 && areWeights_.at(number))
-      stored.buffer = watchedBuffer(backend, device, storage, memory);
+      stored.buffer = weightBuffer(backend, device, storage, memory);
     stored.role.stable = bool(stored.buffer);
     stored.role.spent = areSpent_.at(number);
     if (!stored.buffer) stored.buffer = backend.borrow(device, memory, loan.owner);
@@ -188,6 +193,13 @@ py::list callUpstream(const upstream::Function& function, const py::list& given)
 }  // namespace
 
 void bindRunners(py::module_& module) {
+  module.def("overlaps", [](const py::list& given, const std::vector<size_t>& written) {
+    std::vector<at::Tensor> tensors;
+    for (py::handle each : given)
+      tensors.push_back(THPVariable_Check(each.ptr()) ? THPVariable_Unpack(each.ptr())
+                                                      : at::Tensor());
+    return overlaps(tensors, written);
+  });
   py::class_<TensorGraph>(module, "Graph")
       .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>>(),
            py::arg("text"), py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"),

@@ -46,11 +46,12 @@ class CpuExecutable : public Executable {
         inputs.push_back({nullptr, reinterpret_cast<std::byte*>(&scalar)});
       }
     }
-    runtime::Program::Statistics statistics;
+    runtime::Statistics statistics;
     std::vector<BufferPtr> results;
     for (auto& output : program_.run(inputs, symbols, statistics))
       results.push_back(std::make_shared<CpuBuffer>(std::move(output)));
     if (statistics.packed) count("PreparedWeights", statistics.packed);
+    if (statistics.winogradDeclined) count("WinogradDeclined", statistics.winogradDeclined);
     return results;
   }
 
@@ -103,6 +104,10 @@ class CpuBackend : public Backend {
 
 std::unique_ptr<Backend> createBackend(bool optimize) {
   return std::make_unique<CpuBackend>(optimize);
+}
+
+bool noticesWrites(const Backend& backend) {
+  return dynamic_cast<const CpuBackend*>(&backend) != nullptr;
 }
 
 }  // namespace lazuli::cpu

@@ -16,7 +16,7 @@ namespace lazuli::runtime {
 class Buffer {
  public:
   struct Derived {
-    Hash sources;  ///< The versions of all the buffers that it was made from.
+    Hash sources;  ///< Stands for the contents of all the buffers that it was made from.
     std::shared_ptr<std::byte> data;
   };
 
@@ -59,7 +59,7 @@ class Buffer {
     block_ = nullptr;
   }
 
-  /// Unique to these contents of this buffer.
+  /// Unique to these contents of this buffer, unless it is borrowed: others write that unseen.
   uint64_t version() const { return version_; }
   /// By recipe.
   LruCache<Hash, Derived>& derived() { return derived_; }

@@ -22,8 +22,7 @@ Step controlStep(std::vector<View> operands, std::vector<std::shared_ptr<Program
         state.push_back({std::make_shared<Buffer>(std::span(address.in(frame), bytes))});
       auto holds = [&] { return *state[0].buffer->data() != std::byte(0); };
       auto advance = [&](Program& body) {
-        Program::Statistics ignored;
-        auto yielded = body.run(state, symbols, ignored);
+        auto yielded = body.run(state, symbols, *frame.statistics);
         state.resize(std::max(state.size(), yielded.size()));
         for (size_t i = 0; i < yielded.size(); ++i) state[i].buffer = yielded[i];
       };

@@ -1,8 +1,7 @@
-// Chooses how a convolution runs: as a matmul, by Winograd's method, directly, group by group,
-// or on oneDNN.
+// Chooses how a convolution runs: as a matmul, by Winograd's method, directly, unfolded, group by
+// group, or on oneDNN.
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "runtime/grouped_convolution.h"
@@ -86,68 +85,119 @@ Hash layoutOf(const Filter& filter) {
   return layout;
 }
 
+/// Finds the operands of a convolution, or of its gradient for the input, in a run.
+class CorrelationPlaces {
+ public:
+  CorrelationPlaces(const Convolution& conv, const std::optional<Epilogue>& epilogue,
+                    const Binding& binding, const Correlation& sizes)
+      : input_(binding.address(conv.direction == Convolution::Forward ? conv.input : conv.output)),
+        output_(binding.address(conv.direction == Convolution::Forward ? conv.output : conv.input)),
+        filter_(binding.address(conv.filter)),
+        bias_(binding.address(conv.bias)),
+        finish_(epilogue, binding, sizes.output.pixels()) {}
+
+  Correlation::Operands enter(const Frame& frame) {
+    finish_.enter(frame);
+    return {elementsAt<float>(input_, frame), elementsAt<float>(filter_, frame),
+            elementsAt<float>(output_, frame), bias_ ? elementsAt<float>(*bias_, frame) : nullptr,
+            finish_};
+  }
+  float* borrowedFilter(const Frame& frame) const {
+    return reinterpret_cast<float*>(filter_.plainIn(frame));
+  }
+
+ private:
+  Binding::Address input_, output_, filter_;
+  std::optional<Binding::Address> bias_;
+  BoundEpilogue finish_;
+};
+
+Correlation::Operands withFilter(Correlation::Operands operands, float* filter) {
+  operands.filter = filter;
+  return operands;
+}
+
+Task bindUnfolded(const Correlation& sizes, CorrelationPlaces places, Binding& binding) {
+  UnfoldedConvolution method(sizes);
+  binding.needScratch(method.scratchBytes());
+  return [=](const Frame& frame) mutable { method.run(places.enter(frame), frame.scratch); };
+}
+
+Task bindDirect(const Correlation& sizes, const View& filter, CorrelationPlaces places,
+                Binding& binding) {
+  // Beside many pixels, packing in every run costs next to nothing, and saves a second copy.
+  constexpr int64_t kManyPixels = 256, kSmallFloats = 1 << 18;
+  DirectConvolution method(sizes);
+  bool isKept = binding.isPrepared(filter) &&
+                (!binding.isBorrowed(filter) || sizes.output.pixels() < kManyPixels ||
+                 method.filterFloats() < kSmallFloats);
+  size_t packedBytes = method.filterFloats() * sizeof(float), staged = isKept ? 0 : packedBytes;
+  binding.needScratch(staged + method.scratchBytes());
+  if (isKept)
+    binding.packings[filter.slot] = {
+        layoutOf(sizes.filter), packedBytes,
+        asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
+        asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
+  return [=](const Frame& frame) mutable {
+    Correlation::Operands operands = places.enter(frame);
+    auto* packed = isKept ? operands.filter : reinterpret_cast<float*>(frame.scratch);
+    if (!isKept) method.pack(operands.filter, packed);
+    method.run(withFilter(operands, packed), frame.scratch + staged);
+  };
+}
+
+Task bindWinograd(const Correlation& sizes, int tile, const View& filter, CorrelationPlaces places,
+                  Binding& binding) {
+  creditWinograd(binding.cost, tile);
+  WinogradConvolution winograd(sizes, tile);
+  DirectConvolution direct(sizes);
+  // A kept filter holds the direct form too, which lets the plain one be shed. If that stays
+  // anyway, the direct form is made when it is needed, which is seldom.
+  bool isKept = binding.isPrepared(filter), keepsDirect = isKept && !binding.isBorrowed(filter);
+  int64_t directFloats = keepsDirect ? direct.filterFloats() : 0,
+          stagedFloats =
+              std::max(direct.filterFloats() - directFloats, isKept ? 0 : winograd.filterFloats());
+  size_t staged = stagedFloats * sizeof(float);
+  binding.needScratch(staged + std::max(direct.scratchBytes(), winograd.scratchBytes()));
+  if (isKept)
+    binding.packings[filter.slot] = {
+        layoutOf(sizes.filter).add(tile).add(keepsDirect),
+        (directFloats + winograd.filterFloats()) * sizeof(float),
+        asBytes([=](float* plain, float* packed) {
+          if (keepsDirect) direct.pack(plain, packed);
+          winograd.pack(plain, packed + directFloats);
+        }),
+        asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
+
+  return [=](const Frame& frame) mutable {
+    Correlation::Operands operands = places.enter(frame);
+    auto* spare = reinterpret_cast<float*>(frame.scratch);
+    if (!isKept) winograd.pack(operands.filter, spare);
+    if (winograd.run(withFilter(operands, isKept ? operands.filter + directFloats : spare),
+                     frame.scratch + staged))
+      return;
+    // This writes all of the result again before the epilogue, which overwrites no operand, reads
+    // it.
+    ++frame.statistics->winogradDeclined;
+    if (!keepsDirect) direct.pack(isKept ? places.borrowedFilter(frame) : operands.filter, spare);
+    direct.run(withFilter(operands, keepsDirect ? operands.filter : spare), frame.scratch + staged);
+  };
+}
+
 Task bindCorrelation(const Convolution& conv, const std::optional<Epilogue>& epilogue,
                      Binding& binding) {
   Correlation sizes = correlationOf(conv, binding.symbols);
-  bool isPrepared = binding.isPrepared(conv.filter),
-       isForward = conv.direction == Convolution::Forward;
+  CorrelationPlaces places(conv, epilogue, binding, sizes);
+  bool isPrepared = binding.isPrepared(conv.filter), isBorrowed = binding.isBorrowed(conv.filter);
+  if ((isBorrowed || !isPrepared) && UnfoldedConvolution::suits(sizes))
+    return bindUnfolded(sizes, places, binding);
   int tile = chooseWinogradTile(sizes, isPrepared);
   // Beside a plain filter that stays, a form that is four times as large must not be huge.
   constexpr int64_t kMostWeightsForLargeTiles = 2 << 20;
-  bool isBorrowed = binding.borrowed.contains(conv.filter.slot);
   if (isBorrowed && numel(conv.filter.shape).evaluate(binding.symbols) > kMostWeightsForLargeTiles)
     tile = std::min(tile, 2);
-  if (isBorrowed && !tile && !earnsCopy(conv.filter, sizes.output.pixels(), binding))
-    isPrepared = false;
-  DirectConvolution direct(sizes);
-  std::optional<WinogradConvolution> winograd;
-  if (tile) {
-    winograd.emplace(sizes, tile);
-    creditWinograd(binding.cost, tile);
-  }
-
-  // A prepared filter holds both forms. The direct one also lets the plain one be shed. If that
-  // stays anyway, its address takes the place of the direct form, which is seldom needed.
-  bool keepsDirect = isPrepared && !(isBorrowed && tile);
-  int64_t directFloats = keepsDirect ? direct.filterFloats() : kAlignment / sizeof(float),
-          winogradFloats = tile ? winograd->filterFloats() : 0;
-  size_t staged = keepsDirect ? 0
-                              : std::max(direct.filterFloats(), isPrepared ? 0 : winogradFloats) *
-                                    sizeof(float);
-  binding.needScratch(staged +
-                      std::max(direct.scratchBytes(), tile ? winograd->scratchBytes() : 0));
-  if (isPrepared) {
-    binding.packings[conv.filter.slot] = {
-        layoutOf(sizes.filter).add(tile).add(keepsDirect),
-        (directFloats + winogradFloats) * sizeof(float), asBytes([=](float* plain, float* packed) {
-          if (keepsDirect)
-            direct.pack(plain, packed);
-          else
-            std::memcpy(packed, static_cast<const void*>(&plain), sizeof(plain));
-          if (winograd) winograd->pack(plain, packed + directFloats);
-        }),
-        asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
-  }
-
-  return [=, input = binding.address(isForward ? conv.input : conv.output),
-          output = binding.address(isForward ? conv.output : conv.input),
-          filter = binding.address(conv.filter), bias = binding.address(conv.bias),
-          finish =
-              BoundEpilogue(epilogue, binding, sizes.output.pixels())](const Frame& frame) mutable {
-    finish.enter(frame);
-    auto *weights = elementsAt<float>(filter, frame),
-         *spare = reinterpret_cast<float*>(frame.scratch);
-    float* plain = weights;
-    if (isPrepared && !keepsDirect) std::memcpy(static_cast<void*>(&plain), weights, sizeof(plain));
-    auto attempt = [&](const auto& method, float* packed) {
-      if (!packed) method.pack(plain, packed = spare);
-      return method.run({elementsAt<float>(input, frame), packed, elementsAt<float>(output, frame),
-                         bias ? elementsAt<float>(*bias, frame) : nullptr, finish},
-                        frame.scratch + staged);
-    };
-    if (!winograd || !attempt(*winograd, isPrepared ? weights + directFloats : nullptr))
-      attempt(direct, keepsDirect ? weights : nullptr);
-  };
+  return tile ? bindWinograd(sizes, tile, conv.filter, places, binding)
+              : bindDirect(sizes, conv.filter, places, binding);
 }
 
 Task bindFilterGradient(const Convolution& conv, Binding& binding) {
@@ -161,9 +211,11 @@ Task bindFilterGradient(const Convolution& conv, Binding& binding) {
   binding.needScratch(winograd.scratchBytes());
   return [=, input = binding.address(conv.input), grad = binding.address(conv.output),
           filter = binding.address(conv.filter)](const Frame& frame) {
-    if (!winograd.run(elementsAt<float>(input, frame), elementsAt<float>(grad, frame),
-                      elementsAt<float>(filter, frame), frame.scratch))
-      direct(frame);
+    if (winograd.run(elementsAt<float>(input, frame), elementsAt<float>(grad, frame),
+                     elementsAt<float>(filter, frame), frame.scratch))
+      return;
+    ++frame.statistics->winogradDeclined;
+    direct(frame);
   };
 }
 

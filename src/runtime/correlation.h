@@ -70,7 +70,7 @@ struct Correlation {
 
   struct Operands {
     const float* input;
-    float* filter;  ///< Packed.
+    float* filter;  ///< In the form that the method wants.
     float* output;
     float* bias;  ///< May be null.
     const BoundEpilogue& epilogue;
@@ -92,6 +92,26 @@ class DirectConvolution {
 
  private:
   Correlation sizes_;
+  int threads_;
+  Product product_;
+};
+
+/// For few pixels it is cheaper to copy each window in the order of the filter's weights than to
+/// pack the filter. The product then reads the plain one.
+class UnfoldedConvolution {
+ public:
+  static bool suits(const Correlation& sizes);
+  explicit UnfoldedConvolution(const Correlation& sizes);
+
+  size_t scratchBytes() const;
+  void run(const Correlation::Operands& operands, std::byte* scratch) const;
+
+ private:
+  void unfold(const float* input, int64_t pixel, float* window) const;
+  size_t windowsBytes() const;
+
+  Correlation sizes_;
+  int64_t depth_, stride_;  ///< Of the windows.
   int threads_;
   Product product_;
 };

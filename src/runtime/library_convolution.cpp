@@ -35,6 +35,7 @@ struct Primitive {
 
 Primitive createPrimitive(const Convolution& conv, const Layout& input, const Ints& filterShape,
                           const Layout& output, bool isInference) {
+  SureTeam team;
   Ints gaps = conv.dilations;
   for (int64_t& gap : gaps) --gap;
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;

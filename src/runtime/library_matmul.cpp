@@ -24,18 +24,12 @@ Layout rowMajor(int64_t rows, int64_t columns, DType dtype) {
 /// that one packed copy does.
 Layout packedLayout(const MatrixBatch& right, DType dtype) {
   constexpr int64_t kTypicalRows = 128;
+  SureTeam team;
   return dnnl::matmul::primitive_desc(engine(), rowMajor(kTypicalRows, right.rows, dtype),
                                       anyLayout({right.rows, right.columns}, dtype),
                                       rowMajor(kTypicalRows, right.columns, DType::Float32))
       .weights_desc();
 }
-
-/// oneDNN fixes a primitive's number of threads when it is made.
-struct OneThread {
-  OneThread() { omp_set_num_threads(1); }
-  ~OneThread() { omp_set_num_threads(threads); }
-  int threads = omp_get_max_threads();
-};
 
 }  // namespace
 
@@ -46,21 +40,22 @@ Step libraryMatmulStep(Matmul matmul) {
     binding.cost = costOf(left, right, result);
     DType dtype = matmul.lhs.dtype;
     Layout weights = matrixLayout(right, dtype);
-    if (Layout packed = binding.isPrepared(matmul.rhs) ? packedLayout(right, dtype) : weights;
-        packed != weights)
+    bool isKept = binding.isPrepared(matmul.rhs) && !binding.isBorrowed(matmul.rhs);
+    if (Layout packed = isKept ? packedLayout(right, dtype) : weights; packed != weights)
       binding.packings[matmul.rhs.slot] = packing(std::exchange(weights, packed), packed);
     int64_t batch = result.size();
 
     // Threads share out a batch if it is long enough, and otherwise each product.
     std::vector<Invocation> workers;
     {
-      std::optional<OneThread> alone;
-      if (batch > 1 && batch >= omp_get_max_threads()) alone.emplace();
+      int threads = omp_get_max_threads();
+      bool sharesBatch = batch > 1 && batch >= threads;
+      SureTeam team(sharesBatch ? 1 : threads);
       dnnl::matmul::primitive_desc descriptor(
           engine(), matrixLayout(left, dtype), weights,
           matmul.bias ? rowMajor(1, result.columns, DType::Float32) : Layout(),
           matrixLayout(result, DType::Float32), ownScratch());
-      for (int i = 0; i < (alone ? alone->threads : 1); ++i)
+      for (int i = 0; i < (sharesBatch ? threads : 1); ++i)
         workers.push_back(
             {descriptor, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST}});
     }

@@ -4,29 +4,6 @@
 namespace lazuli::runtime {
 namespace {
 
-/// Rows that are contiguous are read where they are. Others are copied, a block at a time.
-class MatrixRows : public LeftOperand {
- public:
-  explicit MatrixRows(const Matrix& matrix) : matrix_(matrix) {}
-
-  void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
-              float* spare) const override {
-    Matrix part = matrix_.from(rows.begin, depth.begin);
-    if (part.across != 1) {
-      // An odd number of cache lines keeps the rows in different sets.
-      int64_t stride = (piecesOf(depth.size(), 16) | 1) * 16;
-      for (int64_t at = 0; at < depth.size(); at += kPanel)
-        packPanel(part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at), spare + at,
-                  stride);
-      part = {spare, stride, 1};
-    }
-    for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
-  }
-
- private:
-  Matrix matrix_;
-};
-
 Packing panelPacking(const MatrixBatch& right) {
   int64_t depth = right.rows, columns = right.columns, down = right.down, across = right.across;
   auto forEachPanel = [=](const auto& visit) {
@@ -51,12 +28,6 @@ Packing panelPacking(const MatrixBatch& right) {
           }))};
 }
 
-bool keepsPacked(const Matmul& matmul, Binding& binding) {
-  int64_t rows = matmul.lhs.shape.end()[-2].evaluate(binding.symbols);
-  return binding.isPrepared(matmul.rhs) &&
-         (!binding.borrowed.contains(matmul.rhs.slot) || earnsCopy(matmul.rhs, rows, binding));
-}
-
 }  // namespace
 
 bool isMatrixLayout(const View& view) {
@@ -74,7 +45,8 @@ BoundMatmul::BoundMatmul(const Matmul& matmul, Binding& binding, int threads)
       threads_(threadsFor(threads, result_.size() * std::max(left_.rows, kTileRows) * right_.rows *
                                        right_.columns / 8)),
       product_({result_.rows, result_.columns, 1, left_.columns},
-               sharesOutWell(result_.size()) ? 1 : threads_, keepsPacked(matmul, binding)) {
+               sharesOutWell(result_.size()) ? 1 : threads_,
+               binding.isPrepared(matmul.rhs) && !binding.isBorrowed(matmul.rhs)) {
   if (product_.isPacked()) binding.packings[matmul.rhs.slot] = panelPacking(right_);
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/onednn.h"
 
+#include <omp.h>
+
 #include "runtime/simd.h"
 #include "runtime/steps.h"
 
@@ -13,6 +15,17 @@ bool hostHas(dnnl::cpu_isa wanted) {
 
 dnnl::memory::data_type dataType(DType dtype) {
   return dtype == DType::BFloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
+/// Not every limit can be asked for, so this tries. Dynamic teams must be off.
+int threadsGiven(int asked) {
+  if (asked == 1 || omp_in_parallel()) return 1;
+  thread_local std::map<int, int> known;
+  int& given = known[asked];
+  if (given) return given;
+#pragma omp parallel num_threads(asked)
+  if (omp_get_thread_num() == 0) given = omp_get_num_threads();
+  return given;
 }
 
 }  // namespace
@@ -48,6 +61,18 @@ dnnl::primitive_attr ownScratch() {
   return attributes;
 }
 
+SureTeam::SureTeam() : SureTeam(omp_get_max_threads()) {}
+
+SureTeam::SureTeam(int threads) : asked_(omp_get_max_threads()), wasDynamic_(omp_get_dynamic()) {
+  omp_set_dynamic(0);
+  if (int given = threadsGiven(threads); given != asked_) omp_set_num_threads(given);
+}
+
+SureTeam::~SureTeam() {
+  if (omp_get_max_threads() != asked_) omp_set_num_threads(asked_);
+  omp_set_dynamic(wasDynamic_);
+}
+
 Invocation::Invocation(const dnnl::primitive_desc_base& descriptor,
                        const std::vector<int>& arguments)
     : primitive_(descriptor.get()), stream_(engine()) {
@@ -61,6 +86,7 @@ Invocation::Invocation(const dnnl::primitive_desc_base& descriptor,
 }
 
 void Invocation::operator()(std::initializer_list<std::byte*> addresses) const {
+  SureTeam team;
   for (size_t i = 0; i < addresses.size(); ++i) memories_[i].set_data_handle(addresses.begin()[i]);
   dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream_.get(),
                                                  int(arguments_.size()), arguments_.data()),
@@ -68,6 +94,7 @@ void Invocation::operator()(std::initializer_list<std::byte*> addresses) const {
 }
 
 Invocation reorder(const Layout& from, const Layout& to) {
+  SureTeam team;
   return {dnnl::reorder::primitive_desc(engine(), from, engine(), to, ownScratch()),
           {DNNL_ARG_FROM, DNNL_ARG_TO}};
 }

@@ -18,6 +18,20 @@ Layout anyLayout(const Ints& shape, DType dtype);
 /// Makes a primitive take its scratch memory from us, so that running it allocates nothing.
 dnnl::primitive_attr ownScratch();
 
+/// oneDNN divides a primitive's work when it is made, and leaves undone the share of a thread that
+/// OpenMP withholds. While this lives, OpenMP promises only the threads that it then gives.
+class SureTeam {
+ public:
+  SureTeam();
+  explicit SureTeam(int threads);
+  SureTeam(const SureTeam&) = delete;
+  SureTeam& operator=(const SureTeam&) = delete;
+  ~SureTeam();
+
+ private:
+  int asked_, wasDynamic_;
+};
+
 /// A primitive with its memory objects, which are pointed at new addresses for each call.
 class Invocation {
  public:

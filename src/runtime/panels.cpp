@@ -3,37 +3,11 @@
 #include <array>
 #include <utility>
 
-#include "runtime/memory.h"
+#include "runtime/prefetcher.h"
 #include "runtime/transpose.h"
 
 namespace lazuli::runtime {
 namespace {
-
-/// Spreads the fetching of `Upcoming` memory evenly over a number of touches. In bursts it would
-/// take all the buffers through which the cache is filled, and stall the arithmetic.
-class Prefetcher {
- public:
-  Prefetcher(const Upcoming& upcoming, const float* otherwise, int64_t touches)
-      : at_(reinterpret_cast<const char*>(upcoming.start ? upcoming.start : otherwise)),
-        length_(upcoming.length * 4),
-        left_(length_),
-        gap_(upcoming.stride * 4 - length_),
-        pace_(std::min<int64_t>(piecesOf(length_ * upcoming.runs, touches + 1), kAlignment)) {}
-
-  void touch() {
-    __builtin_prefetch(at_, 0, 2);
-    at_ += pace_;
-    if ((left_ -= pace_) < 0) [[unlikely]] {
-      asm volatile("");  // keeps this a branch, which takes fewer registers
-      at_ += gap_;
-      left_ += length_;
-    }
-  }
-
- private:
-  const char* at_;
-  int64_t length_, left_, gap_, pace_;
-};
 
 struct Tile {
   const float* const* left;

@@ -7,9 +7,6 @@ namespace lazuli::runtime {
 /// The bytes of the cache that one core has to itself.
 int64_t privateCacheBytes();
 
-/// Whether a weight whose plain form stays is also kept packed, for products with this many rows.
-bool earnsCopy(const View& weight, int64_t rows, Binding& binding);
-
 /// The left operand of a product. Each of its rows is made of segments, which may lie anywhere.
 class LeftOperand {
  public:
@@ -21,6 +18,29 @@ class LeftOperand {
   /// `spare`, which holds that much and `kSlack` more for each row.
   virtual void locate(Span rows, int64_t segment, Span depth, const float** pointers,
                       float* spare) const = 0;
+};
+
+/// Rows that are contiguous are read where they are. Others are copied, a block at a time.
+class MatrixRows : public LeftOperand {
+ public:
+  explicit MatrixRows(const Matrix& matrix) : matrix_(matrix) {}
+
+  void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
+              float* spare) const override {
+    Matrix part = matrix_.from(rows.begin, depth.begin);
+    if (part.across != 1) {
+      // An odd number of cache lines keeps the rows in different sets.
+      int64_t stride = (piecesOf(depth.size(), 16) | 1) * 16;
+      for (int64_t at = 0; at < depth.size(); at += kPanel)
+        packPanel(part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at), spare + at,
+                  stride);
+      part = {spare, stride, 1};
+    }
+    for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
+  }
+
+ private:
+  Matrix matrix_;
 };
 
 /// A matrix product, cut into parts for threads and into blocks for the cache.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/arena.h"
+#include "runtime/preparer.h"
 #include "support/timeline.h"
 
 namespace lazuli::runtime {
@@ -12,36 +13,6 @@ namespace {
 
 /// The body of a loop counts as part of the step that runs it.
 thread_local bool isInsideTimedStep = false;
-
-/// The address of a preparation's result, which stays valid as long as the pointer is held.
-std::shared_ptr<std::byte> prepare(const Preparation& preparation,
-                                   const std::optional<Packing>& packing,
-                                   std::span<const Input> inputs, Program::Statistics& statistics) {
-  std::shared_ptr<Buffer> owner = inputs[preparation.inputs[0]].buffer;
-  if (!preparation.program && !packing) return owner->share();
-  Hash recipe = preparation.recipe, versions;
-  if (packing) recipe.add(packing->layout);
-  for (int input : preparation.inputs) versions.add(inputs[input].buffer->version());
-  if (auto* kept = owner->derived().find(recipe); kept && kept->sources == versions)
-    return kept->data;
-
-  ++statistics.packed;
-  std::shared_ptr<Buffer> result = owner;
-  if (preparation.program) {
-    std::vector<Input> sources;
-    for (int input : preparation.inputs) sources.push_back(inputs[input]);
-    result = preparation.program->run(sources, {}, statistics)[0];
-  }
-  if (packing) {
-    auto plain = std::exchange(result, std::make_shared<Buffer>(packing->bytes));
-    packing->pack(plain->data(), result->data());
-    if (plain == owner)
-      owner->shed([unpack = packing->unpack, packed = result->share()](std::byte* bytes) {
-        unpack(bytes, packed.get());
-      });
-  }
-  return owner->derived().insert(recipe, {versions, result->share()}).data;
-}
 
 }  // namespace
 
@@ -62,7 +33,7 @@ int64_t Program::savedByWaiting(const Instance& instance, std::span<const int64_
 
 Program::Instance& Program::instantiate(std::span<const int64_t> symbols, bool areWeightsBorrowed) {
   Ints key(symbols.begin(), symbols.end());
-  key.insert(key.end(), {omp_get_max_threads(), areWeightsBorrowed});
+  key.insert(key.end(), {omp_get_max_threads(), omp_in_parallel(), areWeightsBorrowed});
   if (Instance* known = instances_.find(key)) return *known;
 
   Binding binding{symbols};
@@ -109,11 +80,16 @@ class Program::Run {
         instance_(instance),
         inputs_(inputs),
         symbols_(symbols),
-        addresses_(program.slots.size()) {
+        statistics_(statistics),
+        addresses_(program.slots.size()),
+        plainAddresses_(program.slots.size()) {
+    Preparer preparer(inputs, statistics);
     for (const auto& [slot, packing] : instance.packings) {
       const Preparation& preparation = program.preparations[program.slots[slot].index];
-      prepared_.push_back(prepare(preparation, packing, inputs, statistics));
+      prepared_.push_back(preparer.resultOf(preparation, packing));
       addresses_[slot] = prepared_.back().get();
+      if (Buffer& first = *inputs[preparation.inputs[0]].buffer; first.isBorrowed())
+        plainAddresses_[slot] = first.data();
     }
   }
 
@@ -185,7 +161,7 @@ class Program::Run {
   }
 
   void perform(size_t step, std::byte* scratch) const {
-    Frame frame{addresses_.data(), scratch};
+    Frame frame{addresses_.data(), scratch, plainAddresses_.data(), &statistics_};
     if (!timeline::isRecording() || isInsideTimedStep) return instance_.tasks[step](frame);
     struct Inside {
       Inside() { isInsideTimedStep = true; }
@@ -204,7 +180,8 @@ class Program::Run {
   const Instance& instance_;
   std::span<const Input> inputs_;
   std::span<const int64_t> symbols_;
-  std::vector<std::byte*> addresses_;
+  Statistics& statistics_;
+  std::vector<std::byte*> addresses_, plainAddresses_;
   std::vector<std::shared_ptr<std::byte>> prepared_;
 };
 
@@ -212,7 +189,9 @@ std::vector<std::shared_ptr<Buffer>> Program::run(std::span<const Input> inputs,
                                                   std::span<const int64_t> symbols,
                                                   Statistics& statistics) {
   bool areWeightsBorrowed =
-      !preparations.empty() && inputs[preparations[0].inputs[0]].buffer->isBorrowed();
+      !preparations.empty() && std::ranges::all_of(preparations, [&](const Preparation& each) {
+        return inputs[each.inputs[0]].buffer->isBorrowed();
+      });
   const Instance& instance = instantiate(symbols, areWeightsBorrowed);
   Run run(*this, instance, inputs, symbols, statistics);
   constexpr int64_t kWorthSaving = 16 << 20, kCheapToCopy = 1 << 20;

@@ -51,10 +51,6 @@ struct Input {
 /// A flat list of steps over numbered slots. It runs on one thread at a time.
 class Program {
  public:
-  struct Statistics {
-    int packed = 0;  ///< Preparations that had to be done.
-  };
-
   std::vector<std::shared_ptr<Buffer>> run(std::span<const Input> inputs,
                                            std::span<const int64_t> symbols,
                                            Statistics& statistics);

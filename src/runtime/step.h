@@ -18,10 +18,19 @@ struct View {
   Size offset;
 };
 
+/// What a run adds to the counters.
+struct Statistics {
+  int packed = 0;            ///< Preparations that had to be done.
+  int winogradDeclined = 0;  ///< Convolutions whose values called for the direct method.
+};
+
 /// Where the slots are in one run.
 struct Frame {
   std::byte* const* slots;
   std::byte* scratch;  ///< Any step may use it, and none may expect it to keep anything.
+  /// For each slot in `Binding::borrowed`, its plain form, even if the slot itself is packed.
+  std::byte* const* plainSlots;
+  Statistics* statistics;
 };
 
 using Task = std::function<void(const Frame&)>;
@@ -45,6 +54,7 @@ struct Binding {
     int slot;
     int64_t bytes;
     std::byte* in(const Frame& frame) const { return frame.slots[slot] + bytes; }
+    std::byte* plainIn(const Frame& frame) const { return frame.plainSlots[slot] + bytes; }
   };
 
   Address address(const View& view) const {
@@ -55,14 +65,15 @@ struct Binding {
   }
   void needScratch(size_t bytes) { scratchBytes = std::max(scratchBytes, bytes); }
   bool isPrepared(const View& view) const { return packings.contains(view.slot); }
+  bool isBorrowed(const View& view) const { return borrowed.contains(view.slot); }
 
   std::span<const int64_t> symbols;
   size_t scratchBytes = 0;
   std::map<int, std::optional<Packing>> packings;  ///< An entry for each prepared slot.
-  /// The prepared slots whose plain form is someone else's, and stays beside a packed one.
+  /// The prepared slots whose plain form is someone else's. Each run has to read all of that to
+  /// know whether a packed form still holds, so packing must gain more than this costs.
   std::set<int> borrowed;
-  int64_t copiedBytes = 0;  ///< Of these, so far.
-  Cost cost;                ///< Of the step that is being bound.
+  Cost cost;  ///< Of the step that is being bound.
 };
 
 /// One call of a program. It does all that can fail for lack of resources when it is bound, so

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/correlation.h"
-#include "runtime/simd.h"
+#include "runtime/magnitudes.h"
 
 namespace lazuli::runtime {
 
@@ -58,10 +58,19 @@ class WinogradTiles {
     return {tile / across_ / down_, tile / across_ % down_ * tile_, tile % across_ * tile_};
   }
 
-  /// Writes row `tile - first` of `to` for each of `tiles`.
-  void transformInput(const float* input, Span tiles, int64_t first, const Points& to) const;
-  void transformOutputGradient(const float* grad, Span tiles, int64_t first,
-                               const Points& to) const;
+  /// A bit for each output of a tile, row by row.
+  using OutputMask = uint16_t;
+  /// A value that is this many bits below another of its tile takes on too much of that one's
+  /// error.
+  static constexpr int kWeakBits = 7;
+
+  /// Writes row `tile - first` of `to` for each of `tiles`, and in that element of `blanks` the
+  /// outputs whose window is all zero in a tile that is not. False if a window is weak.
+  bool transformInput(const float* input, Span tiles, int64_t first, const Points& to,
+                      OutputMask* blanks) const;
+  /// Also writes the greatest magnitude of each tile, at its own number.
+  void transformOutputGradient(const float* grad, Span tiles, int64_t first, const Points& to,
+                               Magnitude* greatest) const;
 
   /// Either each thread is a team with blocks of its own, or all work on each block together.
   void together(Span items, const auto& body) const {
@@ -78,14 +87,16 @@ class WinogradTiles {
   std::vector<float> zeros_;
 };
 
-// A NaN or an infinity would spread over its whole tile. So each `run` returns false if its result
-// is not finite, and the caller then uses the direct method.
+// The transforms round, and mix all the values of a tile. So they would spoil a count, and spread
+// an outlier, a NaN or an infinity beyond its window. Each `run` returns false for such values, and
+// the caller then uses the direct method.
 
 class WinogradConvolution : WinogradTiles {
  public:
   WinogradConvolution(const Correlation& sizes, int tile);
 
-  int64_t filterFloats() const { return floatsOf(sizes_.filter.inputs, sizes_.filter.outputs); }
+  /// A last cache line says whether the filter suits the method.
+  int64_t filterFloats() const { return verdictOffset() + 16; }
   void pack(const float* plain, float* packed) const;
 
   size_t scratchBytes() const { return teams_ * teamFloats() * sizeof(float); }
@@ -93,7 +104,9 @@ class WinogradConvolution : WinogradTiles {
 
  private:
   int64_t teamFloats() const;
-  bool transformOutput(const Points& from, Span tiles, int64_t first,
+  int64_t verdictOffset() const { return floatsOf(sizes_.filter.inputs, sizes_.filter.outputs); }
+  bool suitsOutput(const float* plain, int64_t output, Magnitude greatest) const;
+  bool transformOutput(const Points& from, Span tiles, int64_t first, const OutputMask* blanks,
                        const Correlation::Operands& operands) const;
 };
 

@@ -4,6 +4,15 @@
 #include "runtime/winograd_transforms.h"
 
 namespace lazuli::runtime {
+namespace {
+
+void raiseTo(std::atomic<Magnitude>& shared, Magnitude least) {
+  Magnitude seen = shared;
+  while (seen < least && !shared.compare_exchange_weak(seen, least)) {
+  }
+}
+
+}  // namespace
 
 WinogradConvolution::WinogradConvolution(const Correlation& sizes, int tile)
     : WinogradTiles(sizes, tile) {
@@ -18,25 +27,58 @@ int64_t WinogradConvolution::teamFloats() const {
   return floatsOf(blockTiles_, sizes_.filter.inputs) + floatsOf(blockTiles_, sizes_.filter.outputs);
 }
 
+/// Whole weights may be counting. A tap that is far weaker than another would take on its error.
+bool WinogradConvolution::suitsOutput(const float* plain, int64_t output,
+                                      Magnitude greatest) const {
+  if (greatest == 0) return true;
+  const Filter& filter = sizes_.filter;
+  auto anyInTap = [&](int tap, const auto& holds) {
+    const float* first = plain + filter.offset + output * filter.strides[0] +
+                         tap / 3 * filter.strides[2] + tap % 3 * filter.strides[3];
+    for (int64_t input = 0; input < filter.inputs; ++input)
+      if (holds(first[input * filter.strides[1]])) return true;
+    return false;
+  };
+  bool hasFraction = false;
+  for (int tap = 0; tap < 9; ++tap) {
+    if (!anyInTap(tap, [&](float x) { return magnitudeOf(x) >= lowered(greatest, kWeakBits); }))
+      return false;
+    hasFraction = hasFraction || anyInTap(tap, [](float x) { return !isWhole(x); });
+  }
+  return hasFraction;
+}
+
 void WinogradConvolution::pack(const float* plain, float* packed) const {
   const Filter& filter = sizes_.filter;
   Points to = inPanels(packed, filter.inputs, filter.outputs);
+  std::vector<std::atomic<Magnitude>> greatest(filter.outputs);
   filter.forEachBlock([&](int64_t panel, Span inputs) {
     constexpr int64_t kTapStride = Filter::kInputsAtOnce * kPanel;
     std::array<float, 9 * kTapStride> block;
     filter.forEachWeight(panel, inputs, Filter::kInputsAtOnce,
                          [&](int64_t from, int64_t at) { block[at] = plain[from]; });
     withTile(tile_, [&]<int M, typename V>() {
-      for (int64_t row = 0; row < inputs.size(); ++row)
-        for (int64_t i = 0; i < columnsOf(panel, filter.outputs).size(); i += kLanes<V>)
+      for (int64_t i = 0; i < columnsOf(panel, filter.outputs).size(); i += kLanes<V>) {
+        Greatest<V> seen;
+        for (int64_t row = 0; row < inputs.size(); ++row)
           bothWays<V, 3, M + 2, Transforms<M, V>::filter>(
-              [&](size_t tap) { return load<V>(&block[tap * kTapStride + row * kPanel + i]); },
+              [&](size_t tap) {
+                return seen(load<V>(&block[tap * kTapStride + row * kPanel + i]));
+              },
               to.writer(inputs.begin + row, panel * kPanel + i));
+        for (int lane = 0; lane < kLanes<V>; ++lane)
+          raiseTo(greatest[panel * kPanel + i + lane], seen.inLane(lane));
+      }
     });
   });
+  bool suits = true;
+  for (int64_t output = 0; suits && output < filter.outputs; ++output)
+    suits = suitsOutput(plain, output, greatest[output]);
+  packed[verdictOffset()] = suits ? 1 : 0;
 }
 
 bool WinogradConvolution::transformOutput(const Points& from, Span tiles, int64_t first,
+                                          const OutputMask* blanks,
                                           const Correlation::Operands& operands) const {
   const Images& out = sizes_.output;
   const float* bias = operands.bias ? operands.bias : zeros_.data();
@@ -60,6 +102,11 @@ bool WinogradConvolution::transformOutput(const Points& from, Span tiles, int64_
             });
         check(sum);
       }
+      for (unsigned rest = blanks[tile - first]; rest; rest &= rest - 1) {
+        int i = std::countr_zero(rest);
+        std::copy_n(bias, out.channels,
+                    operands.output + corner * out.channels + i / M * below + i % M * right);
+      }
       waiting += width;
       if (x + width < out.width && tile + 1 < tiles.end && waiting < kPixelsPerEpilogue) continue;
       for (int64_t row = 0, end = corner + width; row < height; ++row, end += out.width)
@@ -73,17 +120,25 @@ bool WinogradConvolution::transformOutput(const Points& from, Span tiles, int64_
 
 bool WinogradConvolution::run(const Correlation::Operands& operands, std::byte* scratch) const {
   const int64_t inputs = sizes_.filter.inputs, outputs = sizes_.filter.outputs;
+  if (operands.filter[verdictOffset()] == 0 ||
+      areWhole(operands.input, sizes_.input.pixels() * inputs))
+    return false;
   Points filter = inPanels(operands.filter, inputs, outputs);
   bool streamsFilter = filterFloats() > privateCacheBytes() / 4;
-  std::atomic<bool> isFinite = true;
+  std::atomic<bool> suits = true;
   int64_t blocks = piecesOf(tiles_, blockTiles_ * teams_) * teams_;
   takeTurns(teams_, blocks, [&](int team, int64_t number) {
+    if (!suits) return;
     Span block = Span{0, tiles_}.share(number, blocks);
     bool isFirst = number % (blocks / teams_) == 0;
     float* own = reinterpret_cast<float*>(scratch) + team * teamFloats();
     Points left{own, pointStride(blockTiles_, inputs), kPanel, inputs},
         products = inPanels(own + floatsOf(blockTiles_, inputs), blockTiles_, outputs);
-    together(block, [&](Span tiles) { transformInput(operands.input, tiles, block.begin, left); });
+    std::array<OutputMask, kMostBlockTiles> blanks;
+    together(block, [&](Span tiles) {
+      if (!transformInput(operands.input, tiles, block.begin, left, blanks.data())) suits = false;
+    });
+    if (!suits) return;
     together({0, points_}, [&](Span points) {
       std::array<const float*, kMostBlockTiles> rows;
       for (int64_t point = points.begin; point < points.end; ++point) {
@@ -104,10 +159,10 @@ bool WinogradConvolution::run(const Correlation::Operands& operands, std::byte* 
       }
     });
     together(block, [&](Span tiles) {
-      if (!transformOutput(products, tiles, block.begin, operands)) isFinite = false;
+      if (!transformOutput(products, tiles, block.begin, blanks.data(), operands)) suits = false;
     });
   });
-  return isFinite;
+  return suits;
 }
 
 }  // namespace lazuli::runtime

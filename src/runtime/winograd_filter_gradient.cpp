@@ -4,6 +4,17 @@
 #include "runtime/winograd_transforms.h"
 
 namespace lazuli::runtime {
+namespace {
+
+/// Whether a few tiles tower over the rest. Their error would drown the weights that they miss.
+bool hasOutliers(const std::vector<Magnitude>& tiles) {
+  constexpr int kToweringBits = 12, kFew = 16;
+  Magnitude least = lowered(std::ranges::max(tiles), kToweringBits);
+  int64_t high = std::ranges::count_if(tiles, [&](Magnitude tile) { return tile >= least; });
+  return high * kFew < std::ssize(tiles) - std::ranges::count(tiles, 0);
+}
+
+}  // namespace
 
 WinogradFilterGradient::WinogradFilterGradient(const Correlation& sizes, int tile)
     : WinogradTiles(sizes, tile) {
@@ -48,15 +59,24 @@ bool WinogradFilterGradient::transformFilter(float* scratch, float* plain) const
 bool WinogradFilterGradient::run(const float* input, const float* grad, float* filter,
                                  std::byte* scratch) const {
   const int64_t inputs = sizes_.filter.inputs, outputs = sizes_.filter.outputs;
+  if (areWhole(input, sizes_.input.pixels() * inputs) &&
+      areWhole(grad, sizes_.output.pixels() * outputs))
+    return false;
+  std::atomic<bool> suits = true;
+  std::vector<Magnitude> greatestGrads(tiles_);
   auto addBlock = [&](int64_t team, Span block, bool isFirst) {
     Points sums =
                inPanels(reinterpret_cast<float*>(scratch) + team * teamFloats(), inputs, outputs),
            left = inPanels(sums.data + floatsOf(inputs, outputs), blockTiles_, inputs),
            right = inPanels(left.data + floatsOf(blockTiles_, inputs), blockTiles_, outputs);
     together(block, [&](Span tiles) {
-      transformInput(input, tiles, block.begin, left);
-      transformOutputGradient(grad, tiles, block.begin, right);
+      std::array<OutputMask, kMostBlockTiles> blanks = {};
+      if (!transformInput(input, tiles, block.begin, left, blanks.data()) ||
+          std::ranges::max(blanks) != 0)
+        suits = false;
+      transformOutputGradient(grad, tiles, block.begin, right, greatestGrads.data());
     });
+    if (!suits) return;
     together({0, points_}, [&](Span points) {
       std::array<const float*, kMostBlockTiles> rows;
       for (int64_t point = points.begin; point < points.end; ++point) {
@@ -85,10 +105,11 @@ bool WinogradFilterGradient::run(const float* input, const float* grad, float* f
   // Fixed shares, so that the sums round in the same way in every run.
   takeTurns(teams_, teams_, [&](int, int64_t team) {
     Span own = Span{0, tiles_}.share(team, teams_);
-    for (int64_t i = 0, count = piecesOf(own.size(), blockTiles_); i < count; ++i)
+    for (int64_t i = 0, count = piecesOf(own.size(), blockTiles_); suits && i < count; ++i)
       addBlock(team, own.share(i, count), i == 0);
   });
-  return transformFilter(reinterpret_cast<float*>(scratch), filter);
+  return suits && !hasOutliers(greatestGrads) &&
+         transformFilter(reinterpret_cast<float*>(scratch), filter);
 }
 
 }  // namespace lazuli::runtime
