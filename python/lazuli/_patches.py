@@ -4,6 +4,7 @@ import functools
 import importlib
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
+from types import CodeType
 from typing import Any
 
 import torch
@@ -18,7 +19,9 @@ def _hide_from_dynamo(function: Callable[..., Any]) -> None:
     """After a graph break, Dynamo would compile it as if it were the user's."""
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
-    frames.set_code_exec_strategy(function.__code__, skip)
+    for code in function.__code__, *function.__code__.co_consts:
+        if isinstance(code, CodeType):
+            frames.set_code_exec_strategy(code, skip)
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "runtime/product.h"
+#include "runtime/short_product.h"
 
 namespace lazuli::runtime {
 
@@ -107,13 +108,16 @@ class UnfoldedConvolution {
   void run(const Correlation::Operands& operands, std::byte* scratch) const;
 
  private:
-  void unfold(const float* input, int64_t pixel, float* window) const;
+  /// The channels of the input that one tap meets for one pixel of the output. Null in the padding.
+  const float* inputAt(const float* input, int64_t pixel, int64_t tap) const;
+  /// Of the first channel of a tap, among the weights of one output.
+  int64_t placeOf(int64_t tap) const;
+  void unfold(const float* input, Span channels, const Matrix& windows, float* packed) const;
   size_t windowsBytes() const;
 
   Correlation sizes_;
   int64_t depth_, stride_;  ///< Of the windows.
-  int threads_;
-  Product product_;
+  ShortProduct product_;
 };
 
 }  // namespace lazuli::runtime

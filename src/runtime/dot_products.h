@@ -7,11 +7,11 @@
 
 namespace lazuli::runtime {
 
-/// Whether adding up the lanes costs less than packing the right operand would.
-bool suitsDotProducts(const Matrix& right, int64_t rows, int64_t depth);
+/// As many as the registers allow.
+constexpr int mostDotRows(int lanes) { return lanes == 16 ? kTileRows : kTileRows / 2; }
 
-/// Like `multiply`, for one segment with a step of 1. The panel is the first of its columns, which
-/// are `stride` apart.
+/// Like `multiply`, for so few rows, one segment with a step of 1, and no epilogue. The panel is
+/// the first of its columns, which are `stride` apart.
 void multiplyByColumns(const PanelProduct& product, int64_t stride, const Upcoming& upcoming);
 
 }  // namespace lazuli::runtime

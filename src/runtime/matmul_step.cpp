@@ -1,8 +1,32 @@
 #include "runtime/bound_matmul.h"
 #include "runtime/deep_product.h"
+#include "runtime/short_product.h"
 
 namespace lazuli::runtime {
 namespace {
+
+/// Rows that are contiguous are read where they are. Others are copied, a block at a time.
+class MatrixRows : public LeftOperand {
+ public:
+  explicit MatrixRows(const Matrix& matrix) : matrix_(matrix) {}
+
+  void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
+              float* spare) const override {
+    Matrix part = matrix_.from(rows.begin, depth.begin);
+    if (part.across != 1) {
+      // An odd number of cache lines keeps the rows in different sets.
+      int64_t stride = (piecesOf(depth.size(), 16) | 1) * 16;
+      for (int64_t at = 0; at < depth.size(); at += kPanel)
+        packPanel(part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at), spare + at,
+                  stride);
+      part = {spare, stride, 1};
+    }
+    for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
+  }
+
+ private:
+  Matrix matrix_;
+};
 
 Packing panelPacking(const MatrixBatch& right) {
   int64_t depth = right.rows, columns = right.columns, down = right.down, across = right.across;
@@ -28,6 +52,40 @@ Packing panelPacking(const MatrixBatch& right) {
           }))};
 }
 
+/// Checking a packed copy against a borrowed weight would cost more than it saves.
+bool keepsPacked(const Matmul& matmul, const Binding& binding) {
+  return binding.isPrepared(matmul.rhs) && !binding.isBorrowed(matmul.rhs);
+}
+
+void addCost(Cost& total, const Cost& part) {
+  total.detail += (total.detail.empty() ? "" : " and ") + part.detail;
+  total.operations += part.operations;
+}
+
+bool isShort(const Matmul& matmul, const Binding& binding) {
+  MatrixBatch left(matmul.lhs, binding), right(matmul.rhs, binding), result(matmul.result, binding);
+  return !keepsPacked(matmul, binding) && result.size() == 1 && left.across == 1 &&
+         right.down == 1 && ShortProduct::suits({result.rows, result.columns, left.columns});
+}
+
+Task bindShortProduct(const Matmul& matmul, const std::optional<Epilogue>& epilogue,
+                      Binding& binding) {
+  MatrixBatch left(matmul.lhs, binding), right(matmul.rhs, binding), result(matmul.result, binding);
+  ShortProduct product({result.rows, result.columns, left.columns});
+  addCost(binding.cost, costOf(left, right, result));
+  binding.needScratch(product.scratchBytes());
+  return [=, bias = binding.address(matmul.bias),
+          finish = BoundEpilogue(epilogue, binding, result.rows)](const Frame& frame) mutable {
+    auto matrixOf = [&](const MatrixBatch& one) {
+      return Matrix{reinterpret_cast<float*>(one.at(0, frame)), one.down, one.across};
+    };
+    finish.enter(frame);
+    product.run({matrixOf(left), matrixOf(right), matrixOf(result),
+                 bias ? elementsAt<float>(*bias, frame) : nullptr, finish},
+                frame.scratch);
+  };
+}
+
 }  // namespace
 
 bool isMatrixLayout(const View& view) {
@@ -45,8 +103,7 @@ BoundMatmul::BoundMatmul(const Matmul& matmul, Binding& binding, int threads)
       threads_(threadsFor(threads, result_.size() * std::max(left_.rows, kTileRows) * right_.rows *
                                        right_.columns / 8)),
       product_({result_.rows, result_.columns, 1, left_.columns},
-               sharesOutWell(result_.size()) ? 1 : threads_,
-               binding.isPrepared(matmul.rhs) && !binding.isBorrowed(matmul.rhs)) {
+               sharesOutWell(result_.size()) ? 1 : threads_, keepsPacked(matmul, binding)) {
   if (product_.isPacked()) binding.packings[matmul.rhs.slot] = panelPacking(right_);
 }
 
@@ -69,6 +126,14 @@ Step matmulStep(std::vector<Matmul> matmuls, std::optional<Epilogue> epilogue) {
   return [matmuls = std::move(matmuls), epilogue = std::move(epilogue)](Binding& binding) -> Task {
     if (Task deep = matmuls.size() == 1 ? bindDeepProduct(matmuls[0], epilogue, binding) : nullptr)
       return deep;
+    if (std::ranges::all_of(matmuls, [&](const Matmul& each) { return isShort(each, binding); })) {
+      std::vector<Task> tasks;
+      for (const Matmul& matmul : matmuls)
+        tasks.push_back(bindShortProduct(matmul, epilogue, binding));
+      return [tasks](const Frame& frame) {
+        for (const Task& task : tasks) task(frame);
+      };
+    }
     std::vector<BoundMatmul> all;
     int64_t items = 0;
     int threads = 1;
@@ -78,8 +143,7 @@ Step matmulStep(std::vector<Matmul> matmuls, std::optional<Epilogue> epilogue) {
       items += bound.items();
       threads = std::max(threads, bound.threads());
       scratch = std::max(scratch, bound.scratchBytesPerThread());
-      binding.cost.detail += (all.size() > 1 ? " and " : "") + bound.cost().detail;
-      binding.cost.operations += bound.cost().operations;
+      addCost(binding.cost, bound.cost());
     }
     binding.needScratch(scratch * threads);
     int64_t rows = matmuls[0].result.shape[0].evaluate(binding.symbols);

@@ -4,8 +4,6 @@
 
 #include <limits>
 
-#include "runtime/dot_products.h"
-
 namespace lazuli::runtime {
 
 int64_t privateCacheBytes() {
@@ -85,8 +83,6 @@ void Product::run(const Operands& operands, int part, std::byte* scratch) const 
   Span rows = Span{0, sizes_.rows}.share(part / panelParts_, rowParts_),
        panels = Span{0, panelsOf(sizes_.columns)}.share(part % panelParts_, panelParts_);
   if (panels.size() == 0) return;
-  bool readsColumns = !isPacked_ && sizes_.segments == 1 &&
-                      suitsDotProducts(operands.right, rows.size(), slices_[0].depth.size());
   auto* packed = reinterpret_cast<float*>(scratch);
   auto* pointers = reinterpret_cast<const float**>(packed + layout_.pointers);
   for (int64_t i = 0, blocks = piecesOf(rows.size(), blockRows_); i < blocks; ++i) {
@@ -102,9 +98,7 @@ void Product::run(const Operands& operands, int part, std::byte* scratch) const 
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         Span columns = columnsOf(panel, sizes_.columns);
         float* own = packed + (keepsRight_ ? (panel - panels.begin) * depth.size() * kPanel : 0);
-        if (readsColumns)
-          own = &operands.right.at(depth.begin, columns.begin);
-        else if (!isPacked_ && readsRight)
+        if (!isPacked_ && readsRight)
           packPanel(operands.right.from(depth.begin, columns.begin), depth.size(), columns.size(),
                     own);
         Upcoming next;
@@ -114,20 +108,11 @@ void Product::run(const Operands& operands, int part, std::byte* scratch) const 
           next = upcoming(operands.right, (&slice)[1], panels.begin, isPacked_);
         else if (i + 1 == blocks && panel + 1 == panels.end && columns.end < sizes_.columns)
           next = upcoming(operands.right, slices_[0], panels.end, isPacked_);  // of the next part
-        PanelProduct product{pointers,
-                             slice.segments.size(),
-                             slice.depth.size(),
-                             1,
-                             isPacked_ ? upcoming(operands.right, slice, panel, true).start : own,
-                             block,
-                             columns,
-                             operands.result,
-                             isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
-                             isLast ? &operands.epilogue : nullptr};
-        if (readsColumns)
-          multiplyByColumns(product, operands.right.across, next);
-        else
-          multiply(product, next);
+        multiply({pointers, slice.segments.size(), slice.depth.size(), 1,
+                  isPacked_ ? upcoming(operands.right, slice, panel, true).start : own, block,
+                  columns, operands.result, isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
+                  isLast ? &operands.epilogue : nullptr},
+                 next);
       }
     }
   }

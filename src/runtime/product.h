@@ -20,29 +20,6 @@ class LeftOperand {
                       float* spare) const = 0;
 };
 
-/// Rows that are contiguous are read where they are. Others are copied, a block at a time.
-class MatrixRows : public LeftOperand {
- public:
-  explicit MatrixRows(const Matrix& matrix) : matrix_(matrix) {}
-
-  void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
-              float* spare) const override {
-    Matrix part = matrix_.from(rows.begin, depth.begin);
-    if (part.across != 1) {
-      // An odd number of cache lines keeps the rows in different sets.
-      int64_t stride = (piecesOf(depth.size(), 16) | 1) * 16;
-      for (int64_t at = 0; at < depth.size(); at += kPanel)
-        packPanel(part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at), spare + at,
-                  stride);
-      part = {spare, stride, 1};
-    }
-    for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
-  }
-
- private:
-  Matrix matrix_;
-};
-
 /// A matrix product, cut into parts for threads and into blocks for the cache.
 class Product {
  public:

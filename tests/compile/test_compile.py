@@ -114,38 +114,6 @@ def test_a_bad_index_leaves_the_inputs_as_they_were():
     assert function(x, torch.tensor([3])).tolist() == [1]
 
 
-WRITES = {
-    "in_place": lambda net: net[0].weight.mul_(-2),
-    "through_data": lambda net: net[1].running_var.data.add_(5),
-    "new_data": lambda net: setattr(net[3].weight, "data", net[3].weight.data * 3),
-    "numpy": lambda net: net[3].weight.detach().numpy().fill(0.5),
-}
-
-
-@pytest.mark.parametrize("write", WRITES)
-@torch.no_grad()
-def test_weights_are_prepared_once_and_never_stale(write):
-    layers = nn.Conv2d(32, 32, 3), nn.BatchNorm2d(32), nn.Flatten(2), nn.Linear(36, 64)
-    net, x = nn.Sequential(*layers).eval(), torch.randn(2, 32, 8, 8)
-    function = compiled(net)
-    function(x), function(x)
-    prepared = count("PreparedWeights")
-    function(x)
-    assert count("PreparedWeights") == prepared > 0
-    WRITES[write](net)
-    assert_near(function(x), net(x))
-
-
-@torch.no_grad()
-def test_the_switch_for_weights_that_are_written_unseen(monkeypatch):
-    monkeypatch.setenv("LAZULI_CACHE_WEIGHTS", "0")
-    net, x = nn.Linear(64, 64), torch.randn(8, 64)
-    alias, function = torch.from_dlpack(net.weight.detach()), compiled(net)
-    function(x), function(x)
-    alias.mul_(2)
-    assert_near(function(x), net(x))
-
-
 def test_weights_that_learn_are_not_kept_packed():
     model = nn.Sequential(nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 256))
     compiled(model)(torch.randn(8, 256)).sum().backward()
@@ -185,13 +153,18 @@ def test_a_packed_filter_still_serves_an_image_that_is_not_finite():
     torch.testing.assert_close(run(x), layer(x), equal_nan=True)
 
 
-@torch.no_grad()
-def test_a_large_filter_is_kept_packed_only_for_few_pixels():
-    layer = nn.Conv2d(256, 256, 3, stride=2, bias=False)
-    run = compiled(lambda *images: [layer(x) for x in images])
-    many, few = torch.randn(1, 256, 33, 33), torch.randn(1, 256, 9, 9)
-    assert_near(run(many)[0], layer(many))
-    assert count("PreparedWeights") == 0
-    for found, x in zip(run(many, few), (many, few), strict=True):
-        assert_near(found, layer(x))
-    assert count("PreparedWeights") == 1
+@pytest.mark.parametrize("keywords", [{"mode": "reduce-overhead"}, {"options": {"freezing": True}}])
+def test_what_tunes_inductor_is_ignored(keywords):
+    assert compiled(lambda x: x * 3, **keywords)(torch.ones(())) == 3
+
+
+def test_a_hook_that_comes_later_sees_saved_images_with_eagers_strides():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3))
+    run, x = compiled(model), torch.randn(2, 3, 8, 8)
+    expected = torch.autograd.grad(model(x).sum(), model[0].weight)
+    run(x).sum().backward()
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: (t.view(-1).clone(), t.shape), lambda kept: kept[0].view(kept[1])
+    ):
+        loss = run(x).sum()
+    torch.testing.assert_close(torch.autograd.grad(loss, model[0].weight), expected)

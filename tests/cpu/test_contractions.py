@@ -49,6 +49,16 @@ def test_matmul(rows, depth, columns, by_rows):
     )
 
 
+@pytest.mark.parametrize("rows", [1, 5, 14, 27, 49, 77, 130])
+def test_few_rows_by_a_plain_weight(rows):
+    assert_matches_float64(
+        lambda x, bias, weight: F.linear(x, weight, bias).mul(0.01).sin(),
+        torch.randn(rows, 2703),
+        torch.randn(columns := 328 if rows % 2 else 323),
+        torch.randn(columns, 2703),
+    )
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(2, 1), (7, 24), (58, 131), (144, 64)])
 def test_a_deep_product_with_a_small_result(rows, columns):
     assert_matches_float64(
@@ -76,6 +86,12 @@ CONVOLUTIONS = {
     "pointwise": ((2, 48, 9, 7), (80, 48, 1, 1), {}),
     "pointwise-strided": ((2, 64, 9, 9), (130, 64, 1, 1), {"stride": 2}),
     "deep": ((1, 520, 5, 4), (70, 520, 3, 3), {"padding": 1}),
+    "few-pixels": ((1, 72, 7, 7), (192, 72, 3, 3), {"padding": 1}),
+    "few-pixels-strided": (
+        (3, 50, 9, 11),
+        (192, 50, 3, 2),
+        {"stride": 2, "padding": (2, 0), "dilation": (2, 1)},
+    ),
     "dilated": ((2, 20, 11, 13), (24, 20, 3, 2), {"padding": (2, 5), "dilation": (2, 3)}),
     "wide-padding": ((1, 8, 3, 2), (16, 8, 2, 3), {"padding": 4}),
     "strided": ((3, 32, 15, 14), (64, 32, 3, 3), {"stride": 2, "padding": 1}),

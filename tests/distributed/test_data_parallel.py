@@ -56,6 +56,22 @@ def test_two_processes_give_the_weights_of_one_on_the_joined_batch(tmp_path):
     assert exit_codes(train_bert_each_way, tmp_path) == [0, 0]
 
 
+def average_strided_gradients(rank):
+    values = torch.arange(24.0).view(2, 3, 2, 2)
+    layouts = values.contiguous(memory_format=torch.channels_last), values.mT, values
+    for device in "cpu", "lazy":
+        weights = [nn.Parameter(x.to(device, copy=True)) for x in layouts]
+        sum(w.square().sum() * (rank + 1) for w in weights[rank:]).backward()
+        lazuli.average_gradients(weights)
+        for weight, x, factor in zip(weights, layouts, (1, 3, 3), strict=True):
+            assert weight.grad.stride() == x.stride()
+            assert torch.equal(weight.grad.cpu(), x * factor)
+
+
+def test_averaged_gradients_have_their_weights_strides(tmp_path):
+    assert exit_codes(average_strided_gradients, tmp_path) == [0, 0]
+
+
 def miss_gradients_and_then_a_process(rank):
     both, one, none = weights = [nn.Parameter(torch.ones(2, device="lazy")) for _ in range(3)]
     (both * 2 + one * 6 if rank else both * 4).sum().backward()

@@ -1,0 +1,54 @@
+// A product of few rows by a plain matrix with contiguous columns, such as the weight of a linear
+// layer. Packing that would cost much beside the arithmetic, so the operands change roles: the rows
+// are packed, the weight is read where it is, and the result is transposed. Rows that are too few
+// for that, or are left over, are dot products.
+
+#pragma once
+
+#include "runtime/panels.h"
+
+namespace lazuli::runtime {
+
+class ShortProduct {
+ public:
+  struct Sizes {
+    int64_t rows, columns, depth;
+  };
+  struct Operands {
+    Matrix left;   ///< With contiguous rows.
+    Matrix right;  ///< With contiguous columns.
+    Matrix result;
+    float* bias;  ///< May be null.
+    const BoundEpilogue& epilogue;
+  };
+
+  static bool suits(const Sizes& sizes);
+  explicit ShortProduct(const Sizes& sizes);
+
+  size_t scratchBytes() const { return (sharedFloats() + threads_ * ownFloats()) * sizeof(float); }
+  void run(const Operands& operands, std::byte* scratch) const;
+
+  int64_t packedRows() const { return packedRows_; }
+  /// For a caller who has put the transpose of those rows at the start of `scratch`, in panels.
+  void runOnPacked(const Operands& operands, std::byte* scratch) const;
+
+ private:
+  int64_t sharedFloats() const;
+  int64_t ownFloats() const;
+  void packRows(const Matrix& left, float* packed) const;
+  void runPanels(const Operands& operands, Span panels, const float* packed, float* own) const;
+  Upcoming fetch(const Matrix& right, Span columns, Span depth) const;
+  void multiplyPacked(const Matrix& right, Span columns, Span depth, const float* packed,
+                      const Matrix& sums) const;
+  void multiplyRest(const Operands& operands, Span columns, Span depth) const;
+  void writeOut(const Operands& operands, Span columns, const Matrix& sums, float* spare) const;
+
+  Sizes sizes_;
+  int64_t packedRows_;  ///< The first ones. The others are dot products.
+  int64_t paddedRows_, sliceDepth_;
+  int threads_;
+  int64_t parts_;
+  int64_t panelsUnderWay_;  ///< Of one part. Each has sums of its own.
+};
+
+}  // namespace lazuli::runtime
