@@ -1,7 +1,7 @@
 """Notices a call whose arguments share memory otherwise than those that its graph was traced with.
 
 AOTAutograd puts a graph's writes at its end. That is right only while no written argument overlaps
-another one, or while they overlap as they did then, and nothing guards it. PyTorch runs such a call.
+another, or they overlap as they did then, and nothing guards that. PyTorch runs any other call.
 """
 
 import time

@@ -26,6 +26,16 @@ def _fake(query: Tensor, key: Tensor, value: Tensor, mask: Any, p: float, *_: An
     return query.new_empty(*query.shape[:-1], value.shape[-1])
 
 
+def _fake_gradients(
+    grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Any, p: float, *_: Any
+) -> tuple[Tensor, ...]:
+    """Eager's fused kernel, which serves without dropout, lays them out token by token."""
+    tensors = query, key, value
+    if p == 0 and query.shape[-1] == value.shape[-1]:
+        return tuple(x.new_empty(x.transpose(1, 2).shape).transpose(1, 2) for x in tensors)
+    return tuple(map(torch.empty_like, tensors))
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:4], inputs[-1])
     ctx.options = inputs[4:-1]
@@ -39,10 +49,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 torch.library.register_fake("lazuli::keyed_attention", _fake)
-torch.library.register_fake(
-    "lazuli::keyed_attention_backward",
-    lambda _, *tensors: tuple(map(torch.empty_like, tensors[:3])),
-)
+torch.library.register_fake("lazuli::keyed_attention_backward", _fake_gradients)
 torch.library.register_autograd("lazuli::keyed_attention", _backward, setup_context=_save)
 
 

@@ -26,7 +26,7 @@ int64_t sliceDepthOf(int64_t depth, int64_t rows, int64_t packedRows) {
   constexpr int64_t kShortest = 256;
   int64_t bytesAcross =
               (panelsOf(packedRows) * kPanel + rows - packedRows) * int64_t(sizeof(float)),
-          deepest = std::max(kShortest, privateCacheBytes() / 2 / bytesAcross);
+          deepest = std::max(kShortest, privateCacheBytes() / 3 / bytesAcross);
   return piecesOf(depth, piecesOf(depth, deepest) * 16) * 16;
 }
 

@@ -88,6 +88,15 @@ def test_attention_with_dropout_is_compiled():
     assert count("lazy::keyed_attention") and x.grad.isfinite().all()
 
 
+def test_attentions_gradients_have_eagers_strides():
+    tensors = [torch.randn(2, 3, 6, 8, requires_grad=True) for _ in range(3)]
+    found, expected = (
+        torch.autograd.grad(attend(*tensors).sin().sum(), tensors)
+        for attend in (compiled(F.scaled_dot_product_attention), F.scaled_dot_product_attention)
+    )
+    torch.testing.assert_close(found, expected, check_stride=True)
+
+
 def test_a_fallback_is_right_and_counted(fallbacks):
     def program(x):
         return torch.linalg.inv(x + 3 * torch.eye(3)).relu()
