@@ -25,7 +25,7 @@ class _UnforeseenError(Exception):
 
 def _storage_of(value: object) -> int | None:
     if isinstance(value, Tensor) and torch._C._has_storage(value):
-        return int(torch._C._storage_id(value))
+        return int(value.untyped_storage()._cdata)
     return None
 
 
