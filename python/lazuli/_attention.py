@@ -1,5 +1,7 @@
 """Replaces PyTorch's attention by one op with dropout, before autograd takes it apart."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -24,6 +26,16 @@ def _fake(query: Tensor, key: Tensor, value: Tensor, mask: Any, p: float, *_: An
     return query.new_empty(*query.shape[:-1], value.shape[-1])
 
 
+def _fake_gradients(
+    grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Any, p: float, *_: Any
+) -> tuple[Tensor, ...]:
+    """Eager's fused kernel, which serves without dropout, lays them out token by token."""
+    tensors = query, key, value
+    if p == 0 and query.shape[-1] == value.shape[-1]:
+        return tuple(x.new_empty(x.transpose(1, 2).shape).transpose(1, 2) for x in tensors)
+    return tuple(map(torch.empty_like, tensors))
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:4], inputs[-1])
     ctx.options = inputs[4:-1]
@@ -37,10 +49,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 torch.library.register_fake("lazuli::keyed_attention", _fake)
-torch.library.register_fake(
-    "lazuli::keyed_attention_backward",
-    lambda _, *tensors: tuple(map(torch.empty_like, tensors[:3])),
-)
+torch.library.register_fake("lazuli::keyed_attention_backward", _fake_gradients)
 torch.library.register_autograd("lazuli::keyed_attention", _backward, setup_context=_save)
 
 
@@ -77,11 +86,20 @@ def _attention(
     return torch.ops.lazuli.keyed_attention(*tensors, attn_mask, dropout_p, is_causal, scale, seed)
 
 
-def substitute(module: GraphModule) -> None:
+def _replace(module: GraphModule, old: Callable[..., Any], new: Callable[..., Any]) -> None:
     for inner in module.modules():
         if isinstance(inner, GraphModule):
-            for node in inner.graph.find_nodes(
-                op="call_function", target=scaled_dot_product_attention
-            ):
-                node.target = _attention
+            for node in inner.graph.nodes:
+                if node.target is old:
+                    node.target = new
             inner.recompile()
+
+
+@contextlib.contextmanager
+def substituted(module: GraphModule) -> Iterator[None]:
+    """Only for tracing, since PyTorch cannot run the op."""
+    _replace(module, scaled_dot_product_attention, _attention)
+    try:
+        yield
+    finally:
+        _replace(module, _attention, scaled_dot_product_attention)

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "runtime/product.h"
+#include "runtime/short_product.h"
 
 namespace lazuli::runtime {
 
@@ -70,7 +71,7 @@ struct Correlation {
 
   struct Operands {
     const float* input;
-    float* filter;  ///< Packed.
+    float* filter;  ///< In the form that the method wants.
     float* output;
     float* bias;  ///< May be null.
     const BoundEpilogue& epilogue;
@@ -94,6 +95,29 @@ class DirectConvolution {
   Correlation sizes_;
   int threads_;
   Product product_;
+};
+
+/// For few pixels it is cheaper to copy each window in the order of the filter's weights than to
+/// pack the filter. The product then reads the plain one.
+class UnfoldedConvolution {
+ public:
+  static bool suits(const Correlation& sizes);
+  explicit UnfoldedConvolution(const Correlation& sizes);
+
+  size_t scratchBytes() const;
+  void run(const Correlation::Operands& operands, std::byte* scratch) const;
+
+ private:
+  /// The channels of the input that one tap meets for one pixel of the output. Null in the padding.
+  const float* inputAt(const float* input, int64_t pixel, int64_t tap) const;
+  /// Of the first channel of a tap, among the weights of one output.
+  int64_t placeOf(int64_t tap) const;
+  void unfold(const float* input, Span channels, const Matrix& windows, float* packed) const;
+  size_t windowsBytes() const;
+
+  Correlation sizes_;
+  int64_t depth_, stride_;  ///< Of the windows.
+  ShortProduct product_;
 };
 
 }  // namespace lazuli::runtime
