@@ -47,7 +47,7 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
 
 class Caller:
     def __init__(self, ir: _C.Ir) -> None:
-        self._target = ir.target()
+        self._target, self._is_from_file = ir.target(), ir.is_from_file()
         self.signature, self._text, self._constants = ir.take_apart()
         self.inputs = [
             port for port in self.signature.arguments if not port.is_weight and not port.is_key
@@ -56,7 +56,7 @@ class Caller:
     @functools.cached_property
     def _function(self) -> Callable[[list[Any]], list[Any]]:
         if self._target in ("linalg", "tosa"):
-            return _C.UpstreamFunction(self._text)
+            return _C.UpstreamFunction(self._text, is_from_file=self._is_from_file)
         are_weights = [port.is_weight for port in self.signature.arguments] + [True] * len(
             self._constants
         )

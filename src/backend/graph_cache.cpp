@@ -10,6 +10,7 @@
 #include "backend/prim_program.h"
 #include "ir/attributes.h"
 #include "ops/builder/emission.h"
+#include "support/switches.h"
 
 namespace lazuli {
 namespace {
@@ -87,6 +88,7 @@ GraphCache::Variant& GraphCache::findOrCompile(const Graph& graph, const Variabl
     return variant;
   }
 
+  requireValidSwitches();
   Stopwatch stopwatch("Compile");
   count("UncachedCompile");
   logEvent(family->variants.empty()

@@ -1,13 +1,14 @@
 #include "backend/module.h"
-#include "backend/text_limits.h"
+#include "backend/ir_limits.h"
+#include "backend/source.h"
 #include "ir/location.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SourceMgr.h>
-#include <mlir/Bytecode/BytecodeReader.h>
 #include <mlir/Bytecode/BytecodeWriter.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassManager.h>
 
@@ -82,16 +83,13 @@ Module::Module(void (*moreDialects)(DialectRegistry&))
 Module::~Module() = default;
 
 void Module::parse(std::string_view source, const std::string& name) {
-  // A copy ends in a null, as the lexer needs, and is aligned, as bytecode's weights need.
-  auto buffer =
-      llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, llvm::Align(64));
-  require(bool(buffer), "out of memory: cannot read {} bytes", source.size());
-  llvm::copy(source, buffer->getBufferStart());
-  if (!isBytecode(*buffer)) requireWithinLimits(source);
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(buffer), {});
-  auto parsed = parseSourceFile<ModuleOp>(sources, ParserConfig(&context_->mlir));
+  sources.AddNewSourceBuffer(prepareSource(source, name), {});
+  auto parsed =
+      parseSourceFile<ModuleOp>(sources, ParserConfig(&context_->mlir, /*verifyAfterParse=*/false));
   context_->throwUnless(bool(parsed));
+  requireWithinLimits(parsed->getOperation(), source.size());
+  context_->throwUnless(succeeded(verify(*parsed)));
   require(holdsOneFunction(*parsed), "{}: expected one function, with a body of one block", name);
   contents_.reset(new Contents{std::move(parsed)});
 }
@@ -99,6 +97,7 @@ void Module::parse(std::string_view source, const std::string& name) {
 std::unique_ptr<Module> Module::clone() const {
   std::unique_ptr<Module> copy(new Module(context_));
   copy->contents_.reset(new Contents{op().clone()});
+  copy->isFromFile = isFromFile;
   return copy;
 }
 

@@ -41,6 +41,9 @@ class Module {
   /// Runs the passes that `populate` adds. Throws `Refusal` with their diagnostics if one fails.
   void transform(const std::function<void(mlir::OpPassManager&)>& populate);
 
+  /// Then it may be damaged in ways that no verifier sees.
+  bool isFromFile = false;
+
  private:
   struct Context;
   struct Contents;

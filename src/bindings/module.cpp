@@ -14,6 +14,7 @@
 #include "cpu/disk_cache.h"
 #include "lazy/device.h"
 #include "runtime/limits.h"
+#include "support/switches.h"
 
 namespace py = pybind11;
 
@@ -135,6 +136,7 @@ PYBIND11_MODULE(_C, module) {
   bindings::bindRunners(module);
   bindings::bindModules(module);
   bindings::bindBackends(module);
+  module.def("is_switched_on", isSwitchedOn);
   module.def("signatures", signatures);
 }
 

@@ -6,6 +6,7 @@
 #include "backend/engine.h"
 #include "backend/module.h"
 #include "bindings/bind.h"
+#include "bindings/module_files.h"
 #include "bindings/tensors.h"
 #include "targets/printing.h"
 #include "targets/signature.h"
@@ -20,6 +21,7 @@ using targets::Port;
 using targets::Signature;
 
 std::unique_ptr<Module> parse(std::string_view source, const std::string& name) {
+  if (!name.empty()) return readModuleFile(source, name);
   auto module = std::make_unique<Module>(targets::registerDialects);
   module->parse(source, name);
   return module;
@@ -81,6 +83,7 @@ py::tuple takeApart(const Module& whole) {
 void bindModules(py::module_& module) {
   py::class_<Module>(module, "Ir")
       .def(py::init(&parse))
+      .def("is_from_file", [](const Module& self) { return self.isFromFile; })
       .def("attach", attach)
       .def("lower", lower)
       .def("format", targets::formatOf)

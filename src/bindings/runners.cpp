@@ -196,7 +196,8 @@ void bindRunners(py::module_& module) {
         return graph.run(arguments);
       });
   py::class_<upstream::Function>(module, "UpstreamFunction")
-      .def(py::init<const std::string&>())
+      .def(py::init<const std::string&, bool>(), py::arg("text"), py::kw_only(),
+           py::arg("is_from_file"), py::call_guard<py::gil_scoped_release>())
       .def("__call__", callUpstream);
 }
 

@@ -58,6 +58,18 @@ void castAndCall(const OperatorHandle& op, Stack* stack) {
   op.callBoxed(stack);
 }
 
+/// Torchvision's ops run in float32, and give their input's dtype. Which of them autocast knows on
+/// the CPU depends on the version, and torchvision may be loaded after Lazuli.
+void castAndCallVision(const OperatorHandle& op, Stack* stack) {
+  c10::impl::ExcludeDispatchKeyGuard once(kAutocastKey);
+  if (!op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU)) return op.callBoxed(stack);
+  at::ScalarType dtype =
+      torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor().scalar_type();
+  castAndCall(op, stack);
+  for (c10::IValue& result : std::span(*stack).last(op.schema().returns().size()))
+    if (result.toTensor().is_floating_point()) result = result.toTensor().to(dtype);
+}
+
 }  // namespace
 
 void registerAutocast() {
@@ -70,6 +82,10 @@ void registerAutocast() {
       library("aten", kAutocastKey)
           .impl(c10::toString(name).c_str(),
                 torch::CppFunction::makeFromBoxedFunction<castAndCall>());
+  for (const char* name :
+       {"deform_conv2d", "nms", "ps_roi_align", "ps_roi_pool", "roi_align", "roi_pool"})
+    library("torchvision", kAutocastKey)
+        .impl(name, torch::CppFunction::makeFromBoxedFunction<castAndCallVision>());
 }
 
 }  // namespace lazuli::lazy

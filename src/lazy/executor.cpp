@@ -1,11 +1,15 @@
 #include "lazy/executor.h"
 
 #include <array>
+#include <map>
+#include <ranges>
 
 #include "backend/counters.h"
 #include "lazy/device.h"
 #include "lazy/functionalize.h"
 #include "lazy/placement.h"
+#include "lazy/recovery.h"
+#include "support/switches.h"
 
 namespace lazuli::lazy {
 namespace {
@@ -34,12 +38,31 @@ const BufferPtr& onCurrentBackend(DeviceData& data, int ordinal) {
   return data.buffer;
 }
 
-/// The part of the pending graph that the storages of one device need. It holds those, since a
-/// backend in Python may collect garbage.
+/// A device that has work pending. Those with checks come first, since what has run stays.
+std::optional<int> busyDevice() {
+  if (!pendingChecks().empty()) return pendingChecks()[0].ordinal;
+  for (const auto& storage : Storage::changed())
+    if (!storage->contents().isSettled()) return storage->ordinal;
+  return {};
+}
+
+int64_t resultBytes(const OpNode* op) {
+  int64_t bytes = 0;
+  for (const ltc::Shape& shape : op->shapes())
+    bytes += int64_t(shape.numel() * c10::elementSize(shape.scalar_type()));
+  return bytes;
+}
+
+/// The part of the pending graph that the storages and checks of one device need. It holds those,
+/// since a backend in Python may collect garbage.
 class PendingGraph {
  public:
-  explicit PendingGraph(std::vector<std::shared_ptr<Storage>> storages)
-      : storages_(std::move(storages)) {
+  explicit PendingGraph(int ordinal) : ordinal_(ordinal) {
+    for (std::shared_ptr<Storage>& storage : Storage::changed())
+      if (storage->ordinal == ordinal && !storage->contents().isSettled())
+        storages_.push_back(std::move(storage));
+    for (const PendingCheck& check : pendingChecks())
+      if (check.ordinal == ordinal) checks_.push_back(check.op);
     for (const auto& storage : storages_) roots_.push_back(inMemoryOrder(storage->contents()));
     collect();
     for (const Value& root : roots_) trace_.outputs.push_back(numberOf(root));
@@ -49,12 +72,11 @@ class PendingGraph {
   }
 
   void run() {
-    int ordinal = storages_[0]->ordinal;
     std::vector<Argument> buffers;
     for (const DataNode* input : inputs_)
-      buffers.emplace_back(onCurrentBackend(*input->data, ordinal));
+      buffers.emplace_back(onCurrentBackend(*input->data, ordinal_));
     std::vector<BufferPtr> results =
-        engine()->run(ordinal, trace_, std::move(buffers), currentOrigin().site);
+        engine()->run(ordinal_, trace_, std::move(buffers), currentOrigin().site);
     for (const DataNode* input : inputs_) input->data->fresh = false;
     std::vector<Value> values(results.size());
     for (size_t i = 0; i < roots_.size(); ++i) {
@@ -63,41 +85,21 @@ class PendingGraph {
         values[output] = dataValue(results[output], roots_[i].shape(), /*fresh=*/true);
       storages_[i]->assign(Contents::contiguous(values[output]));
     }
+    std::erase_if(pendingChecks(),
+                  [&](const PendingCheck& check) { return check.ordinal == ordinal_; });
+    // The graph may have written over the buffers in these.
+    for (const auto& storage : Storage::changed())
+      if (storage->ordinal == ordinal_) storage->forgetHistory();
   }
 
-  /// The user's line for the op at position `origin`, as the start of a message.
-  std::string locate(int64_t origin) const {
-    SourceLine source = ops_[origin]->call.source.caller;
-    return source.file ? std::format("{}:{}: ", source.file, source.line) : "";
-  }
-
-  /// Takes back what depends on the op at position `origin`, or on any op if that is empty.
-  void rollBack(std::optional<int64_t> origin, const std::string& error) {
-    int64_t failedAt = ops_.empty() ? 0 : ops_[origin.value_or(0)]->sequence;
-    std::unordered_set<const ltc::Node*> tainted;
-    for (const OpNode* op : ops_)
-      if (!origin || op->sequence == failedAt ||
-          std::ranges::any_of(op->operands(), [&](const ltc::Output& operand) {
-            return tainted.contains(operand.node);
-          }))
-        tainted.insert(op);
-    for (size_t i = 0; i < roots_.size(); ++i) {
-      if (!tainted.contains(roots_[i].node.get())) continue;
-      // Eager would have stopped at the failure, so later writes go even where they could be done.
-      std::optional<Contents> kept;
-      for (const Contents& earlier : storages_[i]->history())
-        if (origin ? earlier.since <= failedAt || (!kept && earlier.value->operands().empty())
-                   : earlier.isSettled())
-          kept = earlier;
-      storages_[i]->lose(error);
-      if (kept) storages_[i]->assign(*kept);
-    }
-  }
+  /// In the order of the program.
+  const std::vector<const OpNode*>& ops() const { return ops_; }
 
  private:
   void collect() {
     std::vector<const ltc::Node*> stack;
     for (const Value& root : roots_) stack.push_back(root.node.get());
+    for (const auto& check : checks_) stack.push_back(check.get());
     while (!stack.empty()) {
       const ltc::Node* node = stack.back();
       stack.pop_back();
@@ -132,8 +134,9 @@ class PendingGraph {
       trace_.roles.push_back({.stable = data.holders > 0 && !data.fresh});
     }
     for (size_t i = 0; i < roots_.size(); ++i) {
-      const std::vector<Contents>& history = storages_[i]->history();
-      auto donor = donors.find(history.empty() ? nullptr : history[0].data());
+      auto history = storages_[i]->history() | std::views::reverse;
+      auto settled = std::ranges::find_if(history, &Contents::isSettled);
+      auto donor = donors.find(settled == history.end() ? nullptr : settled->data());
       if (donor != donors.end() && donor->second >= 0 && donor->first->holders == 0)
         trace_.roles[donor->second].donatedTo = outputOf(roots_[i]);
     }
@@ -146,12 +149,57 @@ class PendingGraph {
     return int(std::ranges::lower_bound(trace_.outputs, numberOf(root)) - trace_.outputs.begin());
   }
 
+  int ordinal_;
   std::vector<std::shared_ptr<Storage>> storages_;
+  std::vector<std::shared_ptr<const OpNode>> checks_;
   std::vector<Value> roots_;
   std::vector<const OpNode*> ops_;
   std::vector<const DataNode*> inputs_;
   std::unordered_map<const ltc::Node*, int> numbers_;  // of each node's first output
   Trace trace_;
+};
+
+/// The failures of one cut.
+class Failures {
+ public:
+  /// Also takes back what the failure calls for.
+  void add(const std::exception& error, const std::vector<const OpNode*>& ops, int ordinal) {
+    const auto* check = dynamic_cast<const CheckError*>(&error);
+    const OpNode* failed = culprit(error, ops);
+    std::string message = error.what();
+    if (SourceLine at = check && failed ? failed->call.source.caller : SourceLine(); at.file)
+      message = std::format("{}:{}: {}", at.file, at.line, message);
+    all_.try_emplace(failed ? failed->sequence : OpNode::created, message,
+                     check && check->aboutIndex);
+    if (failed)
+      rollBackTo(*failed, ops, message);
+    else
+      rollBackDevice(ordinal, ops, message);
+  }
+
+  /// The first in the program's order comes first, and decides the type.
+  void raise() const {
+    if (all_.empty()) return;
+    std::string text;
+    for (const auto& [message, aboutIndex] : all_ | std::views::values)
+      text += (text.empty() ? "" : "\n") + message;
+    TORCH_CHECK_INDEX(!all_.begin()->second.second, text);
+    TORCH_CHECK(false, text);
+  }
+
+ private:
+  /// Memory runs out for a whole graph. Blaming its largest result spares the work before that,
+  /// unless the rest does not fit either.
+  const OpNode* culprit(const std::exception& error, const std::vector<const OpNode*>& ops) {
+    if (const auto* check = dynamic_cast<const CheckError*>(&error))
+      return check->origin >= 0 && check->origin < std::ssize(ops) ? ops[check->origin] : nullptr;
+    bool lacksMemory = std::string_view(error.what()).starts_with("out of memory");
+    if (!lacksMemory || ops.empty() || std::exchange(hasLackedMemory_, true)) return nullptr;
+    return *std::ranges::max_element(ops, {}, resultBytes);
+  }
+
+  std::map<int64_t, std::pair<std::string, bool>> all_;  // whether each is about an index
+  bool hasLackedMemory_ = false;
 };
 
 }  // namespace
@@ -160,29 +208,40 @@ void runPending(Cut cause) {
   auto lock = graphLock();
   engine()->requireIdle();
   uploadedBytes = 0;
-  std::string errors;
-  bool aboutIndex = false;
+  forgetFailures();
+  // Before the graph, whose failure would cost the tensors their values.
+  if (busyDevice()) requireValidSwitches();
+  Failures failures;
   // What survives a failure is run at once, so that no second failure waits for the next step.
-  for (auto storages = Storage::pending(); !storages.empty(); storages = Storage::pending()) {
+  while (std::optional<int> ordinal = busyDevice()) {
     count(kCuts[int(cause)].counter);
     logEvent({"cut", kCuts[int(cause)].cause, currentOrigin().site});
-    PendingGraph graph(std::move(storages));
+    PendingGraph graph(*ordinal);
     try {
       graph.run();
     } catch (const std::exception& error) {
-      const auto* check = dynamic_cast<const CheckError*>(&error);
-      std::string message = check ? graph.locate(check->origin) + error.what() : error.what();
-      graph.rollBack(check ? std::optional(check->origin) : std::nullopt, message);
-      if (errors.empty()) aboutIndex = check && check->aboutIndex;
-      errors += (errors.empty() ? "" : "\n") + message;
+      failures.add(error, graph.ops(), *ordinal);
     }
   }
-  TORCH_CHECK_INDEX(!aboutIndex, errors);
-  TORCH_CHECK(errors.empty(), errors);
+  leaveStep();
+  for (const auto& storage : Storage::changed()) storage->forgetHistory();
+  failures.raise();
 }
 
 void settle(const Storage& storage, Cut cause) {
-  if (!storage.contents().isSettled()) runPending(cause);
+  auto hasOnlyChecksPending = [] { return !pendingChecks().empty() && Storage::changed().empty(); };
+  if (!storage.contents().isSettled() || !storage.history().empty() || hasOnlyChecksPending())
+    runPending(cause);
+}
+
+void beginOptimizerStep(int64_t parameters, bool runsChecks) {
+  constexpr int64_t kMostOpsForParameter = 32;
+  auto lock = graphLock();
+  leaveStep();
+  // The optimizer could not undo its step after an error from the middle of that.
+  if (runsChecks && !pendingChecks().empty()) runPending(Cut::Step);
+  if (OpNode::alive + parameters * kMostOpsForParameter > kMostPendingOps) runPending(Cut::Length);
+  enterStep();
 }
 
 void cutIfLong() {

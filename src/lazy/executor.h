@@ -21,11 +21,14 @@ enum class Cut : uint8_t {
   Collective
 };
 
-/// Computes every storage that is pending. If the graph fails, a storage that depends on the
-/// failure goes back to what it held before that, or is lost if it is newer; then this throws.
+/// Computes every storage and makes every check that is pending. If the graph fails, this throws
+/// once it has done what `recovery.h` says.
 void runPending(Cut cause);
 /// Runs all that is pending if `storage` is, so that no work is left to be done twice.
 void settle(const Storage& storage, Cut cause);
+/// Call it before an optimizer updates so many parameters. Any failure of the next cut then takes
+/// back all the updates.
+void beginOptimizerStep(int64_t parameters, bool runsChecks);
 /// Ends a graph that holds too many ops, or too much uploaded data.
 void cutIfLong();
 

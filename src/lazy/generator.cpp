@@ -13,8 +13,11 @@ struct LazyGenerator : c10::GeneratorImpl {
       : GeneratorImpl(device, c10::DispatchKeySet(c10::DispatchKey::Lazy)), host(std::move(host)) {}
 
   void set_current_seed(uint64_t seed) override { host.set_current_seed(seed); }
-  void set_offset(uint64_t offset) override { host.set_offset(offset); }
-  uint64_t get_offset() const override { return host.get_offset(); }
+  // PyTorch copies and pickles an offset for every device but the CPU. The state is all there is.
+  void set_offset(uint64_t offset) override {
+    TORCH_CHECK(offset == 0, "a lazy generator has no offset; use set_state");
+  }
+  uint64_t get_offset() const override { return 0; }
   uint64_t current_seed() const override { return host.current_seed(); }
   uint64_t seed() override { return host.seed(); }
   void set_state(const c10::TensorImpl& state) override {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ops/builder/check_count.h"
 #include "support/lru_cache.h"
 
 namespace lazuli::lazy {
@@ -20,16 +21,19 @@ ltc::OpKind kindOf(const ops::OpDefinition& op) {
 struct Inference {
   std::vector<ltc::Shape> shapes;
   std::vector<std::optional<Shape>> strides;  ///< Empty for a result that is None.
+  bool hasCheck = false;
 };
 
 Inference infer(const Call& call) {
   Inference inference;
+  int64_t checksBefore = ops::checksMade;
   for (const ops::Operand& result : (*call.op)(call.arguments)) {
     const ops::Tensor* tensor = result.tensor();
     inference.strides.push_back(tensor ? std::optional(tensor->strides()) : std::nullopt);
     if (tensor)
       inference.shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
   }
+  inference.hasCheck = ops::checksMade != checksBefore;
   return inference;
 }
 
@@ -104,10 +108,11 @@ std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List argum
   const Origin& origin = currentOrigin();
   Call call(op, std::move(arguments), origin.site, origin.scalarsVary);
   const Inference& inference = inferOnce(call);
-  ltc::NodePtr node = std::make_shared<OpNode>(std::move(call), operands, inference.shapes);
+  auto node = std::make_shared<OpNode>(std::move(call), operands, inference.shapes);
+  node->hasCheck = inference.hasCheck;
   std::vector<Result> results;
   for (size_t output = 0; const std::optional<Shape>& strides : inference.strides)
-    results.push_back(strides ? Result{{node, output++}, *strides} : Result());
+    results.push_back(strides ? Result{{ltc::NodePtr(node), output++}, *strides} : Result());
   return results;
 }
 

@@ -6,6 +6,7 @@
 #include <torch/csrc/lazy/core/ir.h>
 
 #include <mutex>
+#include <thread>
 
 #include "backend/engine.h"
 #include "backend/trace.h"
@@ -51,6 +52,8 @@ struct OpNode : ltc::Node {
 
   Call call;
   int64_t sequence;  ///< Nodes are numbered in the order of the program.
+  std::thread::id thread = std::this_thread::get_id();
+  bool hasCheck = false;  ///< Whether it can fail a run.
 
   static inline int64_t created = 0, alive = 0;
 };

@@ -25,6 +25,8 @@ void registerDataDependentOps();
 void registerSparseConversions();
 void registerGenerator();
 void registerAutocast();
+/// The ops that `_optimizers.py` calls.
+void registerOptimizerSupport();
 
 /// A place for registrations, which last for ever: for new ops, or for kernels at `key`.
 torch::Library& library(const char* space, std::optional<c10::DispatchKey> key = {});

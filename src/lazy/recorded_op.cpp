@@ -4,6 +4,7 @@
 
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
+#include "lazy/recovery.h"
 #include "lazy/transfer.h"
 
 namespace lazuli::lazy {
@@ -58,6 +59,12 @@ at::Tensor onDevice(const at::Tensor& tensor, bool isIndex, const OperatorHandle
               ": expected all tensors to be on the same device, but found ", currentDevice(),
               " and ", tensor.device());
   return uploadCopy(tensor);
+}
+
+std::shared_ptr<const OpNode> nodeOf(const std::vector<Result>& results) {
+  for (const Result& result : results)
+    if (result.value) return std::static_pointer_cast<const OpNode>(result.value.node);
+  return nullptr;
 }
 
 }  // namespace
@@ -126,6 +133,7 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     require(!results[0].value || results[0].value.shape().scalar_type() != at::kFloat,
             "the default dtype is not float32");
 
+  std::shared_ptr<const OpNode> node = nodeOf(results);
   std::vector<at::Tensor> outputs;
   for (size_t i = 0; i < destinations_.size(); ++i) {
     const at::Tensor& destination = outputs.emplace_back(given[destinations_[i]].toTensor());
@@ -133,7 +141,8 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     const ltc::Shape& shape = results[i].value.shape();
     bool casts = shape.scalar_type() == at::kBool || op.hasTag(at::Tag::pointwise) ||
                  definition_.style >= ops::Style::Pointwise || definition_.name == "aten::cat" ||
-                 definition_.name == "aten::stack";
+                 definition_.name == "aten::stack" ||
+                 definition_.name.starts_with("aten::floor_divide");
     require(casts ? c10::canCast(shape.scalar_type(), destination.scalar_type())
                   : shape.scalar_type() == destination.scalar_type(),
             "its result does not have the dtype of its destination");
@@ -158,6 +167,8 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
     write(outputs[i], value);
   }
+  // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
+  if (node && node->hasCheck) pendingChecks().push_back({node, currentOrdinal});
   lock.unlock();
   torch::jit::drop(*stack, argumentCount);
   for (size_t i = 0; i < op.schema().returns().size(); ++i)

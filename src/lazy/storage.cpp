@@ -3,11 +3,12 @@
 #include <map>
 
 #include "lazy/placement.h"
+#include "lazy/recovery.h"
 
 namespace lazuli::lazy {
 namespace {
 
-auto& pendingStorages() {
+auto& changedStorages() {
   static auto& storages = *new std::map<int64_t, Storage*>;
   return storages;
 }
@@ -68,12 +69,10 @@ c10::Allocator* Storage::allocator() {
   return instance;
 }
 
-std::vector<std::shared_ptr<Storage>> Storage::pending() {
+std::vector<std::shared_ptr<Storage>> Storage::changed() {
   std::vector<std::shared_ptr<Storage>> storages;
-  for (auto [id, storage] : pendingStorages())
-    if (auto held = storage->weak_from_this().lock();
-        held && (storages.empty() || held->ordinal == storages[0]->ordinal))
-      storages.push_back(std::move(held));
+  for (auto [id, storage] : changedStorages())
+    if (auto held = storage->weak_from_this().lock()) storages.push_back(std::move(held));
   return storages;
 }
 
@@ -83,19 +82,45 @@ const Contents& Storage::contents() const {
 }
 
 void Storage::assign(Contents contents) {
+  contents.since = OpNode::created;
+  contents.writer = std::this_thread::get_id();
+  if (!contents_.value) firstWritten_ = contents.since;
+  if (!contents.value || (contents.isSettled() && !mayTakeBackWrites()))
+    history_.clear();
+  else if (contents_.value)
+    history_.push_back(contents_);
+  hold(std::move(contents));
+}
+
+void Storage::forgetHistory() {
+  history_.clear();
+  noteChange();
+}
+
+bool Storage::goBackTo(const std::function<bool(const Contents&)>& wanted) {
+  auto found = std::find_if(history_.rbegin(), history_.rend(), wanted);
+  if (found == history_.rend()) return false;
+  Contents earlier = *found;
+  // What is earlier still stays, for a failure that comes to light later.
+  history_.erase(found.base() - 1, history_.end());
+  hold(std::move(earlier));
+  return true;
+}
+
+void Storage::hold(Contents contents) {
   if (DeviceData* data = contents_.data()) --data->holders;
   if (DeviceData* data = contents.data()) ++data->holders;
-  contents.since = OpNode::created;
-  if (contents.isSettled()) {
-    history_.clear();
-    pendingStorages().erase(unique_id);
-  } else {
-    if (contents_.value) history_.push_back(std::move(contents_));
-    pendingStorages().emplace(unique_id, this);
-  }
   contents_ = std::move(contents);
   ir_value = contents_.value;
   error_.clear();
+  noteChange();
+}
+
+void Storage::noteChange() {
+  if (contents_.isSettled() && history_.empty())
+    changedStorages().erase(unique_id);
+  else
+    changedStorages().emplace(unique_id, this);
 }
 
 void Storage::lose(const std::string& error) {

@@ -20,6 +20,7 @@ struct Contents {
   Value value;  ///< Null if nothing has been written.
   Shape strides;
   int64_t since = 0;  ///< The sequence number of the first node that could read them.
+  std::thread::id writer;
 
   static Contents contiguous(Value value);
   /// Whether they are a buffer, exactly as it is, so that nothing remains to be computed.
@@ -34,15 +35,19 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
 
   static Storage& of(const at::Tensor& tensor);
   static c10::Allocator* allocator();
-  /// Those of one device whose contents are not settled, from the oldest. Empty if no device has
-  /// any.
-  static std::vector<std::shared_ptr<Storage>> pending();
+  /// Those, from the oldest, whose contents are not settled or may yet be taken back.
+  static std::vector<std::shared_ptr<Storage>> changed();
 
   /// Raises the error that lost them, if they are lost.
   const Contents& contents() const;
   void assign(Contents contents);
-  /// What it held before, back to when it was last settled.
+  /// What it held before, as far back as a failure could take it.
   const std::vector<Contents>& history() const { return history_; }
+  void forgetHistory();
+  /// Restores the latest earlier contents that are `wanted`, if there are any.
+  bool goBackTo(const std::function<bool(const Contents&)>& wanted);
+  /// The `since` of its first contents.
+  int64_t firstWritten() const { return firstWritten_; }
 
   /// Drops the contents, because `error` kept them from being computed.
   void lose(const std::string& error);
@@ -52,7 +57,11 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
   const int ordinal;
 
  private:
+  void hold(Contents contents);
+  void noteChange();
+
   Contents contents_;
+  int64_t firstWritten_ = 0;
   std::vector<Contents> history_;
   std::string error_;
 };

@@ -155,7 +155,8 @@ void fill(const OperatorHandle& op, Stack* stack) {
       return valueFor(self, given.toTensor());
     }
     // Eager's own conversion raises its error for a number that does not fit.
-    Tensor(at::detail::empty_cpu({2}, self.scalar_type())).fill_(given.toScalar());
+    Tensor(at::detail::empty_cpu({self.numel() == 1 ? 1 : 2}, self.scalar_type()))
+        .fill_(given.toScalar());
     return full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(),
                 self.scalar_type());
   });
@@ -221,11 +222,6 @@ Tensor ltcTensor(const Tensor& tensor) {
   return ltc::CreateAtenFromLtcTensor(ltc::LazyTensor::Create(storage.shared_from_this()));
 }
 
-bool isLost(const Tensor& tensor) {
-  auto lock = graphLock();
-  return Storage::of(tensor).isLost();
-}
-
 }  // namespace
 
 void registerTensorKernels() {
@@ -246,7 +242,7 @@ void registerTensorKernels() {
       .impl("_has_compatible_shallow_copy_type", canTakeData);
   library("aten", c10::DispatchKey::AutogradLazy)
       .impl("_has_compatible_shallow_copy_type", canTakeData);
-  library("lazuli").def("_ltc_tensor", ltcTensor).def("_is_lost", isLost);
+  library("lazuli").def("_ltc_tensor", ltcTensor);
 }
 
 }  // namespace lazuli::lazy

@@ -42,6 +42,8 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
   cutIfLong();
   Storage& storage = Storage::of(tensor);
   BufferPtr buffer = upload(storage.ordinal, {static_cast<const std::byte*>(source), count});
+  // What it held at another size could not be restored.
+  if (count != storage.bytes) storage.assign({});
   tensor.storage().set_nbytes(storage.bytes = count);
   ltc::Shape shape(at::kByte, {int64_t(count)});
   if (fillsStorage(tensor) && count > 0)

@@ -1,14 +1,13 @@
-#pragma once
+// The environment variables that turn something on or off.
 
-#include <cstdlib>
-#include <string_view>
+#pragma once
 
 namespace lazuli {
 
-/// Whether an environment variable is set to anything but nothing or 0.
-inline bool isSwitchedOn(const char* name) {
-  const char* setting = std::getenv(name);
-  return setting && *setting && std::string_view(setting) != "0";
-}
+/// Throws `Error` for a setting that means neither on nor off.
+bool isSwitchedOn(const char* name);
+
+/// A misspelled switch is then refused also by a program that does not come to consult it.
+void requireValidSwitches();
 
 }  // namespace lazuli

@@ -18,6 +18,9 @@
 
 #include "ir/element_type.h"
 #include "ir/llvm_error.h"
+#include "support/isolated.h"
+#include "support/limits.h"
+#include "support/window.h"
 #include "upstream/lower.h"
 
 // LLVM may call these of the compiler's runtime, which the process does not export.
@@ -108,35 +111,88 @@ std::unique_ptr<llvm::MemoryBuffer> compile(const llvm::Module& whole,
   return check(llvm::orc::SimpleCompiler(*machine)(*part));
 }
 
-}  // namespace
+llvm::orc::JITTargetMachineBuilder describeHost() {
+  [[maybe_unused]] static const bool once =
+      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+  auto host = check(llvm::orc::JITTargetMachineBuilder::detectHost());
+  host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+  return host;
+}
 
-struct Function::Code {
-  std::unique_ptr<llvm::orc::LLJIT> linker;
-  Entry* entry;
-  std::vector<std::pair<DType, int64_t>> results;  // with their ranks
-  std::vector<std::string> messages;
-};
+/// The parts of a compiled function: two object files, a byte for each result's dtype, the same for
+/// its rank, and then the messages of the assertions.
+enum CompiledPart : uint8_t { kColdObject, kHotObject, kResultDTypes, kResultRanks, kMessages };
 
-Function::Function(const std::string& text) : code_(std::make_unique<Code>()) {
+Answer compileText(const std::string& text, const llvm::orc::JITTargetMachineBuilder& host) {
+  Answer parts(kMessages);
   Module module(registerDialects);
   module.parse(text);
   mlir::FunctionType signature = module.function().getFunctionType();
   for (mlir::Type type : signature.getResults()) {
     auto tensor = mlir::cast<mlir::ShapedType>(type);
-    code_->results.emplace_back(dtypeOfElement(tensor.getElementType()).value(), tensor.getRank());
+    parts[kResultDTypes] += char(dtypeOfElement(tensor.getElementType()).value());
+    parts[kResultRanks] += char(tensor.getRank());
   }
-  code_->messages = lowerToLlvm(module);
+  llvm::append_range(parts, lowerToLlvm(module));
   mlir::registerBuiltinDialectTranslation(*module.op().getContext());
   mlir::registerLLVMDialectTranslation(*module.op().getContext());
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> lowered = mlir::translateModuleToLLVMIR(module.op(), context);
   require(bool(lowered), "MLIR cannot lower every op of this module to LLVM");
   addCaller(*lowered);
+  for (CompiledPart object : {kColdObject, kHotObject})
+    parts[object] = compile(*lowered, host, object == kHotObject)->getBuffer();
+  return parts;
+}
 
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  auto host = check(llvm::orc::JITTargetMachineBuilder::detectHost());
-  host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+/// Adds a result's sizes and strides as one part, and its elements as another.
+void pack(const View& view, DType dtype, Answer& answer) {
+  Ints layout = view.shape;
+  llvm::append_range(layout, view.strides);
+  require(llvm::all_of(layout, [](int64_t number) { return number >= 0; }),
+          "a result has a negative size");
+  requireWithinLimits(toShape(view.shape));
+  Size elements = Window{toShape(view.shape), toShape(view.strides)}.end();
+  answer.emplace_back(reinterpret_cast<const char*>(layout.data()),
+                      layout.size() * sizeof(int64_t));
+  answer.emplace_back(reinterpret_cast<const char*>(view.data),
+                      (elements * byteWidth(dtype)).example());
+}
+
+View unpack(const std::string& layout, std::string& elements) {
+  const auto* sizes = reinterpret_cast<const int64_t*>(layout.data());
+  size_t rank = layout.size() / sizeof(int64_t) / 2;
+  return {reinterpret_cast<std::byte*>(elements.data()),
+          {sizes, sizes + rank},
+          {sizes + rank, sizes + 2 * rank}};
+}
+
+}  // namespace
+
+struct Function::Code {
+  void call(std::span<const View> arguments,
+            const std::function<void(const View&, DType)>& receive) const;
+
+  std::unique_ptr<llvm::orc::LLJIT> linker;
+  Entry* entry;
+  std::vector<std::pair<DType, int64_t>> results;  // with their ranks
+  std::vector<std::string> messages;
+};
+
+Function::Function(const std::string& text, bool isFromFile)
+    : code_(std::make_unique<Code>()), isFromFile_(isFromFile) {
+  llvm::orc::JITTargetMachineBuilder host = describeHost();
+  auto work = [&] { return compileText(text, host); };
+  Answer parts =
+      isFromFile
+          ? runIsolated({"compiling the module", "it is damaged, or MLIR cannot lower it",
+                         mostSecondsToCompile(text.size()), mostMemoryToCompile(text.size())},
+                        work)
+          : work();
+  for (auto [dtype, rank] : llvm::zip(parts[kResultDTypes], parts[kResultRanks]))
+    code_->results.emplace_back(DType(dtype), rank);
+  code_->messages.assign(parts.begin() + kMessages, parts.end());
+
   auto& linker = code_->linker =
       check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(host).create());
   llvm::orc::SymbolMap symbols;
@@ -155,7 +211,8 @@ Function::Function(const std::string& text) : code_(std::make_unique<Code>()) {
   provide("__truncsfbf2", __truncsfbf2);
   provide("__truncdfbf2", __truncdfbf2);
   check(linker->getMainJITDylib().define(llvm::orc::absoluteSymbols(symbols)));
-  for (bool hot : {false, true}) check(linker->addObjectFile(compile(*lowered, host, hot)));
+  for (CompiledPart object : {kColdObject, kHotObject})
+    check(linker->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(parts[object])));
   code_->entry = check(linker->lookup("call")).toPtr<Entry>();
 }
 
@@ -163,10 +220,23 @@ Function::~Function() = default;
 
 void Function::call(std::span<const View> arguments,
                     const std::function<void(const View&, DType)>& receive) const {
+  if (!isFromFile_) return code_->call(arguments, receive);
+  Answer answer =
+      runIsolated({"calling the module", "it is damaged, or these inputs do not suit it"}, [&] {
+        Answer packed;
+        code_->call(arguments, [&](const View& view, DType dtype) { pack(view, dtype, packed); });
+        return packed;
+      });
+  for (size_t i = 0; i < code_->results.size(); ++i)
+    receive(unpack(answer.at(2 * i), answer.at(2 * i + 1)), code_->results[i].first);
+}
+
+void Function::Code::call(std::span<const View> arguments,
+                          const std::function<void(const View&, DType)>& receive) const {
   // A descriptor is two pointers, an offset, the sizes and the strides. The results' come as one.
   constexpr int64_t kHeader = 3;
-  std::vector<Ints> descriptors(!code_->results.empty());
-  for (auto [dtype, rank] : code_->results)
+  std::vector<Ints> descriptors(!results.empty());
+  for (auto [dtype, rank] : results)
     descriptors[0].resize(descriptors[0].size() + kHeader + 2 * rank);
   for (const View& argument : arguments) {
     Ints& words =
@@ -177,10 +247,10 @@ void Function::call(std::span<const View> arguments,
   auto pointers = llvm::map_to_vector(descriptors, [](Ints& words) { return words.data(); });
   Run run;
   current = &run;
-  if (!completes(code_->entry, pointers.data()))
-    throw Error(run.failure == kOutOfMemory ? "out of memory" : code_->messages[run.failure]);
+  if (!completes(entry, pointers.data()))
+    throw Error(run.failure == kOutOfMemory ? "out of memory" : messages[run.failure]);
   const int64_t* words = pointers.empty() ? nullptr : pointers[0];
-  for (auto [dtype, rank] : code_->results) {
+  for (auto [dtype, rank] : results) {
     const int64_t* sizes = words + kHeader;
     receive({std::bit_cast<std::byte*>(words[1]) + words[2] * byteWidth(dtype),
              {sizes, sizes + rank},

@@ -18,7 +18,9 @@ struct View {
 
 class Function {
  public:
-  explicit Function(const std::string& text);
+  /// What comes from a file is compiled and called in child processes, since damage that no
+  /// verifier sees can crash a lowering, or make the code read out of bounds or divide by zero.
+  Function(const std::string& text, bool isFromFile);
   ~Function();
 
   /// The arguments are contiguous and have the function's types. The results are valid while
@@ -29,6 +31,7 @@ class Function {
  private:
   struct Code;
   std::unique_ptr<Code> code_;
+  bool isFromFile_;
 };
 
 }  // namespace lazuli::upstream

@@ -122,6 +122,7 @@ std::vector<std::string> lowerToLlvm(Module& module) {
     prim::eraseDeadOps(function.front());
     startFromInfinity(function);
   }
+  fillLargeSplats(function);
   module.transform(
       [](OpPassManager& passes) { passes.addPass(createLinalgGeneralizeNamedOpsPass()); });
   arrangeLoops(function);

@@ -16,10 +16,12 @@ void registerDialects(mlir::DialectRegistry& registry);
 /// From Linalg or TOSA to the LLVM dialect. Returns the messages of the assertions.
 std::vector<std::string> lowerToLlvm(Module& module);
 
-// Its steps between MLIR's passes. These two work on tensors.
+// Its steps between MLIR's passes. These work on tensors.
 
 /// Makes a maximum start from infinity, as TOSA specifies, not from the largest finite number.
 void startFromInfinity(mlir::func::FuncOp function);
+/// LLVM would otherwise hold each element of such a constant, and write it into the code.
+void fillLargeSplats(mlir::func::FuncOp function);
 /// Gives each `linalg.generic` the loops that a plain compiler needs for speed and accuracy.
 void arrangeLoops(mlir::func::FuncOp function);
 

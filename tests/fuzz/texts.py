@@ -1,6 +1,7 @@
-"""Feeds damaged and senseless torch-dialect text to the parser and the lowerings.
+"""Feeds damaged and senseless torch-dialect text to the parser and the lowerings, or damaged
+bytecode of every target to `load` and to a call.
 
-Any exception is a fine answer. A crash or a hang is not, and leaves its text in a file.
+Any exception is a fine answer. A crash or a hang is not, and leaves its input in a file.
 """
 
 import argparse
@@ -13,8 +14,11 @@ import sys
 import time
 from pathlib import Path
 
+import lazuli
+import torch
 from lazuli import _C
 from lazuli._module import TARGETS, Module
+from torch import nn
 
 TESTS = Path(__file__).parents[1]
 SIGNATURES = sorted(_C.signatures().items())
@@ -122,7 +126,7 @@ class RandomCall:
 
 def is_accepted(text, target):
     with contextlib.suppress(RuntimeError, ValueError, MemoryError):
-        ir = _C.Ir(text.encode(), "fuzz")
+        ir = _C.Ir(text.encode(), "")
         ir.lower(target)
         return bool(str(Module(ir, {})))
     return False
@@ -141,16 +145,47 @@ def fuzz(seeds, witness):
     faulthandler.cancel_dump_traceback_later()
 
 
+def damaged_bytes(rng, whole):
+    if rng.random() < 0.1:
+        return whole[: rng.randrange(len(whole))]
+    flipped = bytearray(whole)
+    for _ in range(rng.choice([1, 1, 1, 2])):
+        flipped[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
+    return bytes(flipped)
+
+
+def fuzz_bytecode(seeds, witness):
+    """Yields, for each seed, whether its module could be loaded and called."""
+    torch.manual_seed(0)
+    layers = nn.Conv2d(1, 2, 2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 2), nn.Softmax(1)
+    x, witness, originals = torch.randn(2, 1, 3, 3), witness.with_suffix(".mlirbc"), []
+    for target in TARGETS:
+        lazuli.export(nn.Sequential(*layers), (x,), target=target).save(witness)
+        originals.append(witness.read_bytes())
+    for seed in seeds:
+        witness.write_bytes(damaged_bytes(random.Random(seed), originals[seed % len(originals)]))
+        faulthandler.dump_traceback_later(4 * PATIENCE, file=sys.__stderr__, exit=True)
+        try:
+            module = lazuli.load(witness)
+            str(module), module(x)
+        except (RuntimeError, ValueError, TypeError, IndexError, OSError):
+            yield False
+        else:
+            yield True
+    faulthandler.cancel_dump_traceback_later()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--bytecode", action="store_true", help="damage bytecode, not text")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--witness", type=Path, default=TESTS.parent / "build" / "fuzzed.mlir")
     options = parser.parse_args()
     end = time.monotonic() + 60 * options.minutes
     seeds = itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(options.first))
-    answers = list(fuzz(seeds, options.witness))
-    print(f"{len(answers)} texts, {sum(answers)} of them accepted, and no crash")
+    answers = list((fuzz_bytecode if options.bytecode else fuzz)(seeds, options.witness))
+    print(f"{len(answers)} inputs, {sum(answers)} of them accepted, and no crash")
 
 
 if __name__ == "__main__":

@@ -292,3 +292,25 @@ def test_the_patches_leave_the_cpu_alone():
     optimizer.step()
     assert optimizer.param_groups[0]["fused"]
     assert torch.Generator().device == torch.device("cpu")
+
+
+@pytest.mark.parametrize("twin", [copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+def test_a_copy_of_a_generator_draws_the_same(twin):
+    generator = torch.Generator("lazy").manual_seed(3)
+    torch.rand(2, device="lazy", generator=generator)
+    other = twin(generator)
+    assert other.device == generator.device
+    assert torch.equal(*(torch.rand(4, device="lazy", generator=g) for g in (generator, other)))
+
+
+def test_autocast_covers_torchvision():
+    import torchvision
+
+    def detect(device):
+        features = sample(1, 2, 8, 8).bfloat16().to(device)
+        boxes = torch.tensor([[0, 1.0, 1, 5, 5], [0, 1, 1, 5, 6]]).to(device)
+        with torch.autocast("cpu"):
+            kept = torchvision.ops.nms(boxes[:, 1:], boxes[:, 4].bfloat16(), 0.5)
+            return torchvision.ops.roi_align(features, boxes, 2).cpu(), kept.cpu()
+
+    torch.testing.assert_close(detect("lazy"), detect("cpu"))

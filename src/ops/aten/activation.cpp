@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -43,7 +44,7 @@ LAZULI_POINTWISE("aten::relu", (Tensor x)) {
 }
 
 LAZULI_POINTWISE("aten::threshold", (Tensor x, Scalar threshold, Scalar value)) {
-  return where(x <= threshold.to(x.dtype), value.to(x.dtype), x);
+  return where(x <= fitted(threshold, x.dtype), fitted(value, x.dtype), x);
 }
 
 LAZULI_OP("aten::threshold_backward", (Tensor grad, Tensor x, Scalar threshold)) {
@@ -52,7 +53,7 @@ LAZULI_OP("aten::threshold_backward", (Tensor grad, Tensor x, Scalar threshold))
 }
 
 LAZULI_POINTWISE("aten::hardtanh", (Tensor x, Scalar low, Scalar high)) {
-  return clamp(x, low.to(x.dtype), high.to(x.dtype));
+  return clamp(x, fitted(low, x.dtype), fitted(high, x.dtype));
 }
 
 LAZULI_POINTWISE("aten::hardtanh_backward", (Tensor grad, Tensor x, Scalar low, Scalar high)) {
@@ -65,8 +66,9 @@ LAZULI_FLOAT_OP("aten::leaky_relu", (Tensor x, Scalar slope)) {
 
 LAZULI_POINTWISE("aten::leaky_relu_backward",
                  (Tensor grad, Tensor x, Scalar slope, bool isResult)) {
-  require(!isResult || slope.constant().value_or(-1) >= 0,
-          "in place it needs a slope that is not negative");
+  constexpr const char* kRefusal = "in place it needs a slope that is not negative";
+  require(!isResult || !(slope.constant().value_or(0) < 0), "{}", kRefusal);
+  if (isResult && !slope.constant()) checkAll(~(slope < 0), 0, kRefusal, false);
   return where(x > 0, grad, grad * slope);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -9,12 +10,17 @@ namespace {
 
 Tensor scaled(const Tensor& x, const Scalar& alpha) {
   require(isFloat(x.dtype) || !isFloat(alpha.dtype), "an integer tensor needs an integer factor");
-  return x * alpha.to(x.dtype);
+  return x * fitted(alpha, x.dtype);
 }
 
-Tensor checkedDivisor(const Tensor& divisor) {
-  if (!isFloat(divisor.dtype)) checkAll(divisor != 0, 0, "ZeroDivisionError", false);
-  return divisor;
+/// Applies `divide` to the promoted operands, and fails the run if an integer divisor is 0.
+Tensor dividing(const Tensor& a, const Tensor& b, const auto& divide) {
+  DType dtype = resultType({a, b});
+  Tensor divisor = b.to(widened(dtype));
+  double known = b.constant().value_or(0);
+  if (!isFloat(dtype) && (known == 0 || !fitsInto(known, dtype)))
+    checkAll(divisor != 0, 0, "ZeroDivisionError", false);
+  return likeOperands(divide(a.to(widened(dtype)), divisor).to(dtype), {a, b});
 }
 
 /// Whether truncating division overshot the floor, given its remainder.
@@ -23,7 +29,7 @@ Tensor overshot(const Tensor& rest, const Tensor& divisor) {
 }
 
 Tensor floorDivide(const Tensor& a, const Tensor& b) {
-  Tensor rest = a % checkedDivisor(b), correction = overshot(rest, b).to(a.dtype);
+  Tensor rest = a % b, correction = overshot(rest, b).to(a.dtype);
   if (!isFloat(a.dtype)) return a / b - correction;
   // floor(a / b) can be off by one, since the quotient is rounded first.
   return where(b == 0, a / b, round((a - rest) / b - correction));
@@ -32,9 +38,12 @@ Tensor floorDivide(const Tensor& a, const Tensor& b) {
 Tensor integerPower(Tensor base, const Tensor& exponent) {
   Tensor inverse = where(abs(base) == 1, where((exponent & 1) == 1, base, 1), 0);
   Tensor result = full({}, 1, base.dtype);
+  // No product is larger than the result, so a target that checks for overflow sees none in vain.
+  Tensor bits = maximum(exponent, 0);
   for (int bit = 0; bit < 8 * byteWidth(base.dtype); ++bit) {
-    result = where((exponent >> bit & 1) == 1, result * base, result);
-    base = square(base);
+    result = result * where((bits & 1) == 1, base, 1);
+    bits = bits >> 1;
+    base = square(where(bits != 0, base, 1));
   }
   return where(exponent < 0, inverse, result);
 }
@@ -80,30 +89,30 @@ LAZULI_POINTWISE("aten::mul.Tensor aten::mul.Scalar", (Tensor a, Tensor b)) { re
 
 LAZULI_POINTWISE_FLOAT("aten::div.Tensor aten::div.Scalar", (Tensor a, Tensor b)) { return a / b; }
 
-LAZULI_POINTWISE("aten::floor_divide aten::floor_divide.Scalar", (Tensor a, Tensor b)) {
-  return floorDivide(a, b);
+LAZULI_OP("aten::floor_divide aten::floor_divide.Scalar", (Tensor a, Tensor b)) {
+  return dividing(a, b, floorDivide);
 }
 
 LAZULI_OP("aten::div.Tensor_mode aten::div.Scalar_mode",
           (Tensor a, Tensor b, optional<std::string> mode)) {
   if (!mode) return call("aten::div.Tensor", {a, b});
   require(mode == "floor" || mode == "trunc", "the rounding mode is floor or trunc, not {}", *mode);
-  DType dtype = resultType({a, b});
-  Tensor x = a.to(widened(dtype)), y = b.to(widened(dtype));
-  Tensor quotient = mode == "floor"  ? floorDivide(x, y)
-                    : isFloat(dtype) ? trunc((x / y).to(dtype))
-                                     : x / checkedDivisor(y);
-  return likeOperands(quotient.to(dtype), {a, b});
+  if (mode == "floor") return dividing(a, b, floorDivide);
+  return dividing(a, b, [dtype = resultType({a, b})](const Tensor& x, const Tensor& y) {
+    return isFloat(dtype) ? trunc((x / y).to(dtype)) : x / y;
+  });
 }
 
-LAZULI_POINTWISE("aten::fmod.Tensor aten::fmod.Scalar", (Tensor a, Tensor b)) {
-  return a % checkedDivisor(b);
+LAZULI_OP("aten::fmod.Tensor aten::fmod.Scalar", (Tensor a, Tensor b)) {
+  return dividing(a, b, [](const Tensor& x, const Tensor& y) { return x % y; });
 }
 
-LAZULI_POINTWISE("aten::remainder.Tensor aten::remainder.Scalar aten::remainder.Scalar_Tensor",
-                 (Tensor a, Tensor b)) {
-  Tensor rest = a % checkedDivisor(b);
-  return where(overshot(rest, b), rest + b, rest);
+LAZULI_OP("aten::remainder.Tensor aten::remainder.Scalar aten::remainder.Scalar_Tensor",
+          (Tensor a, Tensor b)) {
+  return dividing(a, b, [](const Tensor& x, const Tensor& y) {
+    Tensor rest = x % y;
+    return where(overshot(rest, y), rest + y, rest);
+  });
 }
 
 LAZULI_POINTWISE("aten::pow.Tensor_Tensor aten::pow.Scalar", (Tensor base, Tensor exponent)) {
@@ -121,31 +130,42 @@ LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
     if (known == 1) return x;
     if (known == 2) return x * x;
     if (known == 3) return x * x * x;
-    if (known == 0.5) return sqrt(x);
-    if (known == -0.5) return rsqrt(x);
     if (known == -1) return 1 / x;
     if (known == -2) return 1 / (x * x);
-    return power(x, exponent.to(x.dtype));
+    // A root differs from a power at -0 and at -infinity. Eager takes one, except in float16.
+    bool takesRoots = isFloat(exponent.dtype) && dtype != DType::Float16;
+    if (takesRoots && known == 0.5) return sqrt(x);
+    if (takesRoots && known == -0.5) return rsqrt(x);
+    Tensor general = power(x, isFloat(dtype) ? exponent.to(x.dtype) : fitted(exponent, dtype));
+    if (!takesRoots || exponent.constant()) return general;
+    return where(exponent == 0.5, sqrt(x), where(exponent == -0.5, rsqrt(x), general));
   };
   return likeOperands(raise().to(dtype), {self});
 }
 
-LAZULI_POINTWISE("aten::maximum aten::max.other aten::clamp_min aten::clamp_min.Tensor",
-                 (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::maximum aten::max.other aten::clamp_min.Tensor", (Tensor a, Tensor b)) {
   return maximum(a, b);
 }
 
-LAZULI_POINTWISE("aten::minimum aten::min.other aten::clamp_max aten::clamp_max.Tensor",
-                 (Tensor a, Tensor b)) {
+LAZULI_POINTWISE("aten::minimum aten::min.other aten::clamp_max.Tensor", (Tensor a, Tensor b)) {
   return minimum(a, b);
 }
 
-LAZULI_POINTWISE("aten::clamp aten::clamp.Tensor",
-                 (Tensor x, optional<Tensor> low, optional<Tensor> high)) {
+LAZULI_POINTWISE("aten::clamp.Tensor", (Tensor x, optional<Tensor> low, optional<Tensor> high)) {
   require(low || high, "needs a bound");
   if (low) x = maximum(x, *low);
   return high ? minimum(x, *high) : x;
 }
+
+LAZULI_OP("aten::clamp", (Tensor x, optional<Tensor> low, optional<Tensor> high)) {
+  DType dtype = resultType({x, low.value_or(x), high.value_or(x)});
+  for (const optional<Tensor>& bound : {low, high})
+    if (bound) requireFit(*bound, dtype);
+  return call("aten::clamp.Tensor", {x, low, high});
+}
+
+LAZULI_OP("aten::clamp_min", (Tensor x, Tensor low)) { return call("aten::clamp", {x, low, {}}); }
+LAZULI_OP("aten::clamp_max", (Tensor x, Tensor high)) { return call("aten::clamp", {x, {}, high}); }
 
 LAZULI_POINTWISE("aten::addcmul", (Tensor self, Tensor a, Tensor b, Scalar value)) {
   return self + scaled(a, value) * b;

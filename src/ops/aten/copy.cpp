@@ -1,5 +1,6 @@
 // Ops that copy or rearrange elements into new storage.
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -138,6 +139,7 @@ LAZULI_OP("aten::constant_pad_nd", (Tensor x, Shape amounts, Scalar value)) {
   Shape low(x.rank()), high(x.rank());
   for (size_t i = 0; i < amounts.size(); ++i)
     (i % 2 ? high : low)[x.rank() - 1 - i / 2] = amounts[i];
+  requireFit(value, x.dtype);
   return channelsLastIf(looksChannelsLast(x), pad(x, value, low, high));
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/aten/order.h"
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -66,7 +67,10 @@ Tensor identityMatrix(Size rows, Size columns, optional<DType> dtype) {
 
 LAZULI_OP("aten::full", (Shape shape, Scalar value, LAZULI_OPTIONS)) {
   requireValid(shape);
-  return full(shape, value, dtype.value_or(resultType({value})));
+  DType type = dtype.value_or(resultType({value}));
+  // Eager lets a single element of half precision overflow, as `torch.where(c, x, -1e9)` needs.
+  if (!isHalf(type) || !numel(shape).same(1)) requireFit(value, type);
+  return full(shape, value, type);
 }
 
 LAZULI_OP("aten::arange", (Number end, LAZULI_OPTIONS)) {

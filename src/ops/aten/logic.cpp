@@ -1,5 +1,6 @@
 // Comparisons, bitwise and logical ops, and selection.
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -80,7 +81,7 @@ LAZULI_OP("aten::where.self aten::where.ScalarSelf aten::where.ScalarOther aten:
 LAZULI_OP("aten::masked_fill.Scalar aten::masked_fill.Tensor",
           (Tensor x, Tensor mask, Tensor value)) {
   require(value.rank() == 0, "fills with one value, not with the shape {}", value.shape);
-  return where(mask, value.to(x.dtype), x);
+  return where(mask, fitted(value, x.dtype), x);
 }
 
 LAZULI_OP("aten::tril", (Tensor x, Size diagonal)) { return triangle(x, diagonal, true); }

@@ -1,5 +1,6 @@
 // Matrix products.
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -17,11 +18,20 @@ Tensor product(const Tensor& a, const Tensor& b, int64_t rank) {
   return matmul(a.to(widened(a.dtype)), b.to(widened(a.dtype)));
 }
 
+/// BLAS does not read the factors if alpha is 0, so that a NaN in them is ignored. Eager has loops
+/// of its own for half precision, and for batches of small matrices.
+bool goesToBlas(const Tensor& a, const Tensor& b) {
+  constexpr int64_t kFewestProducts = 400;
+  return isFloat(a.dtype) && !isHalf(a.dtype) &&
+         (a.rank() == 2 || a.shape[1] * a.shape[2] * b.shape[2] >= kFewestProducts);
+}
+
 Tensor addProduct(const Tensor& bias, const Tensor& a, const Tensor& b, double beta,
                   const Scalar& alpha, int64_t rank) {
   require(bias.dtype == a.dtype, "the dtypes {} and {} differ", bias.dtype, a.dtype);
   Tensor result = product(a, b, rank);
-  result = result * alpha.to(result.dtype);
+  result = result * fitted(alpha, result.dtype);
+  if (alpha.constant().value_or(0) == 0 && goesToBlas(a, b)) result = where(alpha == 0, 0, result);
   Tensor added = broadcast(bias.to(result.dtype) * literal(beta, result.dtype), result.shape);
   // With a beta of 0, even a NaN in the bias is ignored.
   return (beta == 0 ? result : result + added).to(a.dtype);
@@ -97,8 +107,8 @@ LAZULI_OP("aten::addr", (Tensor bias, Tensor a, Tensor b, Number beta, Scalar al
     require(factor.dtype == DType::Bool ? a.dtype == DType::Bool
                                         : category(factor.dtype) <= std::max(category(a.dtype), 1),
             "cannot scale {} by {}", a.dtype, factor.dtype);
-  Tensor outer = alpha.to(a.dtype) * unsqueeze(a, 1) * b,
-         added = broadcast(bias, outer.shape) * literal(beta, a.dtype);
+  Tensor outer = fitted(alpha, a.dtype) * unsqueeze(a, 1) * b,
+         added = broadcast(bias, outer.shape) * fitted(beta, a.dtype);
   return (Tensor(beta).constant() == 0 ? outer : added + outer).to(dtype);
 }
 

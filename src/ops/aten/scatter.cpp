@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/aten/indices.h"
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -16,7 +17,7 @@ struct Writes {
 
 Writes toElements(const Tensor& x, int64_t dim, const Tensor& index, Tensor source) {
   Indexing indexing = elements(x, dim, index);
-  if (source.weak) return {indexing, source};
+  if (source.weak) return {indexing, fitted(source, x.dtype)};
   if (index.numel() == 0) return {indexing, full({}, 0, source.dtype)};
   source = atLeastVector(source);
   require(std::ranges::equal(indexing.shape, source.shape, std::less_equal()),
@@ -81,7 +82,7 @@ Tensor indexPut(const Tensor& x, const Indices& indices, Tensor values, bool acc
 }  // namespace
 
 LAZULI_OP("aten::index_add", (Tensor x, int64_t dim, Tensor index, Tensor source, Scalar alpha)) {
-  return written(x, toSlices(x, dim, index, source * alpha.to(source.dtype)), Fn::Add);
+  return written(x, toSlices(x, dim, index, source * fitted(alpha, source.dtype)), Fn::Add);
 }
 
 LAZULI_OP("aten::index_copy", (Tensor x, int64_t dim, Tensor index, Tensor source)) {
@@ -97,6 +98,7 @@ LAZULI_OP("aten::index_reduce", (Tensor x, int64_t dim, Tensor index, Tensor sou
 LAZULI_OP("aten::index_fill.int_Scalar aten::index_fill.int_Tensor",
           (Tensor x, int64_t dim, Tensor index, Tensor value)) {
   require(value.rank() == 0, "fills with one value, not with the shape {}", value.shape);
+  requireFit(value, x.dtype);
   return likeOperands(
       written(x, {slices(x, dim, indexVector(index), Negative::Wraps), value.to(x.dtype)}, {}),
       {x});

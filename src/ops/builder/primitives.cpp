@@ -2,6 +2,7 @@
 #include "support/limits.h"
 
 #include "ir/prim.h"
+#include "ops/builder/check_count.h"
 #include "ops/builder/dims.h"
 #include "ops/builder/emission.h"
 
@@ -294,6 +295,7 @@ Tensor roiAlignGrad(const Tensor& grad, const Tensor& regions, const Shape& inpu
 }
 
 void check(const Tensor& culprit, const std::string& message, bool aboutIndex) {
+  ++checksMade;
   if (!current) return;
   current->builder.create<prim::CheckOp>(current->location, toValue(culprit),
                                          current->opName + ": " + message, current->origin,

@@ -1,0 +1,37 @@
+// What a graph that fails leaves behind. Eager would have stopped at the op that failed, so every
+// storage goes back to what it held then. Hold `graphLock()` to use any of this.
+
+#pragma once
+
+#include <span>
+
+#include "lazy/storage.h"
+
+namespace lazuli::lazy {
+
+/// An op that can fail a run. It runs at the next cut even if nothing uses its results.
+struct PendingCheck {
+  std::shared_ptr<const OpNode> op;
+  int ordinal;
+};
+std::vector<PendingCheck>& pendingChecks();
+
+/// Until `leaveStep`, what this thread writes is taken back by any failure.
+void enterStep();
+void leaveStep();
+
+/// Whether a failure could take back a write that is made now, though it needs no op.
+bool mayTakeBackWrites();
+
+/// Takes back what was done after `failed`, one of a graph's `ops`, except what other threads did
+/// without its results. A tensor that is newer than the failure is lost if it depends on it.
+void rollBackTo(const OpNode& failed, std::span<const OpNode* const> ops, const std::string& error);
+/// For a failure that is no single op's: takes back all that is pending on a device.
+void rollBackDevice(int ordinal, std::span<const OpNode* const> ops, const std::string& error);
+
+/// Starts to note how far back failures go.
+void forgetFailures();
+/// Whether eager would not have come to make this storage, because of a failure since then.
+bool followsFailure(const Storage& storage);
+
+}  // namespace lazuli::lazy

@@ -1,0 +1,41 @@
+#include "ops/aten/scalars.h"
+
+#include <cmath>
+
+#include "ops/builder/arithmetic.h"
+
+namespace lazuli::ops {
+namespace {
+
+double largestFinite(DType dtype) {
+  if (!isFloat(dtype)) return double(highestInteger(dtype));
+  int highestExponent = dtype == DType::Float64 ? 1023 : dtype == DType::Float16 ? 15 : 127;
+  return std::ldexp(2 - std::ldexp(1.0, 1 - mantissaBits(dtype)), highestExponent);
+}
+
+/// Eager lets a negative integer wrap around in an unsigned dtype.
+double lowestAccepted(DType dtype) {
+  return isFloat(dtype) || isUnsigned(dtype) ? -largestFinite(dtype) : double(lowestInteger(dtype));
+}
+
+}  // namespace
+
+bool fitsInto(double number, DType dtype) {
+  return dtype == DType::Bool || (isFloat(dtype) && !std::isfinite(number)) ||
+         (number >= lowestAccepted(dtype) && number <= largestFinite(dtype));
+}
+
+void requireFit(const Tensor& value, DType dtype) {
+  std::string refusal = std::format("a value cannot be converted to {} without overflow", dtype);
+  bool wraps = isUnsigned(dtype) && !isFloat(value.dtype);
+  if (std::optional<double> known = value.constant()) {
+    require(fitsInto(*known, dtype) && (dtype != DType::UInt8 || wraps || *known >= 0), "{}",
+            refusal);
+  } else if (value.weak && category(dtype) == 1 && dtype != value.dtype) {
+    Tensor lowest = wraps ? lowestAccepted(dtype) : double(lowestInteger(dtype));
+    checkAll((value >= lowest.to(value.dtype)) & (value <= highestInteger(dtype)), 0, refusal,
+             false);
+  }
+}
+
+}  // namespace lazuli::ops

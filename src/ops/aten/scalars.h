@@ -1,0 +1,20 @@
+// Python numbers that an op converts to the dtype of a tensor.
+
+#pragma once
+
+#include "ops/builder/tensor.h"
+
+namespace lazuli::ops {
+
+/// Whether eager converts the number without an error about overflow.
+bool fitsInto(double number, DType dtype);
+
+/// For the ops in which eager refuses a number that does not fit. Any tensor passes.
+void requireFit(const Tensor& value, DType dtype);
+
+inline Tensor fitted(const Tensor& value, DType dtype) {
+  requireFit(value, dtype);
+  return value.to(dtype);
+}
+
+}  // namespace lazuli::ops

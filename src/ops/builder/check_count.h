@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lazuli::ops {
+
+/// How often this thread has called `check`. While shapes are only inferred, nothing else shows
+/// that an op can fail a run.
+inline thread_local int64_t checksMade = 0;
+
+}  // namespace lazuli::ops
