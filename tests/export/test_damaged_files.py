@@ -59,22 +59,27 @@ def test_code_that_reads_out_of_bounds(written):
 
 
 def test_ctrl_c_ends_a_call_that_never_would(written):
-    body = """%r = scf.while (%a = %e) : (i64) -> i64 {
-      %one = arith.constant 1 : i64
-      %again = arith.cmpi eq, %a, %one : i64
-      scf.condition(%again) %a : i64
-    } do {
-    ^bb0(%b: i64):
-      %square = arith.muli %b, %b : i64
-      scf.yield %square : i64
+    text = """func.func @main(%x: tensor<i64>) -> tensor<i64> {
+      %first = tensor.extract %x[] : tensor<i64>
+      %last = scf.while (%a = %first) : (i64) -> i64 {
+        %one = arith.constant 1 : i64
+        %again = arith.cmpi eq, %a, %one : i64
+        scf.condition(%again) %a : i64
+      } do {
+      ^bb0(%b: i64):
+        %square = arith.muli %b, %b : i64
+        scf.yield %square : i64
+      }
+      %y = tensor.from_elements %last : tensor<i64>
+      return %y : tensor<i64>
     }"""
-    module = lazuli.load(written(MAP.replace("BODY", body)))
-    assert module(torch.tensor([2, 3])).tolist() == [2, 3]
+    module = lazuli.load(written(text))
+    assert module(torch.tensor(2)).item() == 2
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
-            module(torch.tensor([1, 1]))
+            module(torch.tensor(1))
     finally:
         signal.signal(signal.SIGINT, before)
 

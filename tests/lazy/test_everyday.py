@@ -306,8 +306,10 @@ def test_a_copy_of_a_generator_draws_the_same(twin):
 def test_autocast_covers_torchvision():
     import torchvision
 
+    image = sample(1, 2, 8, 8).bfloat16()
+
     def detect(device):
-        features = sample(1, 2, 8, 8).bfloat16().to(device)
+        features = image.to(device)
         boxes = torch.tensor([[0, 1.0, 1, 5, 5], [0, 1, 1, 5, 6]]).to(device)
         with torch.autocast("cpu"):
             kept = torchvision.ops.nms(boxes[:, 1:], boxes[:, 4].bfloat16(), 0.5)

@@ -50,7 +50,7 @@ OPTIMIZERS = {
 } | {
     "AdamW": lambda weights: optim.AdamW(weights, foreach=False),
     "SGD": lambda weights: optim.SGD(weights, 0.1, momentum=0.9),
-    "LBFGS": lambda weights: optim.LBFGS(weights, 0.1, max_iter=1),
+    "LBFGS": lambda weights: optim.LBFGS(weights, max_iter=1),
     "Counting": Counting,
 }
 

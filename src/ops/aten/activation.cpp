@@ -23,7 +23,8 @@ Tensor smoothRelu(const Tensor& x) { return log1p(exp(x)); }
 Tensor hardGate(const Tensor& x) { return clamp(x + 3, 0, 6); }
 
 Tensor elu(const Tensor& x, const Tensor& alpha, const Tensor& scale, const Tensor& inputScale) {
-  return where(x > 0, x * scale, expm1(x * inputScale) * (alpha * scale));
+  requireFit({alpha, scale, inputScale}, x.dtype);
+  return where(x < 0, expm1(x * inputScale) * (alpha * scale), x * scale);
 }
 
 /// The values of a gated linear unit, and their gates.
@@ -49,26 +50,32 @@ LAZULI_POINTWISE("aten::threshold", (Tensor x, Scalar threshold, Scalar value)) 
 
 LAZULI_OP("aten::threshold_backward", (Tensor grad, Tensor x, Scalar threshold)) {
   DType dtype = resultType({grad, x});
-  return likeOperands(where(x <= threshold.to(x.dtype), false, grad.to(dtype)), {x, grad});
+  return likeOperands(where(x <= fitted(threshold, x.dtype), false, grad.to(dtype)), {x, grad});
 }
 
 LAZULI_POINTWISE("aten::hardtanh", (Tensor x, Scalar low, Scalar high)) {
+  require(x.dtype != DType::UInt8 ||
+              std::min(low.constant().value_or(0), high.constant().value_or(0)) >= 0,
+          "an unsigned tensor cannot have a negative bound");
   return clamp(x, fitted(low, x.dtype), fitted(high, x.dtype));
 }
 
 LAZULI_POINTWISE("aten::hardtanh_backward", (Tensor grad, Tensor x, Scalar low, Scalar high)) {
+  requireFit({low, high}, x.dtype);
   return where((x <= low) | (x >= high), 0, grad);
 }
 
 LAZULI_FLOAT_OP("aten::leaky_relu", (Tensor x, Scalar slope)) {
+  requireFit(slope, x.dtype);
   return likeOperands(where(x > 0, x, x * slope), {x});
 }
 
 LAZULI_POINTWISE("aten::leaky_relu_backward",
                  (Tensor grad, Tensor x, Scalar slope, bool isResult)) {
   constexpr const char* kRefusal = "in place it needs a slope that is not negative";
-  require(!isResult || !(slope.constant().value_or(0) < 0), "{}", kRefusal);
-  if (isResult && !slope.constant()) checkAll(~(slope < 0), 0, kRefusal, false);
+  require(!isResult || slope.constant().value_or(0) >= 0, "{}", kRefusal);
+  if (isResult && !slope.constant()) checkAll(slope >= 0, 0, kRefusal, false);
+  requireFit(slope, x.dtype);
   return where(x > 0, grad, grad * slope);
 }
 
@@ -84,12 +91,14 @@ LAZULI_POINTWISE("aten::silu_backward", (Tensor grad, Tensor x)) {
 }
 
 LAZULI_POINTWISE("aten::softplus", (Tensor x, Scalar beta, Scalar threshold)) {
+  requireFit({beta, threshold}, x.dtype);
   Tensor z = x * beta;
   return where(z > threshold, x, log1p(exp(z)) / beta);
 }
 
 LAZULI_POINTWISE("aten::softplus_backward",
                  (Tensor grad, Tensor x, Scalar beta, Scalar threshold)) {
+  requireFit({beta, threshold}, x.dtype);
   Tensor z = x * beta;
   return where(z > threshold, grad, grad * sigmoid(z));
 }
@@ -116,6 +125,7 @@ LAZULI_POINTWISE("aten::celu", (Tensor x, double alpha)) {
 LAZULI_POINTWISE("aten::elu_backward", (Tensor grad, double alpha, Scalar scale, Scalar inputScale,
                                         bool isResult, Tensor x)) {
   require(!isResult || alpha >= 0, "in place it needs an alpha that is not negative");
+  requireFit({alpha, scale, inputScale}, x.dtype);
   Tensor slope = isResult ? x + alpha * scale : alpha * scale * exp(x * inputScale);
   return where(x <= 0, grad * inputScale * slope, grad * scale);
 }
@@ -142,6 +152,7 @@ LAZULI_POINTWISE("aten::log_sigmoid_backward", (Tensor grad, Tensor x, Ignored /
 
 LAZULI_OP("aten::hardshrink", (Tensor x, Scalar width)) {
   require(isFloat(x.dtype), "is not defined for {}", x.dtype);
+  requireFit(width, x.dtype);
   return likeOperands(where(abs(x) <= width, 0, x), {x});
 }
 
@@ -152,6 +163,7 @@ LAZULI_FLOAT_OP("aten::softshrink", (Tensor x, double width)) {
 
 LAZULI_OP("aten::hardshrink_backward aten::softshrink_backward",
           (Tensor grad, Tensor x, Scalar width)) {
+  requireFit(width, x.dtype);
   return likeOperands(where(abs(x) <= width, 0, grad), {grad, x});
 }
 

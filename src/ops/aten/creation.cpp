@@ -67,10 +67,7 @@ Tensor identityMatrix(Size rows, Size columns, optional<DType> dtype) {
 
 LAZULI_OP("aten::full", (Shape shape, Scalar value, LAZULI_OPTIONS)) {
   requireValid(shape);
-  DType type = dtype.value_or(resultType({value}));
-  // Eager lets a single element of half precision overflow, as `torch.where(c, x, -1e9)` needs.
-  if (!isHalf(type) || !numel(shape).same(1)) requireFit(value, type);
-  return full(shape, value, type);
+  return filledWith(shape, value, dtype.value_or(resultType({value})));
 }
 
 LAZULI_OP("aten::arange", (Number end, LAZULI_OPTIONS)) {
@@ -90,6 +87,7 @@ LAZULI_OP(
     "aten::linspace.Scalar_Tensor",
     (Tensor start, Tensor end, Size count, LAZULI_OPTIONS)) {
   DType type = dtype.value_or(DType::Float32);
+  requireFit({start, end}, type);
   return evenlySpaced(start, end, count, type, isFloat(type) ? widened(type) : DType::Float64)
       .to(type);
 }

@@ -32,6 +32,8 @@ Tensor rowDifferences(const Tensor& a, const Tensor& b, double order) {
 }
 
 Tensor lastNorm(const Tensor& x, double order) {
+  // Unlike a norm, a distance of order 0 keeps a NaN.
+  if (order == 0) return lastNorm(minimum(ceil(abs(x)), 1), 1);
   return squeeze(vectorNorm(x, x.size(-1) == 0 ? 1 : order, {x.rank() - 1}), {x.rank() - 1});
 }
 

@@ -1,5 +1,6 @@
 // Tensors that are filled with one number, or at random. An empty tensor holds zeros.
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -8,7 +9,7 @@ namespace {
 Tensor filled(const Shape& shape, const Tensor& value, optional<DType> dtype,
               DType otherwise = DType::Float32) {
   requireValid(shape);
-  return full(shape, value, dtype.value_or(otherwise));
+  return filledWith(shape, value, dtype.value_or(otherwise));
 }
 
 Tensor like(const Tensor& x, const Tensor& value, optional<DType> dtype, optional<int64_t> format) {

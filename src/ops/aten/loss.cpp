@@ -126,7 +126,9 @@ LAZULI_FLOAT_OP("aten::smooth_l1_loss", (Tensor x, Tensor target, int64_t reduct
 
 LAZULI_FLOAT_OP("aten::smooth_l1_loss_backward",
                 (Tensor grad, Tensor x, Tensor target, int64_t reduction, double beta)) {
-  return clamp((x - target) / beta, -1, 1) * perElement(grad, x, reduction);
+  Tensor error = x - target;
+  return where(error <= -beta, -1, where(error >= beta, 1, error / beta)) *
+         perElement(grad, x, reduction);
 }
 
 LAZULI_FLOAT_OP("aten::binary_cross_entropy_with_logits",

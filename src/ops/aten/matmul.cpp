@@ -32,7 +32,7 @@ Tensor addProduct(const Tensor& bias, const Tensor& a, const Tensor& b, double b
   Tensor result = product(a, b, rank);
   result = result * fitted(alpha, result.dtype);
   if (alpha.constant().value_or(0) == 0 && goesToBlas(a, b)) result = where(alpha == 0, 0, result);
-  Tensor added = broadcast(bias.to(result.dtype) * literal(beta, result.dtype), result.shape);
+  Tensor added = broadcast(bias.to(result.dtype) * fitted(beta, result.dtype), result.shape);
   // With a beta of 0, even a NaN in the bias is ignored.
   return (beta == 0 ? result : result + added).to(a.dtype);
 }

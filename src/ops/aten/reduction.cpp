@@ -48,6 +48,8 @@ Tensor variance(const Tensor& x, const optional<Ints>& over, const optional<Scal
                 bool keep) {
   Ints dims = reducedDims(x, over);
   Tensor freedom = maximum(Tensor(countAlong(x, dims)) - correction.value_or(Scalar{1}), 0);
+  if (correction && isFloat(correction->dtype))
+    freedom = where(isNan(*correction), 0, freedom.to(x.dtype));
   return finish(sum(square(x - mean(x, dims)), dims) / freedom, dims, keep);
 }
 

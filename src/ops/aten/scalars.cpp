@@ -38,4 +38,10 @@ void requireFit(const Tensor& value, DType dtype) {
   }
 }
 
+Tensor filledWith(const Shape& shape, const Tensor& value, DType dtype) {
+  // Eager lets a single element of half precision overflow, as `torch.where(c, x, -1e9)` needs.
+  if (!isHalf(dtype) || !numel(shape).same(1)) requireFit(value, dtype);
+  return full(shape, value, dtype);
+}
+
 }  // namespace lazuli::ops
