@@ -50,9 +50,8 @@ class _HostState:
 
     def __init__(self, optimizer: Optimizer) -> None:
         states = [state for state in optimizer.state.values() if isinstance(state, dict)]
-        self._dictionaries: list[tuple[dict[Any, Any], dict[Any, Any]]] = [
-            (each, dict(each)) for each in (optimizer.state, *optimizer.param_groups, *states)
-        ]
+        dictionaries: list[dict[Any, Any]] = [optimizer.state, *optimizer.param_groups, *states]
+        self._dictionaries = [(each, dict(each)) for each in dictionaries]
         scalars = [
             value
             for _, entries in self._dictionaries

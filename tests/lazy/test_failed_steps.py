@@ -46,7 +46,18 @@ class Counting(optim.Optimizer):
 
 OPTIMIZERS = {
     name: getattr(optim, name)
-    for name in "Adadelta Adafactor Adagrad Adam Adamax ASGD NAdam RAdam RMSprop Rprop".split()
+    for name in [
+        "Adadelta",
+        "Adafactor",
+        "Adagrad",
+        "Adam",
+        "Adamax",
+        "ASGD",
+        "NAdam",
+        "RAdam",
+        "RMSprop",
+        "Rprop",
+    ]
 } | {
     "AdamW": lambda weights: optim.AdamW(weights, foreach=False),
     "SGD": lambda weights: optim.SGD(weights, 0.1, momentum=0.9),
