@@ -102,3 +102,7 @@ def test_a_conversion_keeps_the_strides(check):
 @pytest.mark.parametrize("seen", [torch.int16, torch.int64, torch.uint8])
 def test_a_view_in_a_dtype_of_another_width(check, source, seen):
     check(lambda x: (x * 5).view(seen) + 1, sample(3, 8, dtype=source))
+
+
+def test_unfold_backward_broadcasts(check):
+    check(lambda grad: torch.ops.aten.unfold_backward(grad, [2, 8], 1, 4, 2), torch.randn(1, 3, 4))

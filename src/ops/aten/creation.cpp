@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/aten/order.h"
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -66,7 +67,7 @@ Tensor identityMatrix(Size rows, Size columns, optional<DType> dtype) {
 
 LAZULI_OP("aten::full", (Shape shape, Scalar value, LAZULI_OPTIONS)) {
   requireValid(shape);
-  return full(shape, value, dtype.value_or(resultType({value})));
+  return filledWith(shape, value, dtype.value_or(resultType({value})));
 }
 
 LAZULI_OP("aten::arange", (Number end, LAZULI_OPTIONS)) {
@@ -86,6 +87,7 @@ LAZULI_OP(
     "aten::linspace.Scalar_Tensor",
     (Tensor start, Tensor end, Size count, LAZULI_OPTIONS)) {
   DType type = dtype.value_or(DType::Float32);
+  requireFit({start, end}, type);
   return evenlySpaced(start, end, count, type, isFloat(type) ? widened(type) : DType::Float64)
       .to(type);
 }

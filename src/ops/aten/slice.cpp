@@ -236,6 +236,11 @@ LAZULI_OP("aten::unfold_backward",
   require(grad.rank() == std::ssize(shape) + 1 && grad.size(-1) == length,
           "the gradient {} does not fit windows of {}", grad.shape, shape);
   if (shape.empty()) return sumAll(grad);
+  // Eager broadcasts the other dimensions, and PyTorch's decomposition of `istft` counts on that.
+  Shape whole = shape;
+  whole[dim] = grad.shape[dim];
+  whole.push_back(length);
+  grad = broadcast(grad, whole);
   Ints follows = range(0, std::ssize(shape));
   follows[dim] = -1;
   Tensor places = positions(grad.shape, dim) * step + positions(grad.shape, grad.rank() - 1);
