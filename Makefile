@@ -50,7 +50,8 @@ conformance: build
 	cd tests && "$(ENV)/bin/python" -m conformance $(OPTIONS)
 
 fuzz: build
-	cd tests && "$(ENV)/bin/python" -m fuzz.programs && "$(ENV)/bin/python" -m fuzz.texts
+	cd tests && "$(ENV)/bin/python" -m fuzz.programs && "$(ENV)/bin/python" -m fuzz.variants
+	cd tests && "$(ENV)/bin/python" -m fuzz.texts && "$(ENV)/bin/python" -m fuzz.texts --bytecode
 
 # Python leaks by design. The C++ library comes early so that the sanitizer can see exceptions.
 sanitize: build

@@ -1,5 +1,6 @@
 """The backend of ``torch.compile(model, backend="lazuli")``."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -108,7 +109,10 @@ def _forward(
 def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: object) -> Any:
     """``torch.compile`` hands on its ``mode`` and ``options``, which only tune Inductor."""
     guard = _aliasing.Guard(module, examples)
-    with _attention.substituted(module):
+    learns = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
+    # Backward would repeat an op that is kept for its check alone.
+    checks = contextlib.nullcontext() if learns else _tracing.keeping_checks()
+    with _attention.substituted(module), checks:
         compiled = aot_autograd(
             fw_compiler=functools.partial(_forward, guard=guard, learns=True),
             inference_compiler=functools.partial(_forward, guard=guard, learns=False),

@@ -74,8 +74,8 @@ class _Call:
 
 def _refuse(reason: str) -> NoReturn:
     raise NotImplementedError(
-        f"Lazuli cannot export a model whose calls differ: {reason}. An export repeats one call, so "
-        "keep what changes in a buffer that is updated in place, or make it an input."
+        f"Lazuli cannot export a model whose calls differ: {reason}. An export repeats one call, "
+        "so keep what changes in a buffer that is updated in place, or make it an input."
     )
 
 

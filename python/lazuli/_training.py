@@ -101,7 +101,7 @@ def record_step(
     old_grads = {weight: weight.grad for weight in leaves}
 
     def start_at_zero() -> list[Tensor]:
-        """State that a step makes, unless it updates that in place at once, counts as zero before."""
+        """What a step makes starts as it was before its first update in place, or else at 0."""
         made = []
         for optimizer, old_state in optimizers.items():
             for weight, state in optimizer.state.items():

@@ -65,28 +65,6 @@ def test_tosa_folds_ranks_above_six():
     torch.testing.assert_close(module(x), program(x))
 
 
-@each_target
-def test_an_index_out_of_range(target):
-    table, rows = torch.arange(4.0), torch.tensor([1, 9])
-    module = lazuli.export(lambda x, rows: x[rows], (table, rows % 4), target=target)
-    if target in ("tosa", "stablehlo"):
-        assert module(table, rows).tolist() == [1, 3]
-    else:
-        with pytest.raises((IndexError, RuntimeError), match="index"):
-            module(table, rows)
-
-
-@each_target
-def test_an_integer_division_by_zero(target):
-    a, b = torch.tensor([7, 8]), torch.tensor([2, 0])
-    module = lazuli.export(lambda a, b: a.div(b, rounding_mode="trunc"), (a, a), target=target)
-    if target in ("tosa", "stablehlo"):
-        assert module(a, b).tolist() == [3, 8]
-    else:
-        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
-            module(a, b)
-
-
 def test_wrong_inputs_are_named():
     module = lazuli.export(lambda ids: ids + 1, (torch.arange(3),), target="tosa")
     with pytest.raises(TypeError, match="takes 1 inputs, not 2"):

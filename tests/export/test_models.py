@@ -38,7 +38,7 @@ def test_bert_with_a_dynamic_batch_and_length(target):
     module = export(model, inputs, target, dynamic_shapes=(sizes, sizes))
     for inputs in tokens(2, 12), tokens(5, 31), tokens(1, 3):
         assert_near(module(*inputs), logits_of(model, inputs))
-    with pytest.raises(RuntimeError, match="should be"):
+    with pytest.raises(RuntimeError, match=r"attention_mask.shape\[0\] is 3, but should equal"):
         module(tokens(2, 12)[0], tokens(3, 12)[1])
 
 

@@ -1,4 +1,4 @@
-"""Calls random programs at other sizes through an export, and with other numbers on the lazy device.
+"""Calls random programs at other sizes as exports, and with other numbers on the lazy device.
 
 Each call must give eager's results, or be refused.
 """
