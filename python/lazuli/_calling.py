@@ -78,7 +78,21 @@ class Caller:
         if self._checks:
             caller, meanings = self._checks
             meanings.raise_first(caller._run(arguments)[0].tolist())
-        return self._function(arguments + self._constants)
+        try:
+            return self._function(arguments + self._constants)
+        except _C.Refusal as refusal:
+            # The torch dialect meets its ops' rules for sizes only now.
+            sizes = [
+                f"{port.name}.shape[{dim}] is {argument.shape[dim]}"
+                for port, argument in zip(self.signature.arguments, arguments, strict=True)
+                for dim, size in enumerate(port.shape)
+                if size < 0
+            ]
+            if not sizes:
+                raise
+            raise RuntimeError(
+                f"the module cannot run where {' and '.join(sizes)}: {refusal}"
+            ) from None
 
     def _refuse_overlaps(self, given: list[Any]) -> None:
         """The function reads all its arguments before it writes any."""

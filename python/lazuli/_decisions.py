@@ -5,8 +5,10 @@ A module does take those sizes, so it needs one.
 """
 
 import contextlib
+import functools
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,17 +18,29 @@ import sympy
 import torch
 from torch import SymBool, SymInt
 from torch.export import ExportedProgram
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from lazuli._equivalence import are_alike
 from lazuli._folders import FRAMEWORK
 
 _LAYERS = str(Path(torch.nn.__file__).parent)
 _COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
+# The frames between a model's `max` or `min` and a size's.
+_EXTREMUM_FRAMES = (
+    "sym_max",
+    "sym_min",
+    "_tensor_min_max",
+    "handle_torch_function",
+    "__torch_function__",
+)
 _MOST_RETRACED = 3
 
 
-def _is_from_model() -> bool:
+def _is_from_model(skipped: Collection[str] = ()) -> bool:
     """For the caller of the caller."""
-    file = sys._getframe(2).f_code.co_filename
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    file = next(code.co_filename for code in codes if code.co_name not in skipped)
     return file.startswith(_LAYERS) or not file.startswith(FRAMEWORK)
 
 
@@ -41,6 +55,7 @@ class _Recorder:
 
     def __init__(self, ones: Collection[str] = ()) -> None:
         self.guards: list[Any] = []
+        self.checks: list[Any] = []
         self.environment: Any = None
         self._ones = ones
 
@@ -48,15 +63,28 @@ class _Recorder:
         hints = {str(s): hint for s, hint in self.environment.backed_var_to_val.items()} | values
         return bool(guard.xreplace({s: sympy.Integer(hints[s.name]) for s in guard.free_symbols}))
 
+    def _is_about_sizes(self, relation: Any) -> bool:
+        """And not about data."""
+        return set(map(str, relation.free_symbols)) <= set(
+            map(str, self.environment.backed_var_to_val)
+        )
+
     def _decide(self, size: Any, relation: Any, ask: Callable[[], bool]) -> bool:
         self.environment = size.node.shape_env
-        if not {s.name for s in relation.free_symbols} <= set(
-            map(str, self.environment.backed_var_to_val)
-        ):
+        if not self._is_about_sizes(relation):
             return ask()
         answer = self.holds(relation, dict.fromkeys(self._ones, 1))
         self.guards.append(relation if answer else sympy.Not(relation))
         return ask() if answer == self.holds(relation, {}) else answer
+
+    def _pretended(self, truth: SymBool) -> SymBool | bool:
+        self.environment, relation = truth.node.shape_env, _plain(truth)
+        ones = dict.fromkeys(self._ones, 1)
+        if not self._is_about_sizes(relation) or self.holds(relation, ones) == self.holds(
+            relation, {}
+        ):
+            return truth
+        return self._decide(truth, relation, truth.__bool__)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -83,17 +111,48 @@ class _Recorder:
                     return self._decide(
                         left, relation(_plain(left), _plain(right)), lambda: bool(result)
                     )
+                # `a and b` would hand on the symbolic `a`, with its true answer.
+                if self._ones and isinstance(result, SymBool) and _is_from_model():
+                    return self._pretended(result)
                 return result
 
             return compare
 
+        def extremum(original: Callable[..., Any]) -> Callable[..., Any]:
+            def choose(left: SymInt, right: Any) -> Any:
+                # PyTorch would make `size` of ``max(size, 1)``.
+                if isinstance(right, int | SymInt) and _is_from_model(_EXTREMUM_FRAMES):
+                    pairs = (left, right), (right, left)
+                    settled = [(a, b) for a, b in pairs if statically_known_true(a >= b)]
+                    self.checks += [_plain(a) >= _plain(b) for a, b in settled]
+                return original(left, right)
+
+            return choose
+
+        expect = SymNode.expect_true
+
+        def check(node: SymNode, *args: Any, **kwargs: Any) -> Any:
+            self.checks.append(node.expr)
+            return expect(node, *args, **kwargs)
+
         with contextlib.ExitStack() as stack:
+            stack.enter_context(mock.patch.object(SymNode, "expect_true", check))
             for kind in SymInt, SymBool:
                 stack.enter_context(mock.patch.object(kind, "__bool__", truth_of(kind.__bool__)))
+            for name in "__sym_max__", "__sym_min__":
+                stack.enter_context(
+                    mock.patch.object(SymInt, name, extremum(getattr(SymInt, name)))
+                )
             for name in _COMPARISONS:
                 wrapper = comparison(name, getattr(SymInt, f"__{name}__"))
                 stack.enter_context(mock.patch.object(SymInt, f"__{name}__", wrapper))
             yield
+
+    def with_one(self, name: str, size: Any) -> Any:
+        """`size` is from any trace of the model, and becomes one of this trace."""
+        own = {symbol.name: symbol for symbol in self.environment.backed_var_to_val}
+        size = size.xreplace({s: own.get(s.name, s) for s in size.free_symbols})
+        return self.environment.replace(size).xreplace({own[name]: sympy.Integer(1)})
 
     def sizes_that_may_not_be_one(self) -> dict[str, list[str]]:
         """Each with the names of the symbols that have turned out to equal it."""
@@ -115,17 +174,8 @@ class _Recorder:
         }
 
 
-def _are_alike(first: ExportedProgram, second: ExportedProgram) -> bool:
-    codes = [[getattr(m, "code", "") for m in p.graph_module.modules()] for p in (first, second)]
-    return codes[0] == codes[1] and all(
-        torch.equal(constant, second.constants[name])  # type: ignore[arg-type]
-        for name, constant in first.constants.items()
-        if isinstance(constant, torch.Tensor)
-    )
-
-
 def trace(export: Callable[[], ExportedProgram]) -> tuple[ExportedProgram, list[Any]]:
-    """The program, and a guard for each decision.
+    """The program, and a guard for each decision and each `torch._check`.
 
     Often the other answer leads to the same graph, as for attention's ``length > 1 and mask is
     None``. So a size that a guard keeps from being 1 is tried again with the answers for 1.
@@ -138,11 +188,12 @@ def trace(export: Callable[[], ExportedProgram]) -> tuple[ExportedProgram, list[
         other = _Recorder(ones=names)
         try:
             with other.listening():
-                if not _are_alike(program, export()):
-                    continue
+                twin = export()
         except Exception:  # the model fails for that size, so the guard stays
+            continue
+        if not are_alike(program, twin, functools.partial(recorder.with_one, size)):
             continue
         is_one = sympy.Eq(sympy.Symbol(size, integer=True), 1)
         guards = [guard | is_one for guard in guards]
         cases += [guard | ~is_one for guard in other.guards]
-    return program, guards + cases
+    return program, recorder.checks + guards + cases

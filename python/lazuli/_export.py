@@ -1,16 +1,19 @@
 """``lazuli.export``."""
 
+import copy
 import dataclasses
+import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 from lazuli import _C, _decompositions, _guards, _model_tracing, _tracing
 from lazuli._importer import Function, quoted
@@ -19,25 +22,44 @@ from lazuli._module import Module, check_target
 from lazuli._nodes import line_of, objection_to_value, objections, op_name, value_of
 
 
+def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOverload]:
+    """Those that PyTorch must be told to take apart. Naming all takes a third of a small export."""
+    from torch._export.utils import _is_preservable_cia_op
+
+    having = torch._C._dispatch_get_registrations_for_dispatch_key
+    ambiguous = set(having("CompositeImplicitAutograd")) & set(having("CPU"))
+    paths = (name.replace("::", ".") + ".default" * ("." not in name) for name in ambiguous)
+    graphs = (
+        module.graph for module in program.graph_module.modules() if isinstance(module, GraphModule)
+    )
+    ops = {*ours, *(operator.attrgetter(path)(torch.ops) for path in paths)}
+    ops.update(node.target for graph in graphs for node in graph.nodes)
+    return {op for op in ops if isinstance(op, OpOverload) and _is_preservable_cia_op(op)}
+
+
 @_tracing.faithful()
 @_tracing.keeping_checks()
+@_tracing.without_needless_guards()
 def functionalized(trace: Trace) -> Trace:
     """With only the ops that reach a backend in the other front ends."""
-    from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
+    from torch._export.utils import _get_decomp_for_cia
 
-    implicit = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
     ours = _decompositions.table()
+    implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
     # PyTorch would keep an op whole that has a CPU kernel as well as an implicit one.
     tables = {op: ours.get(op, parts) for op, parts in implicit.items()}, ours
     split = "torch.export.exported_program._split_decomp_table_to_cia_and_python_decomp"
+    # With examples it would run the guards' source, and so add guards on their own branches.
+    program = copy.copy(trace.program)
+    program._example_inputs = None
     # It also warns about its own copying of the program.
     with (
         mock.patch(split, lambda _: tables),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        program = trace.program.run_decompositions(implicit | ours)
+        program = program.run_decompositions(implicit | ours)
     # Taking an op apart may add guards.
-    guards = _guards.without_layout(_guards.recorded_by_pytorch(program))
+    guards = _guards.essential(program)
     return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
 
 

@@ -72,8 +72,9 @@ class _Reader:
         """For a path such as ``L['batch']['mask']``."""
         parts: list[Any] = []
         while isinstance(node, ast.Subscript | ast.Attribute):
-            is_item = isinstance(node, ast.Subscript)
-            parts.insert(0, ast.literal_eval(node.slice) if is_item else node.attr)
+            parts.insert(
+                0, ast.literal_eval(node.slice) if isinstance(node, ast.Subscript) else node.attr
+            )
             node = node.value
         if parts[:1] == ["flat_args"]:
             return list(self._inputs.values())[parts[1]]

@@ -11,13 +11,21 @@ import sympy
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
+from torch.export.dynamic_shapes import (
+    AdditionalInputs,
+    ShapesCollection,
+    _combine_args,
+    _process_dynamic_shapes,
+)
 from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv
 from torch.utils._sympy.printers import PythonPrinter
+from torch.utils._sympy.value_ranges import ValueRanges
 
 from lazuli import _guard_code
 from lazuli._importer import Function, Symbol
-from lazuli._nodes import objections, value_of
+from lazuli._nodes import is_dynamic, objections, value_of
 
 # Python's function for each of SymPy's and PyTorch's, by the name of its class.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -47,13 +55,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+_SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_
+
+
 class _Place(NamedTuple):
     """A dynamic size of an argument, or an argument that is an int."""
 
     node: Node
     dim: int | None
     label: str
-    value: torch.SymInt
+    value: Any
 
 
 def _places(inputs: Mapping[str, Node]) -> Iterator[_Place]:
@@ -62,7 +73,7 @@ def _places(inputs: Mapping[str, Node]) -> Iterator[_Place]:
         if isinstance(value, torch.SymInt):
             yield _Place(node, None, name, value)
         for dim, size in enumerate(value.shape if isinstance(value, Tensor) else ()):
-            if isinstance(size, torch.SymInt):
+            if is_dynamic(size):
                 yield _Place(node, dim, f"{name}.shape[{dim}]", size)
 
 
@@ -96,21 +107,60 @@ def _guard_text(clause: Any, names: Mapping[Any, str]) -> str:
     return f"{left}{relation} {right}"
 
 
-def _is_about_layout(guard: Any) -> bool:
-    """PyTorch asks whether a size is 1 to choose strides. Where the answer decides a result, as in
-    `squeeze`, the op's own definition asks again."""
-    return isinstance(guard, sympy.Ne) and guard.rhs == 1
-
-
-def recorded_by_pytorch(program: ExportedProgram) -> list[Any]:
-    """The guards of a program that was traced in this process."""
+def _environment_of(program: ExportedProgram) -> Any:
     nodes = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
     place = next(_places(nodes), None)
-    return [guard.expr for guard in place.value.node.shape_env.guards] if place else []
+    return place.value.node.shape_env if place else None
 
 
-def without_layout(guards: Iterable[Any]) -> list[Any]:
-    return [guard for guard in guards if not _is_about_layout(guard)]
+def _recorded(program: ExportedProgram) -> list[Any]:
+    return [guard.expr for guard in getattr(_environment_of(program), "guards", ())]
+
+
+def of_program(program: ExportedProgram) -> list[Any]:
+    """One from a file has them only as source. Its sizes become again what tracing made them."""
+    environment = _environment_of(program)
+    if not environment or environment.var_to_sources:
+        return _recorded(program)
+    for size, limits in list(environment.var_to_range.items()):
+        if not size.is_Symbol:
+            del environment.var_to_range[size]
+        elif size in environment.backed_var_to_val and limits.lower < 2 <= limits.upper:
+            environment.var_to_range[size] = ValueRanges(2, limits.upper)
+    return list(program._guards_code)
+
+
+def essential(program: ExportedProgram) -> list[Any]:
+    """The guards of a trace, without PyTorch's own ``!=``, which only passes over a shortcut.
+
+    A model's and a check's are recorded apart. That leaves `squeeze`, whose result it decides.
+    """
+    guards = [guard for guard in _recorded(program) if not isinstance(guard, sympy.Ne)]
+    for node in program.graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in _SQUEEZES:
+            shape = value_of(node.args[0]).shape
+            dims = tree_leaves(node.args[1:]) if node.args[1:] and shape else range(len(shape))
+            sizes = (shape[dim] for dim in dims)
+            guards += [sympy.Ne(size.node.expr, 1) for size in sizes if is_dynamic(size)]
+    return guards
+
+
+def declared_minima(
+    program: ExportedProgram, model: Any, call: Any, dynamic_shapes: Any
+) -> list[Any]:
+    """Of each `Dim` with a name. `call` has the example's arguments and keywords."""
+    names = set(program.graph_signature.user_inputs)
+    nodes = [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
+    shapes: list[Any] = [value.shape for value in map(value_of, nodes) if isinstance(value, Tensor)]
+    by_example = dict(zip(map(id, filter(torch.is_tensor, tree_leaves(call))), shapes, strict=True))
+    if isinstance(dynamic_shapes, AdditionalInputs | ShapesCollection):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *call)  # type: ignore[no-untyped-call]
+    minima = []
+    for each in _process_dynamic_shapes(_combine_args(model, *call), dynamic_shapes):
+        size, limits = by_example[each.t_id][each.dim], getattr(each, "constraint_range", None)
+        if limits and is_dynamic(size):
+            minima.append(sympy.Ge(size.node.expr, limits.vr.lower, evaluate=False))
+    return minima
 
 
 class Guards:
@@ -150,21 +200,16 @@ class Guards:
             self._conditions.append(sympy.Eq(symbol, size))
 
     def _add_ranges(self, declared: Mapping[Any, Any]) -> None:
-        named = self._environment.source_name_to_debug_name
-        for symbol in [*self._first, *self._hidden]:
-            limits = self._environment.var_to_range.get(symbol)
-            limits = declared.get(symbol, limits)
-            if limits is None:
-                continue
-            self._bounds[symbol] = limits
-            # 2 is also the least of any size that PyTorch treats as general.
-            sources = self._environment.var_to_sources.get(symbol, ())
-            is_number = symbol in self._first and self._first[symbol].dim is None
-            is_meant = limits.lower != 2 or is_number or any(s.name in named for s in sources)
-            if limits.lower.is_Integer and is_meant:
-                self._conditions.append(sympy.Ge(symbol, limits.lower, evaluate=False))
+        known = {symbol: self._environment.var_to_range.get(symbol) for symbol in self._first}
+        self._bounds = {size: limits for size, limits in {**known, **declared}.items() if limits}
+        for size, limits in self._bounds.items():
+            # PyTorch's least for any size that it treats as general is 2, whatever was declared.
+            is_number = size in self._first and self._first[size].dim is None
+            general = size.xreplace(dict.fromkeys(size.free_symbols, sympy.Integer(2)))
+            if limits.lower.is_Integer and (limits.lower != general or is_number):
+                self._conditions.append(sympy.Ge(size, limits.lower, evaluate=False))
             if limits.upper.is_Integer:
-                self._conditions.append(sympy.Le(symbol, limits.upper))
+                self._conditions.append(sympy.Le(size, limits.upper))
 
     def add(self, guards: Iterable[Any]) -> None:
         """They are relations in SymPy, or Python source from a file."""
@@ -177,8 +222,8 @@ class Guards:
         """Says which dynamic sizes of an argument are the same."""
         sizes: list[int | Symbol] = []
         for dim, size in enumerate(value_of(node).shape):
-            if isinstance(size, int):
-                sizes.append(size)
+            if not is_dynamic(size):
+                sizes.append(int(size))
                 continue
             symbol = self._symbols[node, dim]
             limits = self._bounds.get(symbol)

@@ -15,6 +15,7 @@ from lazuli._nodes import (
     DEFINED,
     DTYPES,
     branches_of,
+    is_dynamic,
     is_false_assumption,
     is_truth_as_int,
     kind_of,
@@ -59,7 +60,7 @@ def quoted(text: str) -> str:
 
 def _type_of(value: object) -> str:
     if isinstance(value, Tensor):
-        sizes = ",".join(str(size) if isinstance(size, int) else "?" for size in value.shape)
+        sizes = ",".join("?" if is_dynamic(size) else str(int(size)) for size in value.shape)
         return f"!torch.vtensor<[{sizes}],{DTYPES[value.dtype][0]}>"
     return f"!torch.{kind_of(value) or 'none'}"
 
@@ -219,7 +220,7 @@ class Function:
 
     def _build(self, node: Node) -> Any:
         target, value = node.target, value_of(node)
-        arguments: Any = node.args[:1] if is_truth_as_int(node) else node.args
+        arguments: Any = node.args[:1] if is_truth_as_int(node) or target is round else node.args
         if target is operator.getitem:
             return self._values[arguments[0]][arguments[1]]
         if target is torch.ops.aten.copy_.default:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
@@ -33,9 +33,7 @@ class Trace:
 
 
 def of_program(program: ExportedProgram) -> Trace:
-    """Only a program from a file has its guards as source alone."""
-    guards = _guards.recorded_by_pytorch(program) or list(program._guards_code)
-    return Trace(program, _input_names.of_program(program), guards)
+    return Trace(program, _input_names.of_program(program), _guards.of_program(program))
 
 
 def _as_module(function: Callable[..., Any]) -> nn.Module:
@@ -62,12 +60,17 @@ def _results(output: Any) -> tuple[Any, ...]:
     return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
 
 
-def _distinct(examples: Any, seen: set[Tensor]) -> Any:
-    """PyTorch would read one input in the place of another if their examples are one tensor."""
+def _distinct(examples: Any, weights: Iterable[Tensor]) -> Any:
+    """PyTorch would trace inputs whose examples share memory as if they always did."""
+    seen = {weight.untyped_storage() for weight in weights if weight.layout == torch.strided}
 
     def own(x: Tensor) -> Tensor:
-        x = x.detach().clone().requires_grad_(x.requires_grad) if x in seen else x
-        seen.add(x)
+        if x.layout != torch.strided:
+            return x
+        x = (x.detach().clone() if x.untyped_storage() in seen else x.detach()).requires_grad_(
+            x.requires_grad
+        )
+        seen.add(x.untyped_storage())
         return x
 
     return tree_map_only(Tensor, own, examples)
@@ -83,11 +86,11 @@ class _Tracer:
         for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
             if x.device.type == "lazy":
                 raise ValueError(f"an export needs CPU tensors, and {name} is on {x.device}")
-        self._call = _distinct((args, kwargs), {*model.parameters(), *model.buffers()})
+        self._call = _distinct((args, kwargs), [*model.parameters(), *model.buffers()])
         self._leaves, self._structure = tree_flatten(self._call)
         self._inputs = list(filter(torch.is_tensor, self._leaves))
         self._names = _input_names.of_call(model.forward, args, kwargs)
-        self._start = Snapshot(self._roots)
+        self._start = Snapshot(self._roots, copies=True)
         self._changes_state = False
 
     def _step(self, *tensors: Tensor) -> tuple[Any, ...]:
@@ -108,10 +111,10 @@ class _Tracer:
         before = []
 
         def begin(*_: Any) -> None:
-            before.append(Snapshot(self._roots, with_buffers=False))
+            before.append(Snapshot(self._roots, is_tracing=True))
 
         def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
-            after = Snapshot(self._roots, with_buffers=False)
+            after = Snapshot(self._roots, is_tracing=True)
             self._changes_state |= bool(before.pop().differences(after))
             return _results(output)
 
@@ -125,14 +128,15 @@ class _Tracer:
             return torch.export.export(self._model, *self._call, dynamic_shapes=dynamic_shapes)
 
     def inference(self, dynamic_shapes: Any) -> Trace:
+        decisions: list[Any] = []
         if dynamic_shapes is None:
-            program, decisions = self._export(None), []
+            program = self._export(None)
         else:
             program, decisions = _decisions.trace(lambda: self._export(dynamic_shapes))
+            decisions += _guards.declared_minima(program, self._model, self._call, dynamic_shapes)
         if self._changes_state:
             self._rehearse_inference()
-        guards = _guards.without_layout(_guards.recorded_by_pytorch(program))
-        return Trace(program, self._names, decisions + guards)
+        return Trace(program, self._names, decisions + _guards.essential(program))
 
     def _rehearse_inference(self) -> None:
         buffers = [(module._buffers, dict(module._buffers)) for module in self._model.modules()]
@@ -162,6 +166,7 @@ class _Tracer:
 # PyTorch would keep only the frames of functions that are called `forward`.
 @mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
 @_tracing.keeping_checks()
+@_tracing.without_needless_guards()
 def trace(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> Trace:

@@ -66,6 +66,11 @@ def kind_of(value: object) -> str | None:
     return next((kind[0].__name__ for kind in kinds if isinstance(value, kind)), None)
 
 
+def is_dynamic(size: int | torch.SymInt) -> bool:
+    """A size that began as a symbol may have turned out to be a number."""
+    return isinstance(size, torch.SymInt) and not size.node.expr.is_Integer
+
+
 def is_truth_as_int(node: Node) -> bool:
     return node.target is torch.sym_ite and node.args[1:] == (1, 0)
 
@@ -76,7 +81,7 @@ def op_name(node: Node) -> str:
         return str(target.name())
     if is_truth_as_int(node):
         return "aten::Int.bool"
-    if target in _ARITHMETIC:
+    if target in _ARITHMETIC and (target is not round or node.args[1:] in ((), (None,))):
         kinds = {kind_of(value_of(argument)) for argument in node.args}
         kind = "float" if "float" in kinds else "bool" if kinds == {"bool"} else "int"
         return f"{_ARITHMETIC[target]}.{kind}"

@@ -15,11 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from lazuli._folders import FRAMEWORK, INSTALLED
+from lazuli._nodes import DTYPES
 
 _PLAIN = bool, int, float, complex, str, bytes, type(None), numpy.generic, torch.dtype
 _STATEFUL_IN_PYTORCH = "torch.nn", "torch.optim", "torch.amp", "torch.ao"
 _REGISTRIES = "_modules", "_parameters", "_buffers"
 _MISSING = object()
+_MOST_COPIED = 16 << 20
 
 Children = Iterable[tuple[str, Any]]
 
@@ -57,13 +59,16 @@ def _refill(container: Any, contents: Any) -> None:
 class Snapshot:
     """`values` has each value by its path, such as ``self.optimizer.param_groups[0]['lr']``.
 
-    ``torch.export`` itself follows a buffer that is assigned, so those can be left out.
+    ``torch.export`` itself follows a buffer that is assigned, so those are left out while it
+    `is_tracing`. With `copies`, `restore` also puts back the elements of plain tensors.
     """
 
-    def __init__(self, roots: Mapping[str, Any], with_buffers: bool = True) -> None:
+    def __init__(
+        self, roots: Mapping[str, Any], is_tracing: bool = False, copies: bool = False
+    ) -> None:
         self.values: dict[str, Any] = {}
         self._restorers: list[Callable[[], object]] = []
-        self._with_buffers = with_buffers
+        self._is_tracing, self._copies = is_tracing, copies
         generators = {"random": random.random.__self__, "numpy.random": numpy.random.mtrand._rand}  # type: ignore[attr-defined]
         waiting, seen = collections.deque([*roots.items(), *generators.items()]), {}
         with torch._C.DisableTorchFunction():
@@ -107,6 +112,11 @@ class Snapshot:
             lambda: _refill(container, copy),
         )
         return copy
+
+    def _keep_entry(self, space: dict[str, Any], name: str) -> None:
+        self._keep(
+            lambda: [space.get(name)], functools.partial(space.__setitem__, name, space[name])
+        )
 
     def _keep_attributes(self, path: str, owner: Any, names: Iterable[str]) -> Iterator[Any]:
         def read(name: str) -> Any:
@@ -157,7 +167,23 @@ class Snapshot:
             return str((tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape))
 
         before, data = memory(), tensor.data
-        self._restorers.append(lambda: memory() == before or setattr(tensor, "data", data))
+        # Tracing writes for real to a tensor that is not a module's buffer, before it refuses.
+        is_copied = (
+            self._copies
+            and type(tensor) is Tensor
+            and data.dtype in DTYPES
+            and data.is_cpu
+            and data.nbytes <= _MOST_COPIED
+        )
+        values = data.clone() if is_copied else None
+
+        def restore() -> None:
+            if memory() != before:
+                tensor.data = data
+            if values is not None and not torch.allclose(data, values, 0, 0, equal_nan=True):
+                data.copy_(values)
+
+        self._restorers.append(restore)
         if tensor.is_leaf:
             list(self._keep_attributes(path, tensor, ["grad", "requires_grad"]))
         return [(f"{path}.data", before)]
@@ -174,9 +200,7 @@ class Snapshot:
         names, space = list(dict.fromkeys(_names_in(code))), function.__globals__
         for name in filter(space.__contains__, names):
             value = space[name]
-            self._keep(
-                lambda n=name: [space.get(n)], functools.partial(space.__setitem__, name, value)
-            )  # type: ignore[misc]
+            self._keep_entry(space, name)
             yield f"{space.get('__name__')}.{name}", value
             if isinstance(value, types.ModuleType) and _is_users(vars(value).get("__file__")):
                 yield from self._keep_attributes(value.__name__, value, names)
@@ -197,16 +221,14 @@ class Snapshot:
                 yield f"{path}.{name}", attribute
                 continue
             members = self._keep_container(attribute) if isinstance(attribute, dict) else {}
-            if name != "_buffers" or self._with_buffers:
+            if name != "_buffers" or not self._is_tracing:
                 yield from ((f"{path}.{key}", member) for key, member in members.items())
 
     def _opaque_state(self, value: Any) -> str | bytes | None:
         """For what changes without an assignment."""
         if isinstance(value, numpy.ndarray) and value.flags.writeable and value.dtype != object:
             copy = value.copy()
-            self._restorers.append(
-                lambda: value.tobytes() == copy.tobytes() or numpy.copyto(value, copy)
-            )
+            self._restorers.append(lambda: numpy.copyto(value, copy, where=value != copy))
             return copy.tobytes()
         if isinstance(value, numpy.random.Generator):
             state: Any = value.bit_generator.state

@@ -119,7 +119,7 @@ def rehearse(
             _Call(look(), journal.made - handed_on, journal.read, journal.written, effects)
         )
         journal.undo()
-    _compare(*calls, journal.varying)
+    _compare(calls[0], calls[1], journal.varying)
 
 
 def _compare(first: _Call, second: _Call, varying: set[StorageWeakRef]) -> None:

@@ -1,4 +1,6 @@
-"""Restates the functions that stop ``torch.export`` by reading a tensor's values on the host."""
+"""Restates the functions that stop ``torch.export`` by reading values on the host, or that
+would fix a dynamic size.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -6,7 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from lazuli._nodes import is_dynamic
 
 
 def _equal(input: Tensor, other: Tensor) -> Any:
@@ -15,6 +21,30 @@ def _equal(input: Tensor, other: Tensor) -> Any:
 
 def _allclose(*args: Any, **kwargs: Any) -> Any:
     return torch.isclose(*args, **kwargs).all().item()
+
+
+def _covers(input: Tensor, kernel: Any, options: tuple[Any, ...], named: dict[str, Any]) -> bool:
+    """Whether one window takes the whole image, whose size is dynamic."""
+    sizes = list(kernel) if isinstance(kernel, tuple | list) else [kernel] * 2
+    is_whole = all(
+        statically_known_true(a == b) for a, b in zip(sizes, input.shape[-2:], strict=False)
+    )
+    settings = dict(zip(("stride", "padding"), options, strict=False)) | named
+    defaults = {"stride": settings.get("stride"), "padding": 0, "dilation": 1, "ceil_mode": False}
+    is_plain = len(options) <= 2 and all(defaults.get(k, False) == v for k, v in settings.items())
+    return len(sizes) == 2 and any(map(is_dynamic, sizes)) and is_whole and is_plain
+
+
+def _avg_pool2d(input: Tensor, kernel_size: Any, *options: Any, **named: Any) -> Tensor:
+    if _covers(input, kernel_size, options, named):
+        return input.mean((-2, -1), keepdim=True)
+    return torch.nn.functional.avg_pool2d(input, kernel_size, *options, **named)
+
+
+def _max_pool2d(input: Tensor, kernel_size: Any, *options: Any, **named: Any) -> Any:
+    if _covers(input, kernel_size, options, named):
+        return input.amax((-2, -1), keepdim=True)
+    return torch.nn.functional.max_pool2d(input, kernel_size, *options, **named)
 
 
 def _combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
@@ -43,6 +73,26 @@ def _corrcoef(input: Tensor) -> Tensor:
         return covariance / covariance
     deviation = covariance.diagonal().sqrt()
     return (covariance / deviation[:, None] / deviation).clamp(-1, 1)
+
+
+def _max_pool1d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    def in_plane(option: Any, down: int) -> list[int]:
+        return [down, *tree_leaves(option)]
+
+    options = (kernel_size, 1), (stride or kernel_size, 1), (padding, 0), (dilation, 1)
+    pool: Any = torch.nn.functional.max_pool2d
+    found = pool(
+        input.unsqueeze(-2), *itertools.starmap(in_plane, options), ceil_mode, return_indices
+    )
+    return tree_map(lambda x: x.squeeze(-2), found)
 
 
 def _narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
@@ -75,6 +125,9 @@ _RESTATED: dict[Any, Callable[..., Any]] = {
         _combinations,
         _cov,
         _corrcoef,
+        _avg_pool2d,
+        _max_pool1d,
+        _max_pool2d,
         _narrow,
         _one_hot,
         _resize_as_,

@@ -1,6 +1,7 @@
 """Mends the ops that PyTorch's tracing would turn into something other than eager does."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -10,8 +11,10 @@ from torch import Tensor
 from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._ops import OpOverload
+from torch._subclasses import fake_impls
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from lazuli._nodes import DEFINED, checked_ops
+from lazuli._nodes import DEFINED, checked_ops, is_dynamic
 
 aten = torch.ops.aten
 
@@ -70,3 +73,39 @@ def keeping_checks() -> Iterator[None]:
         yield
     finally:
         torch.fx.node._side_effectful_functions.difference_update(added)
+
+
+def _pooled_size(
+    size: Any, kernel: int, low: int, high: int, stride: int, dilation: int, ceil_mode: bool
+) -> Any:
+    room = size + low + high - dilation * (kernel - 1) - 1
+    if not ceil_mode:
+        return room // stride + 1
+    last, last_inside = (room + stride - 1) // stride, (size + low - 1) // stride
+    # A window may not start in the padding at the far end.
+    may_pass = high + stride - 1 > dilation * (kernel - 1)
+    return (torch.sym_min(last, last_inside) if may_pass else last) + 1
+
+
+@contextlib.contextmanager
+def without_needless_guards() -> Iterator[None]:
+    """PyTorch would guard on whether the last window of `ceil_mode` is dropped, and on whether
+    ``x[:512]`` cuts anything off."""
+    resolve = fake_impls._compute_slice_index
+
+    def slice_index(size: Any, index: Any) -> Any:
+        if (
+            not isinstance(index, int)
+            or not is_dynamic(size)
+            or statically_known_true(size >= abs(index))
+        ):
+            return resolve(size, index)
+        if statically_known_true(size <= abs(index)) or index == sys.maxsize:
+            return size if index > 0 else 0
+        return torch.sym_min(index, size) if index > 0 else torch.sym_max(index + size, 0)
+
+    with (
+        mock.patch("torch._meta_registrations.pooling_output_shape_pad_lr", _pooled_size),
+        mock.patch.object(fake_impls, "_compute_slice_index", slice_index),
+    ):
+        yield

@@ -67,7 +67,7 @@ struct SizeEvaluator {
   }
 
   llvm::function_ref<int64_t(Size)> valueOf;
-  llvm::DenseMap<mlir::Value, std::optional<double>> results;
+  llvm::DenseMap<mlir::Value, std::optional<double>> results{0};
 };
 
 }  // namespace

@@ -42,7 +42,7 @@ def test_a_check_outlives_its_result(target):
 
 
 def test_a_check_outlives_its_result_under_compile():
-    compiled = torch.compile(lambda rows: (TABLE[rows], rows + 1)[1], backend="lazuli")
+    compiled = torch.compile(lambda rows: (TABLE.gather(0, rows), rows + 1)[1], backend="lazuli")
     assert compiled(GOOD).tolist() == [2, 4]
     with pytest.raises(IndexError, match="out of range"):
         compiled(BAD)

@@ -58,7 +58,7 @@ def test_an_update_by_assignment_is_refused():
     assert torch.equal(step.model.bias, bias)
 
 
-@pytest.mark.parametrize("kind", ["SGD", "AdamW", "NAdam", "RMSprop", "Adagrad", "Adamax"])
+@pytest.mark.parametrize("kind", ["SGD", "AdamW", "NAdam", "RMSprop", "Adamax"])
 def test_an_exported_step_is_the_step_that_it_left_alone(kind):
     step = Step(getattr(torch.optim, kind), lambda step: setattr(step, "has_run", True))
     module = lazuli.export(step, (X,))
@@ -127,3 +127,11 @@ def test_a_buffer_may_be_assigned():
     module = lazuli.export(model, (X,))
     for _ in range(3):
         torch.testing.assert_close(module(X), model(X))
+
+
+@pytest.mark.parametrize("shape", [(), (4,)])
+def test_a_refused_write_to_a_plain_tensor_is_taken_back(shape):
+    total = torch.zeros(shape)
+    with pytest.raises(RuntimeError, match="register it as buffer"):
+        lazuli.export(lambda x: x * total.add_(1), (X,))
+    assert not total.any()

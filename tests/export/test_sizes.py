@@ -7,6 +7,7 @@ import lazuli
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
 from torch.export import Dim
 
 each_target = pytest.mark.parametrize("target", ["torch", "linalg", "stablehlo"])
@@ -104,12 +105,16 @@ def test_the_range_of_an_int_is_kept(target):
         (lambda x: x + 1 if x.shape == (1, 3) else x - 1, 1),
         (lambda x: x.sum() if x.numel() else x.sum() + 1, 0),
         (lambda x: x.sum() if x.shape[0] > 0 else x.sum() + 1, 0),
+        (lambda x: torch._check(x.shape[0] > 1) or x + 1, 1),
+        (lambda x: torch._check(x.shape[0] != 7) or x + 1, 7),
+        (lambda x: x + 1 if x.shape[0] == 7 else x - 1, 7),
         (lambda x: x.squeeze().softmax(0), 1),
+        (lambda x: x.sum() / max(x.shape[0], 1), 0),
         (lambda x: x.amax(0), 0),
         (lambda x: x.roll(5, 0), 0),
     ],
 )
-def test_a_choice_that_differs_for_0_or_1_is_guarded(function, size):
+def test_a_choice_that_pytorch_passes_over_is_guarded(function, size):
     module = export(function, torch.randn(4, 3), shapes=[{0: Dim.AUTO}])
     x = torch.randn(2, 3)
     torch.testing.assert_close(module(x), function(x))
@@ -137,6 +142,8 @@ def test_a_choice_without_effect_leaves_size_1_open():
         lambda x: F.max_pool1d(x, 2, ceil_mode=True),
         lambda x: F.avg_pool1d(x, 2, 3, 1, ceil_mode=True),
         lambda x: F.adaptive_avg_pool1d(x, 4),
+        lambda x: F.avg_pool2d(x, x.shape[1:]) + F.max_pool2d(x, x.shape[1:]),
+        lambda x: torch.cat([x[..., :12], x[..., -11:]], 2),
         lambda x: F.interpolate(x, scale_factor=0.3, mode="linear"),
         lambda x: x + F.interpolate(F.avg_pool1d(x, 3), x.shape[2]),
         lambda x: F.interpolate(x[None], (3, 7), mode="bicubic"),
@@ -175,3 +182,11 @@ def test_slice_bounds_from_a_tensor(target):
 def test_tosa_names_the_dynamic_dimension():
     with pytest.raises(NotImplementedError, match=r"x.shape\[1\]: TOSA has no dynamic sizes"):
         export(lambda x: x + 1, torch.ones(2, 3), target="tosa", shapes=[{1: Dim.AUTO}])
+
+
+def test_a_language_model_takes_one_sequence_and_one_token():
+    config = transformers.GPT2Config(n_layer=1, n_embd=16, n_head=2, use_cache=False)
+    model, ids = transformers.GPT2LMHeadModel(config).eval(), torch.arange(16).view(2, 8)
+    module = export(model, ids, target="torch")
+    for part in ids[:1], ids[:, :1]:
+        torch.testing.assert_close(module(part), model(part).logits)

@@ -10,6 +10,7 @@ import logging
 import math
 import os
 import random
+import re
 import sys
 import traceback
 import warnings
@@ -31,7 +32,7 @@ MOST_ELEMENTS = 50_000
 def as_function(program):
     count = len(program.inputs)
     header = f"def function({', '.join(program.names[:count])}):"
-    lines = [header, *program.lines[count:], f"return {', '.join(program.kept)},"]
+    lines = [header, *program.lines[count:], f"return {', '.join(program.names[count:])},"]
     scope = scope_for("cpu")
     exec("\n    ".join(lines), scope)
     return scope["function"]
@@ -68,10 +69,10 @@ def judge_call(program, module, extents):
     try:
         results = module(*inputs)
     except (RuntimeError, ValueError) as error:
-        assert extents and "the module" in str(error), f"it fails: {error}"
+        assert extents and re.search(r"shape\[\d+\]|the module", str(error)), f"it fails: {error}"
         return "refused"
     found = [*inputs, *(results if isinstance(results, tuple) else [results])]
-    for name, got in zip(program.names[: len(inputs)] + program.kept, found, strict=True):
+    for name, got in zip(program.names, found, strict=True):
         want = wanted.scope[name]
         torch.testing.assert_close(got, want, rtol=0, atol=wanted.error_of(want), equal_nan=True)
     return "right"

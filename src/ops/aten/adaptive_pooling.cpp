@@ -12,7 +12,7 @@ namespace {
 struct Windows {
   Windows(Shape shape, int64_t dim, Size from, Size to) : start(0), end(0), place(0) {
     shape[dim] = to;
-    shape.insert(shape.begin() + dim + 1, from % to == 0 ? from / to : from / to + 2);
+    shape.insert(shape.begin() + dim + 1, isKnownZero(from % to) ? from / to : from / to + 2);
     start = positions(shape, dim) * from / to;
     end = ((positions(shape, dim) + 1) * from + (to - 1)) / to;
     place = start + positions(shape, dim + 1);
