@@ -20,16 +20,23 @@ using namespace mlir;
 namespace lazuli {
 namespace {
 
-/// The function for its checks may follow it.
+bool isPlainFunction(Operation& op) {
+  auto function = dyn_cast<func::FuncOp>(op);
+  return function && function.getBody().hasOneBlock() && !function.front().empty() &&
+         isa<func::ReturnOp>(function.front().back());
+}
+
+bool isModuleOfChecks(Operation& op) {
+  auto module = dyn_cast<ModuleOp>(op);
+  return module && module.getName() == StringRef(Module::kChecks) &&
+         llvm::hasSingleElement(module.getOps()) && isPlainFunction(module.getBody()->front());
+}
+
+/// The module of its checks may follow it.
 bool holdsOneFunction(ModuleOp module) {
-  for (auto [number, op] : llvm::enumerate(module.getOps())) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    if (!function || !function.getBody().hasOneBlock() || function.front().empty() ||
-        !isa<func::ReturnOp>(function.front().back()) ||
-        (number > 0 && function.getName() != Module::kChecksFunction))
-      return false;
-  }
-  return !module.getOps().empty();
+  Block& body = *module.getBody();
+  return !body.empty() && isPlainFunction(body.front()) &&
+         llvm::all_of(llvm::drop_begin(body), isModuleOfChecks);
 }
 
 }  // namespace

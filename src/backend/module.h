@@ -21,8 +21,8 @@ void registerDialects(mlir::DialectRegistry& registry);
 /// An MLIR module with a context of its own, so that nothing of it outlives it.
 class Module {
  public:
-  /// The name of a second function, which a target that cannot fail a run has for the checks.
-  static constexpr const char* kChecksFunction = "checks";
+  /// The name of an inner module, which a target that cannot fail a run has for the checks.
+  static constexpr const char* kChecks = "checks";
 
   /// `moreDialects` adds to those of `registerDialects`.
   explicit Module(void (*moreDialects)(mlir::DialectRegistry&) = nullptr);

@@ -111,7 +111,7 @@ func::FuncOp outlineChecks(func::FuncOp function) {
   function.walk([](prim::CheckOp check) { check.erase(); });
   CheckHoister hoister(function.getContext());
   hoister.returnAll(checks, hoister.hoist(checks.front()));
-  checks.setName(Module::kChecksFunction);
+  checks.setName(Module::kChecks);
   checks.setPrivate();
   checks->removeAttr(attribute::kGuards);
   checks->setAttr(attribute::kChecks, ArrayAttr::get(function.getContext(), hoister.descriptions));
@@ -147,16 +147,28 @@ void Checks::raise(std::span<const int64_t> culprits) const {
   }
 }
 
+void encloseChecks(ModuleOp module) {
+  auto checks = module.lookupSymbol<func::FuncOp>(Module::kChecks);
+  if (!checks || &module.getBody()->front() == checks) return;
+  auto inner = OpBuilder(checks).create<ModuleOp>(checks.getLoc(), StringRef(Module::kChecks));
+  checks->moveBefore(inner.getBody(), inner.getBody()->end());
+  checks.setName("main");
+}
+
 std::unique_ptr<Module> splitOffChecks(Module& module) {
-  Operation* second = module.function()->getNextNode();
-  if (!second) return nullptr;
-  require(cast<func::FuncOp>(second).getArgumentTypes() == module.function().getArgumentTypes(),
-          "the function for the checks must take the arguments of the first");
+  Operation* inner = module.function()->getNextNode();
+  if (!inner) return nullptr;
   std::unique_ptr<Module> checks = module.clone();
-  second->erase();
-  checks->function().erase();
-  checks->function().setName("main");
-  checks->function().setPublic();
+  inner->erase();
+  func::FuncOp main = checks->function();
+  inner = main->getNextNode();
+  auto function = cast<func::FuncOp>(inner->getRegion(0).front().front());
+  require(function.getArgumentTypes() == main.getArgumentTypes(),
+          "the function for the checks must take the arguments of the first");
+  function->moveBefore(main);
+  function.setPublic();
+  main.erase();
+  inner->erase();
   return checks;
 }
 

@@ -1,9 +1,10 @@
-// TOSA and StableHLO cannot fail a run. So their checks go to a second function, `@checks`, which
-// takes the arguments of the first and gives a vector with an integer for each check. That is the
-// lowest of its type if the check has passed, and otherwise the number at fault.
+// TOSA and StableHLO cannot fail a run. So their checks go to a second function, which takes the
+// arguments of the first and gives a vector with an integer for each check. That is the lowest of
+// its type if the check has passed, and otherwise the number at fault.
 #pragma once
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
 
 #include <memory>
 #include <span>
@@ -19,6 +20,9 @@ inline constexpr int64_t kUnknownOrigin = INT32_MAX;
 /// Takes the checks out of a function of primitives. Null if it has none.
 mlir::func::FuncOp outlineChecks(mlir::func::FuncOp function);
 
+/// Puts that function into an inner module, `@checks`: Arm's tools take only one at the top.
+void encloseChecks(mlir::ModuleOp module);
+
 /// What the elements of that vector mean.
 class Checks {
  public:
@@ -33,7 +37,7 @@ class Checks {
   int64_t passed_;
 };
 
-/// Moves `@checks` to a module of its own, as `@main`. Null if there is none.
+/// Takes `@checks` out, as a module of its own. Null if there is none.
 std::unique_ptr<Module> splitOffChecks(Module& module);
 
 }  // namespace lazuli::targets

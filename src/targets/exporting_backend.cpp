@@ -188,7 +188,7 @@ class ExportingBackend : public Backend {
     // The front end finds the line of a check that we run, but not of one that the backend does.
     auto lines = target_.hasChecks ? ops::CheckLines::Short : ops::CheckLines::None;
     module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target_, lines)); });
-    for (func::FuncOp function : module.op().getOps<func::FuncOp>()) forgetCall(function);
+    module.op().walk(forgetCall);
     std::unique_ptr<Module> checks = splitOffChecks(module);
     ExportedProgram exported(module);
     std::unique_ptr<Executable> main = inner_->compile(exported, roles);

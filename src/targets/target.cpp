@@ -50,6 +50,7 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
       if (target.translate && !lower(function)) return signalPassFailure();
       for (func::FuncOp each : module.getOps<func::FuncOp>()) embedWeights(each, target);
       if (target.finish && !run(target.finish)) return signalPassFailure();
+      encloseChecks(module);
     } catch (const Error& error) {
       emitError(module.getLoc(), error.what());
       return signalPassFailure();
