@@ -21,7 +21,8 @@ CASES = {
     "leaky_relu_": (lambda x, s: aten.leaky_relu_backward(x.t(), x, s, True), [0.0]),
     "elu": (lambda x, s: F.elu(x, s), [math.inf]),
     "smooth_l1": (lambda x, s: aten.smooth_l1_loss_backward(x, x, x.t(), 0, s), [0.0]),
-    "cdist": (lambda x, s: torch.cdist(x[1:], x[2:] * 0 + x[:1] * 0, s), [0.0]),
+    "cdist": (lambda x, s: torch.cdist(x[1:], x[2:] * 0 + x[:1] * 0, s), [0.0, math.inf]),
+    "linspace": (lambda x, s: torch.linspace(1, s, 4, device=x.device), [math.inf]),
 }
 
 
@@ -43,6 +44,8 @@ OVERFLOWS = {
     "masked_fill": lambda x: x.half().masked_fill(x > 0, -1e9),
     "full_like": lambda x: torch.full_like(x.char(), 128),
     "pad": lambda x: F.pad(x.int(), [1, 1], value=2**40),
+    "pow": lambda x: x.half() ** 1e5,
+    "logit": lambda x: x.logit(1e39),
     "slope": lambda x: F.leaky_relu(x, 1e39),
 }
 

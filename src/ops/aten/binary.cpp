@@ -121,6 +121,7 @@ LAZULI_POINTWISE("aten::pow.Tensor_Tensor aten::pow.Scalar", (Tensor base, Tenso
 
 LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
   DType dtype = resultType({self, exponent});
+  if (isHalf(dtype)) requireFit(exponent, dtype);
   Tensor x = self.to(widened(dtype));
   auto raise = [&]() -> Tensor {
     if (!isFloat(dtype) && !exponent.constant())

@@ -40,7 +40,7 @@ Tensor evenlySpaced(const Tensor& start, const Tensor& end, Size count, DType dt
   Tensor from = start.to(dtype).to(arithmetic), to = end.to(dtype).to(arithmetic),
          index = iota(count);
   Tensor step = (to - from) / (count - 1);
-  return where(index == 0, from,
+  return where(index + count == 1, from,
                where(index < count / 2, from + step * index, to - step * (count - 1 - index)));
 }
 

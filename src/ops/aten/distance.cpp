@@ -99,7 +99,10 @@ LAZULI_FLOAT_OP("aten::_euclidean_dist", (Tensor a, Tensor b)) {
 }
 
 LAZULI_FLOAT_OP("aten::_cdist_forward", (Tensor a, Tensor b, double order, Ignored /*method*/)) {
-  return lastNorm(rowDifferences(a, b, order), order);
+  Tensor differences = rowDifferences(a, b, order);
+  // Eager's largest difference passes over a NaN.
+  if (order == kInfinity) differences = where(isNan(differences), 0, differences);
+  return lastNorm(differences, order);
 }
 
 LAZULI_FLOAT_OP("aten::_cdist_backward",

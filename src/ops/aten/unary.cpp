@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/aten/scalars.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
@@ -52,6 +53,7 @@ LAZULI_POINTWISE_FLOAT("aten::log10", (Tensor x)) {
 }
 
 LAZULI_POINTWISE_FLOAT("aten::logit", (Tensor x, optional<double> eps)) {
+  if (eps) requireFit(*eps, x.dtype);
   if (eps >= 0)
     x = where(x < *eps, *eps, where(x > 1 - literal(*eps, x.dtype), 1 - literal(*eps, x.dtype), x));
   return log(x / (1 - x));
