@@ -28,6 +28,7 @@ class Port:
     dtype: str
     stored: str
     shape: list[int]
+    dim_order: list[int]
     is_flat: bool
     is_number: bool
     is_key: bool

@@ -37,6 +37,12 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
             f"; {label}.shape[{dim}] must be {a}" for dim, (a, b) in pairs if a not in (-1, b)
         )
         raise ValueError(f"{label} should be {_describe(port)}, not {found}{where}")
+    if port.dim_order and not given.permute(port.dim_order).is_contiguous():
+        is_plain = port.dim_order == sorted(port.dim_order)
+        subject = label if is_plain else f"{label}.permute({port.dim_order})"
+        raise ValueError(
+            f"the model depends on how {label} lies in memory, so {subject} must be contiguous"
+        )
     if port.is_number:
         return given.item()
     result = given.detach().to("cpu", narrow)

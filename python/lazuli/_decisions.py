@@ -7,8 +7,6 @@ A module does take those sizes, so it needs one.
 import contextlib
 import functools
 import operator
-import sys
-import traceback
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,32 +14,41 @@ from unittest import mock
 
 import sympy
 import torch
-from torch import SymBool, SymInt
+from torch import SymBool, SymFloat, SymInt
 from torch.export import ExportedProgram
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from lazuli._equivalence import are_alike
-from lazuli._folders import FRAMEWORK
+from lazuli._folders import FRAMEWORK, MODE_FRAMES, calling_file
 
 _LAYERS = str(Path(torch.nn.__file__).parent)
 _COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
 # The frames between a model's `max` or `min` and a size's.
-_EXTREMUM_FRAMES = (
-    "sym_max",
-    "sym_min",
-    "_tensor_min_max",
-    "handle_torch_function",
-    "__torch_function__",
-)
+_EXTREMUM_FRAMES = "sym_max", "sym_min", "_tensor_min_max", *MODE_FRAMES
 _MOST_RETRACED = 3
+_PLAIN_TYPES: dict[type, type] = {SymInt: int, SymFloat: float, SymBool: bool}
+_KNOW_SYMBOLS = (*FRAMEWORK, str(Path(sympy.__file__).parent))
+
+
+def _intercepting(owner: type, name: str, handler: Callable[..., Any]) -> Any:
+    """`handler` takes the original method, and then its arguments."""
+    original = getattr(owner, name)
+    return mock.patch.object(owner, name, lambda *args, **kw: handler(original, *args, **kw))
 
 
 def _is_from_model(skipped: Collection[str] = ()) -> bool:
-    """For the caller of the caller."""
-    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(2)))
-    file = next(code.co_filename for code in codes if code.co_name not in skipped)
+    file = calling_file(__file__, skipped)
     return file.startswith(_LAYERS) or not file.startswith(FRAMEWORK)
+
+
+def _pose_as_plain(original: Callable[[Any, str], Any], value: Any, name: str) -> Any:
+    """`isinstance` asks for the class, and the model must hear what it does in eager."""
+    if name == "__class__" and not calling_file(__file__, ["__instancecheck__"]).startswith(
+        _KNOW_SYMBOLS
+    ):
+        return _PLAIN_TYPES.get(type(value), type(value))
+    return original(value, name)
 
 
 def _plain(value: Any) -> Any:
@@ -51,13 +58,17 @@ def _plain(value: Any) -> Any:
 
 
 class _Recorder:
-    """`ones` names the sizes that it takes to be 1 in its answers."""
+    """`ones` names the sizes that it takes to be 1 in its answers.
 
-    def __init__(self, ones: Collection[str] = ()) -> None:
+    `spelled` fixes each size that the model turned into text: a symbol's name, or else digits.
+    """
+
+    def __init__(self, ones: Collection[str] = (), gives_digits: bool = False) -> None:
+        self.spelled: list[Any] = []
         self.guards: list[Any] = []
         self.checks: list[Any] = []
         self.environment: Any = None
-        self._ones = ones
+        self._ones, self._gives_digits = ones, gives_digits
 
     def holds(self, guard: Any, values: dict[str, int]) -> bool:
         hints = {str(s): hint for s, hint in self.environment.backed_var_to_val.items()} | values
@@ -86,66 +97,59 @@ class _Recorder:
             return truth
         return self._decide(truth, relation, truth.__bool__)
 
+    def _truth(self, original: Callable[[Any], bool], value: Any) -> bool:
+        if not _is_from_model() or not hasattr(value.node, "shape_env"):
+            return original(value)
+        relation = _plain(value) if isinstance(value, SymBool) else sympy.Ne(_plain(value), 0)
+        return self._decide(value, relation, lambda: original(value))
+
+    def _compare(self, original: Callable[..., Any], left: SymInt, right: Any, name: str) -> Any:
+        result = original(left, right)
+        # SymPy has answered at once, as it does for `size > 0`.
+        is_settled = isinstance(result, bool) or (
+            isinstance(result, SymBool) and not result.node.expr.args
+        )
+        if is_settled and isinstance(right, int | SymInt) and _is_from_model():
+            relation = {"eq": sympy.Eq, "ne": sympy.Ne}.get(name) or getattr(operator, name)
+            return self._decide(left, relation(_plain(left), _plain(right)), lambda: bool(result))
+        # `a and b` would hand on the symbolic `a`, with its true answer.
+        if self._ones and isinstance(result, SymBool) and _is_from_model():
+            return self._pretended(result)
+        return result
+
+    def _extremum(self, original: Callable[..., Any], left: SymInt, right: Any) -> Any:
+        # PyTorch would make `size` of ``max(size, 1)``.
+        if isinstance(right, int | SymInt) and _is_from_model(_EXTREMUM_FRAMES):
+            pairs = (left, right), (right, left)
+            settled = [(a, b) for a, b in pairs if statically_known_true(a >= b)]
+            self.checks += [_plain(a) >= _plain(b) for a, b in settled]
+        return original(left, right)
+
+    def _check(self, original: Callable[..., Any], node: SymNode, *args: Any, **kwargs: Any) -> Any:
+        self.checks.append(node.expr)
+        return original(node, *args, **kwargs)
+
+    def _text(self, original: Callable[[Any], str], size: SymInt) -> str:
+        if not _is_from_model() or not size.node.has_hint():
+            return original(size)
+        self.spelled.append(sympy.Eq(_plain(size), size.node.hint))
+        return str(size.node.hint) if self._gives_digits else original(size)
+
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        def truth_of(original: Callable[[Any], bool]) -> Callable[[Any], bool]:
-            def truth(value: Any) -> bool:
-                if not _is_from_model() or not hasattr(value.node, "shape_env"):
-                    return original(value)
-                relation = (
-                    _plain(value) if isinstance(value, SymBool) else sympy.Ne(_plain(value), 0)
-                )
-                return self._decide(value, relation, lambda: original(value))
-
-            return truth
-
-        def comparison(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-            def compare(left: SymInt, right: Any) -> Any:
-                result = original(left, right)
-                # SymPy has answered at once, as it does for `size > 0`.
-                is_settled = isinstance(result, bool) or (
-                    isinstance(result, SymBool) and not result.node.expr.args
-                )
-                if is_settled and isinstance(right, int | SymInt) and _is_from_model():
-                    relation = {"eq": sympy.Eq, "ne": sympy.Ne}.get(name) or getattr(operator, name)
-                    return self._decide(
-                        left, relation(_plain(left), _plain(right)), lambda: bool(result)
-                    )
-                # `a and b` would hand on the symbolic `a`, with its true answer.
-                if self._ones and isinstance(result, SymBool) and _is_from_model():
-                    return self._pretended(result)
-                return result
-
-            return compare
-
-        def extremum(original: Callable[..., Any]) -> Callable[..., Any]:
-            def choose(left: SymInt, right: Any) -> Any:
-                # PyTorch would make `size` of ``max(size, 1)``.
-                if isinstance(right, int | SymInt) and _is_from_model(_EXTREMUM_FRAMES):
-                    pairs = (left, right), (right, left)
-                    settled = [(a, b) for a, b in pairs if statically_known_true(a >= b)]
-                    self.checks += [_plain(a) >= _plain(b) for a, b in settled]
-                return original(left, right)
-
-            return choose
-
-        expect = SymNode.expect_true
-
-        def check(node: SymNode, *args: Any, **kwargs: Any) -> Any:
-            self.checks.append(node.expr)
-            return expect(node, *args, **kwargs)
-
+        handlers: list[tuple[type, str, Callable[..., Any]]] = [
+            (SymNode, "expect_true", self._check),
+            (SymInt, "__bool__", self._truth),
+            (SymBool, "__bool__", self._truth),
+            (SymInt, "__sym_max__", self._extremum),
+            (SymInt, "__sym_min__", self._extremum),
+            (SymInt, "__repr__", self._text),
+            *((SymInt, f"__{n}__", functools.partial(self._compare, name=n)) for n in _COMPARISONS),
+            *((kind, "__getattribute__", _pose_as_plain) for kind in _PLAIN_TYPES),
+        ]
         with contextlib.ExitStack() as stack:
-            stack.enter_context(mock.patch.object(SymNode, "expect_true", check))
-            for kind in SymInt, SymBool:
-                stack.enter_context(mock.patch.object(kind, "__bool__", truth_of(kind.__bool__)))
-            for name in "__sym_max__", "__sym_min__":
-                stack.enter_context(
-                    mock.patch.object(SymInt, name, extremum(getattr(SymInt, name)))
-                )
-            for name in _COMPARISONS:
-                wrapper = comparison(name, getattr(SymInt, f"__{name}__"))
-                stack.enter_context(mock.patch.object(SymInt, f"__{name}__", wrapper))
+            for handler in handlers:
+                stack.enter_context(_intercepting(*handler))
             yield
 
     def with_one(self, name: str, size: Any) -> Any:
@@ -174,18 +178,29 @@ class _Recorder:
         }
 
 
+def _ignores_text(export: Callable[[], ExportedProgram], program: ExportedProgram) -> bool:
+    """A size in a message stays open. One that picks a layer by name does not."""
+    try:
+        with _Recorder().listening():
+            return are_alike(program, export(), str)
+    except Exception:
+        return False
+
+
 def trace(export: Callable[[], ExportedProgram]) -> tuple[ExportedProgram, list[Any]]:
     """The program, and a guard for each decision and each `torch._check`.
 
     Often the other answer leads to the same graph, as for attention's ``length > 1 and mask is
     None``. So a size that a guard keeps from being 1 is tried again with the answers for 1.
     """
-    recorder = _Recorder()
+    recorder = _Recorder(gives_digits=True)
     with recorder.listening():
         program = export()
+    if recorder.spelled and not _ignores_text(export, program):
+        recorder.checks += recorder.spelled
     guards, cases = list(recorder.guards), []
     for size, names in list(recorder.sizes_that_may_not_be_one().items())[:_MOST_RETRACED]:
-        other = _Recorder(ones=names)
+        other = _Recorder(ones=names, gives_digits=True)
         try:
             with other.listening():
                 twin = export()

@@ -1,4 +1,4 @@
-"""Tells whether two traced programs compute the same once a size is 1."""
+"""Tells whether two traced programs compute the same, for example once a size is 1."""
 
 from collections.abc import Callable
 from typing import Any
@@ -59,7 +59,7 @@ class _Numbering:
 def are_alike(
     first: ExportedProgram, second: ExportedProgram, settle: Callable[[Any], Any]
 ) -> bool:
-    """`settle` puts the 1 into a size. If this is false, they may still be equal."""
+    """`settle` gives a size in the form to compare. If this is false, they may still be equal."""
     numbering = _Numbering(settle)
     return numbering.effects(first.graph_module) == numbering.effects(second.graph_module) and all(
         torch.equal(constant, second.constants[name])

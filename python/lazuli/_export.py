@@ -122,6 +122,8 @@ def lower(trace: Trace, target: str, embed: bool) -> Module:
         attributes = f"lazuli.name = {quoted(input_names.get(node) or names.get(name, name))}"
         if isinstance(value := value_of(node), torch.SymInt):
             attributes += f", lazuli.hint = {value.node.hint}"
+        if node in input_names and (order := trace.dim_orders.get(input_names[node])):
+            attributes += f", lazuli.dim_order = array<i64: {', '.join(map(str, order))}>"
         function.add_argument(
             node, attributes + ", lazuli.weight" * is_weight, mutable=bool(written)
         )

@@ -1,8 +1,12 @@
 """Tells the user's own code from that of libraries, by the file that it is in."""
 
+import itertools
 import os
 import site
+import sys
 import sysconfig
+import traceback
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -16,3 +20,12 @@ FRAMEWORK = _prefixes(Path(torch.__file__).parent, Path(__file__).parent)
 INSTALLED = _prefixes(
     sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 )
+# Between a call on a tensor and a `TorchFunctionMode` that sees it.
+MODE_FRAMES = "handle_torch_function", "__torch_function__"
+
+
+def calling_file(inner_file: str, skipped: Collection[str] = ()) -> str:
+    """Of the code that called into `inner_file`, past the functions named in `skipped`."""
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    outer = itertools.dropwhile(lambda code: code.co_filename == inner_file, codes)
+    return next(code.co_filename for code in outer if code.co_name not in skipped)

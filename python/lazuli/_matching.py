@@ -11,7 +11,7 @@ def is_mapping(value: Any) -> bool:
     return isinstance(value, Mapping)
 
 
-class _UnknownName(TypeError):
+class UnknownInputError(TypeError):
     pass
 
 
@@ -54,7 +54,7 @@ class Matcher:
         spelled = self._spelled(name)
         numbers = [number for number, known in enumerate(self.names) if known == spelled]
         if not numbers:
-            raise self._error(f"got the unknown name {name}", _UnknownName)
+            raise self._error(f"got the unknown name {name}", UnknownInputError)
         self._give(next((n for n in numbers if n not in self._values), numbers[0]), value)
 
     def _give_named(self, name: str, value: Any) -> None:
@@ -64,7 +64,7 @@ class Matcher:
         try:
             for key, part in _parts(value):
                 self._give_named(f"{name}_{key}", part)
-        except _UnknownName:
+        except UnknownInputError:
             # A tuple may stand for a named tuple, and the other way round.
             self._values, leaves = before, tree_leaves(value, is_mapping)
             numbers = [
@@ -111,7 +111,7 @@ class Matcher:
     def give_if_known(self, values: Mapping[str, Any]) -> bool:
         """Takes them if all have an input's whole name. Values by order then go to the others."""
         error = self._try(values, "")
-        if error and not isinstance(error, _UnknownName):
+        if error and not isinstance(error, UnknownInputError):
             raise error
         return not error
 

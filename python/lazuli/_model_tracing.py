@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from lazuli import _decisions, _guards, _input_names, _tracing
+from lazuli import _decisions, _guards, _input_names, _layouts, _tracing
 from lazuli._nodes import kind_of
 from lazuli._python_state import Snapshot
 from lazuli._rehearsal import Journal, rehearse
@@ -30,6 +30,8 @@ class Trace:
     guards: list[Any] = field(default_factory=list)
     # Better ones than the program has.
     weight_names: dict[str, str] = field(default_factory=dict)
+    # For the inputs, by name, that must lie in memory as their examples do.
+    dim_orders: dict[str, list[int]] = field(default_factory=dict)
 
 
 def of_program(program: ExportedProgram) -> Trace:
@@ -67,9 +69,9 @@ def _distinct(examples: Any, weights: Iterable[Tensor]) -> Any:
     def own(x: Tensor) -> Tensor:
         if x.layout != torch.strided:
             return x
-        x = (x.detach().clone() if x.untyped_storage() in seen else x.detach()).requires_grad_(
-            x.requires_grad
-        )
+        is_copied = x.untyped_storage() in seen or x.is_inference()
+        with _layouts.counting_writes():
+            x = (x.detach().clone() if is_copied else x.detach()).requires_grad_(x.requires_grad)
         seen.add(x.untyped_storage())
         return x
 
@@ -92,12 +94,24 @@ class _Tracer:
         self._names = _input_names.of_call(model.forward, args, kwargs)
         self._start = Snapshot(self._roots, copies=True)
         self._changes_state = False
+        self._layouts = _layouts.LayoutWatch()
 
     def _step(self, *tensors: Tensor) -> tuple[Any, ...]:
         rest = iter(tensors)
         leaves = [next(rest) if torch.is_tensor(x) else x for x in self._leaves]
         args, kwargs = tree_unflatten(leaves, self._structure)
-        return _results(self._model(*args, **kwargs))
+        self._layouts.begin(leaves)
+        with self._layouts:
+            output = self._model(*args, **kwargs)
+        self._layouts.end()
+        return _results(output)
+
+    def _dim_orders(self) -> dict[str, list[int]]:
+        return {
+            self._names[i]: _layouts.dim_order(self._leaves[i], self._names[i])
+            for i in self._layouts.sensitive
+            if self._leaves[i].dim()
+        }
 
     @contextlib.contextmanager
     def _restoring(self) -> Iterator[None]:
@@ -110,20 +124,25 @@ class _Tracer:
         """PyTorch puts attributes back when it has traced, so a change shows only meanwhile."""
         before = []
 
-        def begin(*_: Any) -> None:
+        def begin(_: Any, args: Any, kwargs: Any) -> None:
             before.append(Snapshot(self._roots, is_tracing=True))
+            if len(before) == 1:
+                self._layouts.begin(tree_leaves((args, kwargs)))
 
         def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
             after = Snapshot(self._roots, is_tracing=True)
             self._changes_state |= bool(before.pop().differences(after))
+            if not before:
+                self._layouts.end()
             return _results(output)
 
         with (
             self._restoring(),
-            self._model.register_forward_pre_hook(begin, prepend=True),
+            self._model.register_forward_pre_hook(begin, prepend=True, with_kwargs=True),
             self._model.register_forward_hook(end),
             NoticeGradients(),
             Restate(),
+            self._layouts,
         ):
             return torch.export.export(self._model, *self._call, dynamic_shapes=dynamic_shapes)
 
@@ -136,7 +155,8 @@ class _Tracer:
             decisions += _guards.declared_minima(program, self._model, self._call, dynamic_shapes)
         if self._changes_state:
             self._rehearse_inference()
-        return Trace(program, self._names, decisions + _guards.essential(program))
+        guards = decisions + _guards.essential(program)
+        return Trace(program, self._names, guards, dim_orders=self._dim_orders())
 
     def _rehearse_inference(self) -> None:
         buffers = [(module._buffers, dict(module._buffers)) for module in self._model.modules()]
@@ -160,7 +180,8 @@ class _Tracer:
             replay = record_step(self._step, self._inputs, names, lambda: Snapshot(self._roots))
         program = torch.export.export(replay, tuple(x.detach() for x in self._inputs))
         pairs = zip(self._names, self._leaves, strict=True)
-        return Trace(program, [name for name, x in pairs if torch.is_tensor(x)], [], replay.names)
+        input_names = [name for name, x in pairs if torch.is_tensor(x)]
+        return Trace(program, input_names, [], replay.names, self._dim_orders())
 
 
 # PyTorch would keep only the frames of functions that are called `forward`.

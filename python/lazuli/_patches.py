@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import os
+import sys
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from types import CodeType
@@ -10,6 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import reduce_storage
+from torch.nn.modules.module import (
+    register_module_buffer_registration_hook,
+    register_module_parameter_registration_hook,
+)
 from torch.utils._pytree import tree_map_only
 
 from lazuli import _C, _report
@@ -118,6 +124,47 @@ def _save_as_cpu_data() -> None:
     _wrap(UntypedStorage, "_set_from_file", read_file)
 
 
+class _Discard:
+    def write(self, data: Any) -> int:
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
+def _fail_before_saving() -> None:
+    """``torch.save`` empties its file before it reads a tensor, which may raise an op's error."""
+
+    def check(original: Callable[[Any], None], file: Any) -> None:
+        original(file)
+        with torch._C.DisableTorchFunction():
+            may_raise = (
+                isinstance(file, str | os.PathLike) and torch.ops.lazuli._may_raise_on_read()
+            )
+        # Unlike `save` itself, this is reached however the user imported that.
+        if may_raise and (caller := sys._getframe(2)).f_code is torch.serialization.save.__code__:
+            given = caller.f_locals
+            torch.save(given["obj"], _Discard(), given["pickle_module"], given["pickle_protocol"])  # type: ignore[arg-type]
+
+    _wrap(torch.serialization, "_check_save_filelike", check)
+
+
+def _take_back_assignments() -> None:
+    """After a failed step, a buffer or parameter that was assigned holds what the old one did."""
+
+    def note(module: torch.nn.Module, name: str, later: Tensor | None) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            return
+        earlier = module._buffers.get(name, module._parameters.get(name))
+        with torch._C.DisableTorchFunction():
+            if all(isinstance(x, Tensor) and _is_lazy(x.device) for x in (earlier, later)):
+                torch.ops.lazuli._note_replacement(earlier, later)
+
+    _hide_from_dynamo(note)
+    register_module_buffer_registration_hook(note)
+    register_module_parameter_registration_hook(note)
+
+
 def _send_between_processes() -> None:
     """Lazy data, such as a batch from a DataLoader's worker, goes as a copy on the CPU."""
 
@@ -176,5 +223,7 @@ def install() -> None:
     _share_the_cpus_autocast()
     _make_generators()
     _save_as_cpu_data()
+    _fail_before_saving()
+    _take_back_assignments()
     _send_between_processes()
     _deepcopy_views_together()

@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import functools
+import gc
+import itertools
 import operator
 import random
 import sys
@@ -49,6 +51,22 @@ def _is_worth_entering(value: object) -> bool:
 def _names_in(code: types.CodeType) -> list[str]:
     inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
     return [*code.co_names, *(name for each in inner for name in _names_in(each))]
+
+
+def _position(iterator: Iterator[Any], depth: int = 8) -> list[Any]:
+    """With those of the iterators that it draws from, as a `map` or a generator does."""
+    frame = getattr(iterator, "gi_frame", None)
+    plain = [x for x in frame.f_locals.values() if isinstance(x, _PLAIN)] if frame else []
+    is_cycle = type(iterator) is itertools.cycle
+    parts = iterator.__reduce__()[1] if is_cycle else gc.get_referents(iterator)
+    sources = [x for part in parts for x in (part if type(part) is tuple else [part])]
+    return [
+        repr(iterator) if type(iterator) is itertools.count else None,
+        operator.length_hint(iterator),
+        frame and frame.f_lasti,
+        plain,
+        [_position(x, depth - 1) for x in sources if depth and isinstance(x, Iterator)],
+    ]
 
 
 def _refill(container: Any, contents: Any) -> None:
@@ -243,7 +261,5 @@ class Snapshot:
             return repr(state)
         if isinstance(value, Iterator) and not _is_worth_entering(value):
             # An iterator can be watched, but not put back.
-            frame = getattr(value, "gi_frame", None)
-            plain = [x for x in frame.f_locals.values() if isinstance(x, _PLAIN)] if frame else []
-            return repr((repr(value), operator.length_hint(value), plain))
+            return repr(_position(value))
         return None

@@ -10,6 +10,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from lazuli._layouts import counting_writes
 from lazuli._python_state import Snapshot
 
 
@@ -88,7 +89,8 @@ def _are_close(first: Any, second: Any) -> bool:
 
 
 def copies(inputs: Iterable[Tensor]) -> list[Tensor]:
-    return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
+    with counting_writes():
+        return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
 
 
 def rehearse(

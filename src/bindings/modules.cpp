@@ -108,6 +108,7 @@ void bindModules(py::module_& module) {
       .def_property_readonly("dtype", [](const Port& port) { return toString(port.dtype); })
       .def_property_readonly("stored", [](const Port& port) { return toString(port.stored); })
       .def_readonly("shape", &Port::shape)
+      .def_readonly("dim_order", &Port::dimOrder)
       .def_readonly("is_flat", &Port::isFlat)
       .def_readonly("is_number", &Port::isNumber)
       .def_readonly("is_key", &Port::isKey)

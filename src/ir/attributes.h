@@ -22,6 +22,8 @@ inline constexpr Name kName = "lazuli.name", kWeight = "lazuli.weight", kKey = "
 inline constexpr Name kValue = "lazuli.value";
 /// Its sizes as text, if some are symbols.
 inline constexpr Name kSizes = "lazuli.sizes";
+/// The order in memory that its dimensions must have, if the model depends on that.
+inline constexpr Name kDimOrder = "lazuli.dim_order";
 /// The value that an int was traced with.
 inline constexpr Name kHint = "lazuli.hint";
 

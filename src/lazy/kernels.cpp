@@ -176,7 +176,7 @@ void registerKernels(Site (*findSite)()) {
   registerSparseConversions();
   registerGenerator();
   registerAutocast();
-  registerOptimizerSupport();
+  registerRecoveryOps();
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());

@@ -25,8 +25,8 @@ void registerDataDependentOps();
 void registerSparseConversions();
 void registerGenerator();
 void registerAutocast();
-/// The ops that `_optimizers.py` calls.
-void registerOptimizerSupport();
+/// The ops that Python's hooks call around an optimizer's step, an assignment and a checkpoint.
+void registerRecoveryOps();
 
 /// A place for registrations, which last for ever: for new ops, or for kernels at `key`.
 torch::Library& library(const char* space, std::optional<c10::DispatchKey> key = {});

@@ -7,6 +7,7 @@ constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
 // Both are sequence numbers of nodes.
 thread_local int64_t stepBegan = kNever, earliestFailure = kNever;
+bool hasLostContents = false;
 
 /// `isInvalid` says that contents cannot be computed, and `isLate` that eager would not have come
 /// to write them.
@@ -18,7 +19,9 @@ void takeBack(const std::function<bool(const Storage&, const Contents&)>& isInva
       return !isOfStep && !isLate(contents) && !isInvalid(*storage, contents);
     };
     if (stays(storage->contents()) || storage->goBackTo(stays)) continue;
-    if (isInvalid(*storage, storage->contents())) storage->lose(error);
+    if (!isInvalid(*storage, storage->contents())) continue;
+    storage->lose(error);
+    hasLostContents = true;
   }
 }
 
@@ -33,6 +36,23 @@ void enterStep() { stepBegan = OpNode::created++; }
 void leaveStep() { stepBegan = kNever; }
 
 bool mayTakeBackWrites() { return stepBegan != kNever || !pendingChecks().empty(); }
+
+void noteReplacement(const at::Tensor& earlier, const at::Tensor& later) {
+  if (!mayTakeBackWrites() || !earlier.is_lazy() || earlier.device() != later.device() ||
+      !earlier.has_storage() || !later.has_storage() ||
+      earlier.key_set().has(c10::DispatchKey::Python) ||
+      later.key_set().has(c10::DispatchKey::Python))
+    return;
+  auto layoutOf = [](const at::Tensor& tensor) {
+    return std::tuple(tensor.scalar_type(), tensor.sizes().vec(), tensor.strides().vec(),
+                      tensor.storage_offset(), Storage::of(tensor).bytes);
+  };
+  if (layoutOf(earlier) == layoutOf(later)) Storage::of(later).succeed(Storage::of(earlier));
+}
+
+bool mayRaiseOnRead() {
+  return hasLostContents || !pendingChecks().empty() || !Storage::changed().empty();
+}
 
 void rollBackTo(const OpNode& failed, std::span<const OpNode* const> ops,
                 const std::string& error) {

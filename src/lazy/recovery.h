@@ -23,6 +23,12 @@ void leaveStep();
 /// Whether a failure could take back a write that is made now, though it needs no op.
 bool mayTakeBackWrites();
 
+/// For `parameter.data = later`, and a buffer that is assigned: a failure takes that back too.
+void noteReplacement(const at::Tensor& earlier, const at::Tensor& later);
+
+/// Whether reading a tensor could raise the error of an earlier op.
+bool mayRaiseOnRead();
+
 /// Takes back what was done after `failed`, one of a graph's `ops`, except what other threads did
 /// without its results. A tensor that is newer than the failure is lost if it depends on it.
 void rollBackTo(const OpNode& failed, std::span<const OpNode* const> ops, const std::string& error);

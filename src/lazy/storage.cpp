@@ -97,6 +97,13 @@ void Storage::forgetHistory() {
   noteChange();
 }
 
+void Storage::succeed(const Storage& earlier) {
+  if (&earlier == this || !earlier.contents_.value || !contents_.value) return;
+  history_.insert(history_.begin(), earlier.contents_);
+  history_.insert(history_.begin(), earlier.history_.begin(), earlier.history_.end());
+  noteChange();
+}
+
 bool Storage::goBackTo(const std::function<bool(const Contents&)>& wanted) {
   auto found = std::find_if(history_.rbegin(), history_.rend(), wanted);
   if (found == history_.rend()) return false;

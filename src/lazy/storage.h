@@ -46,6 +46,8 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
   void forgetHistory();
   /// Restores the latest earlier contents that are `wanted`, if there are any.
   bool goBackTo(const std::function<bool(const Contents&)>& wanted);
+  /// Takes the place of one of the same layout, so that a failure can go back to what that held.
+  void succeed(const Storage& earlier);
   /// The `since` of its first contents.
   int64_t firstWritten() const { return firstWritten_; }
 

@@ -7,6 +7,7 @@
 
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
+#include "lazy/recovery.h"
 #include "lazy/transfer.h"
 
 namespace lazuli::lazy {
@@ -210,7 +211,11 @@ bool canTakeData(const Tensor& self, const Tensor& source) {
     return (tensor.is_cpu() || tensor.is_lazy()) && tensor.layout() == at::kStrided &&
            !tensor.is_quantized() && !tensor.is_nested();
   };
-  return isPlain(self) && isPlain(source);
+  if (!isPlain(self) || !isPlain(source)) return false;
+  // This question is all that the device hears of the assignment.
+  auto lock = graphLock();
+  noteReplacement(self, source);
+  return true;
 }
 
 /// The storage as LTC's own kind of tensor, which its debugging functions expect.

@@ -43,6 +43,12 @@ Port portOf(Type type, DictionaryAttr given) {
     port.shape = shape.asArrayRef().vec();
     port.isFlat = true;
   }
+  if (auto order = dyn_cast_or_null<DenseI64ArrayAttr>(attributes.get(attribute::kDimOrder))) {
+    port.dimOrder = order.asArrayRef().vec();
+    require(std::ranges::is_permutation(
+                port.dimOrder, llvm::to_vector(llvm::seq<int64_t>(std::ssize(port.shape)))),
+            "an order of dimensions does not fit its argument");
+  }
   port.isKey = bool(attributes.get(attribute::kKey));
   port.isWeight = bool(attributes.get(attribute::kWeight));
   if (auto name = dyn_cast_or_null<StringAttr>(attributes.get(attribute::kName)))

@@ -24,6 +24,7 @@ struct Port {
   bool isWeight;
   int64_t updates;  ///< The argument whose new value it is, or -1.
   Shape sizes;      ///< The shape with its symbols. Empty if that says no more.
+  Ints dimOrder;    ///< How it must lie in memory. Empty if that does not matter.
 };
 
 struct Signature {

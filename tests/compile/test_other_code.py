@@ -48,3 +48,17 @@ def test_a_subclass_sees_one_call_for_a_deep_copy():
 
     copy.deepcopy(torch.ones(2).as_subclass(Logged))
     assert seen == ["__deepcopy__"]
+
+
+def test_dynamo_traces_a_buffers_assignment():
+    class Average(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mean = nn.Buffer(torch.zeros(()))
+
+        def forward(self, x):
+            self.mean = self.mean + x.mean()
+            return x - self.mean
+
+    compiled = torch.compile(Average(), backend="eager", fullgraph=True)
+    assert [compiled(torch.ones(1)).item() for _ in range(2)] == [0, -1]

@@ -76,9 +76,11 @@ def test_an_exported_step_is_the_step_that_it_left_alone(kind):
         (lambda x, hidden: (x + hidden, x + hidden), torch.zeros(4)),
         (lambda x, mean: (x - (mean := x.mean() if mean is None else mean), mean), None),
         (lambda x, numbers: (x * next(numbers), numbers), itertools.count()),
+        (lambda x, numbers: (x * next(numbers), numbers), itertools.cycle([1, 1, 1, 1, 2])),
+        (lambda x, numbers: (x * next(numbers), numbers), map(abs, itertools.cycle([1] * 9 + [2]))),
         (lambda x, _: (x * random.random(), None), None),
     ],
-    ids=["counter", "list", "flag", "tensor", "first input", "iterator", "random"],
+    ids=["counter", "list", "flag", "tensor", "first input", "iterator", "cycle", "map", "random"],
 )
 def test_state_that_changes_is_refused(function, state):
     model, seed = Stateful(function, state), random.getstate()

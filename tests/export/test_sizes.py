@@ -2,6 +2,7 @@
 
 import io
 import math
+import numbers
 
 import lazuli
 import pytest
@@ -190,3 +191,28 @@ def test_a_language_model_takes_one_sequence_and_one_token():
     module = export(model, ids, target="torch")
     for part in ids[:1], ids[:, :1]:
         torch.testing.assert_close(module(part), model(part).logits)
+
+
+def test_a_size_is_an_int_to_the_model():
+    def scaled(x):
+        length = x.shape[-1]
+        kinds = [(length, int), (length, numbers.Integral), (length / 2, float), (length > 2, bool)]
+        return x * (2 if all(isinstance(*pair) for pair in kinds) else 3)
+
+    along_last(scaled, [4, 7], "torch")
+
+
+def test_a_size_in_a_message_stays_open():
+    def checked(x):
+        torch._assert(x.dim() == 3, f"got {x.shape}, of length {x.shape[-1]}")
+        return x + 1
+
+    along_last(checked, [4, 7], "torch")
+
+
+@pytest.mark.parametrize("spell", [str, "{}".format, lambda n: f"{n}"])
+def test_a_size_that_picks_by_name_is_fixed(spell):
+    module = export(lambda x: x * {"4": 2, "5": 3}.get(spell(x.shape[0]), 1), torch.ones(4))
+    assert module(torch.ones(4)).tolist() == [2] * 4
+    with pytest.raises(RuntimeError, match=r"x.shape\[0\] is 5"):
+        module(torch.ones(5))

@@ -194,3 +194,32 @@ def test_a_division_by_a_constant_needs_no_check():
     del _
     lazuli.mark_step()
     assert count("CutAtStep") == 0
+
+
+@pytest.mark.parametrize("how", ["buffer", "parameter", "data"])
+def test_an_assignment_is_taken_back(how):
+    module = nn.Module()
+    module.buffer = nn.Buffer(ones(2))
+    module.parameter = nn.Parameter(ones(2))
+    lazuli.mark_step()
+    row = look_up(7)[0]
+    if how == "buffer":
+        module.buffer = module.buffer + row
+        module.buffer = module.buffer * 3
+    elif how == "parameter":
+        module.parameter = nn.Parameter(module.parameter + row)
+    else:
+        module.parameter.data = module.parameter + row
+    with pytest.raises(IndexError):
+        lazuli.mark_step()
+    assert module.buffer.tolist() == module.parameter.tolist() == [1, 1]
+
+
+def test_a_checkpoint_outlives_a_save_that_fails(tmp_path):
+    path = tmp_path / "last.pt"
+    torch.save({"loss": ones(2)}, path)
+    loss = look_up(7)
+    for error in IndexError, RuntimeError:  # pending, and then lost
+        with pytest.raises(error):
+            torch.save({"loss": loss}, path)
+        assert torch.load(path)["loss"].tolist() == [1, 1]

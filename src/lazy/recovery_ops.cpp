@@ -1,4 +1,4 @@
-// What the hooks around an optimizer's step need from the device.
+// What Python needs from the device to keep a failed step from landing halfway.
 
 #include "lazy/executor.h"
 #include "lazy/kernels.h"
@@ -6,7 +6,7 @@
 
 namespace lazuli::lazy {
 
-void registerOptimizerSupport() {
+void registerRecoveryOps() {
   library("lazuli")
       .def("_begin_step(int parameters, bool runs_checks) -> ()",
            [](int64_t parameters, bool runsChecks) {
@@ -14,6 +14,16 @@ void registerOptimizerSupport() {
              beginOptimizerStep(parameters, runsChecks);
            })
       .def("_leave_step() -> ()", leaveStep)
+      .def("_note_replacement",
+           [](const at::Tensor& earlier, const at::Tensor& later) {
+             auto lock = graphLock();
+             noteReplacement(earlier, later);
+           })
+      .def("_may_raise_on_read",
+           [] {
+             auto lock = graphLock();
+             return mayRaiseOnRead();
+           })
       .def("_is_lost",
            [](const at::Tensor& tensor) {
              auto lock = graphLock();
