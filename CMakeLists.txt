@@ -17,7 +17,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_LINKER_TYPE LLD)
 # Most of a build, and of clang-tidy's time, would go into reading the same headers again.
-set(CMAKE_UNITY_BUILD ON)
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
@@ -35,11 +35,14 @@ target_link_libraries(lazuli_mlir INTERFACE ${mlir_archives} z zstd)
 target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--exclude-libs=ALL)
 target_compile_options(lazuli_mlir INTERFACE -O1)
 
-# One library for each folder of src/, from all the sources in it.
+# The library lazuli_NAME, from the sources in some folders of src/. `tests/test_dependencies.py` checks
+# that each includes only what it links.
 function(lazuli_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINKS")
+  list(TRANSFORM given_FOLDERS REPLACE "(.+)" "src/\\1/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${given_FOLDERS})
   add_library(lazuli_${name} STATIC ${sources})
-  target_link_libraries(lazuli_${name} ${ARGN})
+  target_link_libraries(lazuli_${name} ${given_LINKS})
 endfunction()
 
 # Runs mlir-tblgen on src/ir/DIALECT.td for each PART=GENERATOR, into ir/DIALECT_PART.{h,cpp}.inc.
@@ -58,33 +61,47 @@ function(lazuli_tablegen dialect)
   endforeach()
 endfunction()
 
-lazuli_library(support)
+lazuli_library(support FOLDERS support)
 target_include_directories(lazuli_support PUBLIC src)
+lazuli_library(observe FOLDERS observe LINKS PUBLIC lazuli_support)
 
-lazuli_library(ir PUBLIC lazuli_support lazuli_mlir)
+lazuli_library(runtime FOLDERS runtime/* LINKS PUBLIC lazuli_observe OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl)
+target_compile_options(lazuli_runtime PRIVATE -ffp-contract=fast -ffunction-sections -fdata-sections -Wno-psabi)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(lazuli_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(src/runtime/platform/fingerprint.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+
+lazuli_library(ir FOLDERS ir LINKS PUBLIC lazuli_support lazuli_mlir)
 target_include_directories(lazuli_ir SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 lazuli_tablegen(prim dialect=dialect attributes=attrdef ops=op)
 lazuli_tablegen(torch dialect=dialect types=typedef)
 
-lazuli_library(ops PUBLIC lazuli_support PRIVATE lazuli_ir)
+lazuli_library(ops FOLDERS ops ops/* LINKS PUBLIC lazuli_support PRIVATE lazuli_ir)
+lazuli_library(passes FOLDERS passes LINKS PUBLIC lazuli_ir lazuli_ops)
+lazuli_library(targets FOLDERS targets targets/linalg targets/tosa targets/stablehlo
+               LINKS PUBLIC lazuli_passes)
+lazuli_library(check FOLDERS targets/check LINKS PUBLIC lazuli_targets)
 
-lazuli_library(passes PUBLIC lazuli_ir lazuli_ops)
-lazuli_library(backend PUBLIC lazuli_ops PRIVATE lazuli_ir)
-lazuli_library(runtime PUBLIC lazuli_support PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
-target_compile_options(lazuli_runtime PRIVATE -ffp-contract=fast -Wno-psabi)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-target_include_directories(lazuli_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-set_source_files_properties(src/runtime/fingerprint.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
-lazuli_library(cpu PUBLIC lazuli_backend PRIVATE lazuli_passes lazuli_runtime)
+lazuli_library(backends FOLDERS backends LINKS PUBLIC lazuli_support PRIVATE lazuli_targets)
+lazuli_library(plan FOLDERS backends/cpu/plan LINKS PUBLIC lazuli_passes lazuli_runtime)
+lazuli_library(codegen FOLDERS backends/cpu/codegen LINKS PUBLIC lazuli_plan)
+lazuli_library(jit FOLDERS backends/cpu/jit LINKS PUBLIC lazuli_codegen)
+lazuli_library(cpu FOLDERS backends/cpu LINKS PUBLIC lazuli_backends lazuli_jit)
+lazuli_library(engine FOLDERS engine LINKS PUBLIC lazuli_backends lazuli_observe lazuli_ops PRIVATE lazuli_passes)
 
-lazuli_library(targets PUBLIC lazuli_backend PRIVATE lazuli_passes)
-lazuli_library(upstream PUBLIC lazuli_backend PRIVATE lazuli_ir lazuli_targets)
+add_library(lazuli_plan_export STATIC tools/plan_export.cpp)
+target_link_libraries(lazuli_plan_export PUBLIC lazuli_plan lazuli_targets)
+target_include_directories(lazuli_plan_export PUBLIC tools)
 
 add_executable(lazuli-opt tools/lazuli-opt.cpp)
-target_link_libraries(lazuli-opt PRIVATE lazuli_passes lazuli_targets)
+target_link_libraries(lazuli-opt PRIVATE lazuli_plan_export)
+# It plans but never runs, and so needs neither oneDNN nor OpenMP beside it.
+target_link_options(lazuli-opt PRIVATE LINKER:--as-needed)
 target_link_options(lazuli-opt PRIVATE -static-libstdc++ -static-libgcc)
 # Ops register themselves, so nothing refers to their object files.
 set_target_properties(lazuli-opt PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
+
+include(cmake/native_tests.cmake)
 
 if(SKBUILD)
   set(bin ${SKBUILD_SCRIPTS_DIR})
@@ -94,7 +111,7 @@ else()
   set(prefix .)
 endif()
 install(TARGETS lazuli-opt DESTINATION ${bin})
-install(FILES src/backend/backend.h DESTINATION ${prefix}/include/lazuli)
+install(FILES src/backends/backend.h DESTINATION ${prefix}/include/lazuli)
 install(FILES cmake/LazuliConfig.cmake DESTINATION ${prefix}/share/cmake/Lazuli)
 
 if(LAZULI_WITH_PYTORCH)

@@ -19,8 +19,8 @@ CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test backend-test interop conformance fuzz sanitize op-table ab wheel install-check \
-        lint format clean
+.PHONY: build demo test test-slow backend-test interop conformance fuzz sanitize \
+        sanitize-threads soak build-separately op-table ab wheel install-check lint format clean
 
 build: build/installed
 
@@ -28,8 +28,12 @@ demo: build
 	"$(ENV)/bin/lazuli" demo
 
 test: build
+	"$(ENV)/bin/ninja" -C build -j $(JOBS) native_tests
 	"$(ENV)/bin/lit" -sv tests/lit
-	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS)
+	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) -m "not slow"
+
+test-slow: build
+	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) -m slow
 
 backend-test: build
 	@test -n "$$BACKEND" || { echo "Name the backend: make backend-test BACKEND=reference"; exit 1; } >&2
@@ -60,6 +64,22 @@ sanitize: build
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  "$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) --capture=sys -k "not export and not compile" \
 	  tests/cpu tests/fuzz tests/lazy/test_errors.py $(patsubst %,tests/ops/test_%.py,layers order vision)
+
+sanitize-threads: .env/created
+	$(COMPILERS) cmake -S . -B build/threads -G Ninja -DLAZULI_WITH_PYTORCH=OFF \
+	  -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
+	"$(ENV)/bin/ninja" -C build/threads -j $(JOBS) threaded_runtime threaded_cache
+	build/threads/threaded_runtime
+	rm -rf build/threads/kernels
+	LAZULI_CACHE_DIR="$(CURDIR)/build/threads/kernels" build/threads/threaded_cache
+
+soak: build
+	cd tests && "$(ENV)/bin/python" -m threads.soak $(OPTIONS)
+
+# The usual build joins files, which can hide a missing include.
+build-separately: .env/created
+	$(COMPILERS) cmake -S . -B build/separate -G Ninja -DCMAKE_UNITY_BUILD=OFF -DCMAKE_CXX_FLAGS=-O0
+	"$(ENV)/bin/ninja" -C build/separate -j $(JOBS)
 
 op-table: conformance
 	"$(ENV)/bin/python" tests/op_table.py

@@ -21,12 +21,12 @@ endforeach()
 target_compile_definitions(lazuli_torch INTERFACE AT_PER_OPERATOR_HEADERS)
 target_compile_options(lazuli_torch INTERFACE -O1)
 
-lazuli_library(lazy PUBLIC lazuli_backend PRIVATE lazuli_torch)
+lazuli_library(lazy FOLDERS lazy LINKS PUBLIC lazuli_engine PRIVATE lazuli_torch)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 add_library(lazuli_bindings OBJECT ${binding_sources})
-target_link_libraries(lazuli_bindings PUBLIC lazuli_lazy lazuli_cpu lazuli_targets lazuli_upstream
-                                             lazuli_ir lazuli_torch pybind11::module)
+target_link_libraries(lazuli_bindings PUBLIC lazuli_lazy lazuli_cpu lazuli_check lazuli_torch
+                                             pybind11::module)
 target_include_directories(lazuli_bindings SYSTEM PRIVATE ${TORCH_ROOT}/include)
 set_target_properties(lazuli_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
 find_library(TORCH_LIBRARY_torch_python torch_python HINTS ${TORCH_ROOT}/lib REQUIRED)

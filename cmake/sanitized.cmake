@@ -3,7 +3,7 @@
 file(GLOB_RECURSE checked_sources CONFIGURE_DEPENDS src/runtime/*.cpp src/support/*.cpp)
 file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS src/ops/*.cpp)
 add_library(sanitized_runtime OBJECT EXCLUDE_FROM_ALL ${checked_sources})
-target_link_libraries(sanitized_runtime PRIVATE lazuli_support DNNL::dnnl OpenMP::OpenMP_CXX)
+target_link_libraries(sanitized_runtime PRIVATE lazuli_observe DNNL::dnnl OpenMP::OpenMP_CXX)
 target_compile_options(sanitized_runtime PRIVATE -O1 -g1 -Wno-psabi -fsanitize=address,undefined
                                                  -fno-sanitize-recover=all)
 add_library(sanitized_ops OBJECT EXCLUDE_FROM_ALL ${op_sources})

@@ -51,7 +51,7 @@ def fallbacks(fresh_start, monkeypatch):
 
 @pytest.fixture
 def plan_for_threads():
-    """Sets the number of threads for one test. A plan depends on it, so it forgets the graphs."""
+    """Sets the number of threads for one test, whose graphs are all planned anew."""
     before = torch.get_num_threads()
 
     def use(count):

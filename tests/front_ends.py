@@ -7,8 +7,8 @@ import pytest
 import torch
 from backend_choice import using
 from counters import count
-from lazuli import _export, _model_tracing
-from lazuli._module import TARGETS
+from lazuli._export import lowering, model_tracing
+from lazuli._modules.module import TARGETS
 from samples import with_gradients
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -67,13 +67,13 @@ def is_beyond_tosa(x):
 
 def run_exported(program, inputs, expected):
     try:
-        traced = _model_tracing.trace(program, tuple(copies(inputs)), {}, None)
-        traced = _export.functionalized(traced)
+        traced = model_tracing.trace(program, tuple(copies(inputs)), {}, None)
+        traced = lowering.functionalized(traced)
     except GuardOnDataDependentSymNode:
         pytest.skip("PyTorch cannot trace a choice that rests on a size that depends on the data")
     for target in TARGETS:
         try:
-            module = _export.lower(traced, target, embed=True)
+            module = lowering.lower(traced, target, embed=True)
         except NotImplementedError as refusal:
             for line in str(refusal).splitlines()[1:]:
                 assert any(rule in line for rule in REFUSALS.get(target, [])), refusal

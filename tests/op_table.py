@@ -12,8 +12,10 @@ from conformance import summary
 from conformance.entries import family_of
 from conformance.exclusions import reason_for
 from conformance.trials import ROUNDING_ALLOWANCE
-from lazuli import _decompositions, _export, _op_table
-from lazuli._nodes import op_name
+from lazuli._cli import op_table
+from lazuli._export import lowering
+from lazuli._fx import decompositions
+from lazuli._fx.nodes import op_name
 from lazuli._tables import grid
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
@@ -65,12 +67,12 @@ for all ops.
 
 
 def definitions():
-    rows = [[f"`{op}`", *cells] for op, *cells in _op_table.rows()]
-    return grid(_op_table.HEADER, rows, padded=False)
+    rows = [[f"`{op}`", *cells] for op, *cells in op_table.rows()]
+    return grid(op_table.HEADER, rows, padded=False)
 
 
 def outcomes_of_the_tests():
-    outcomes, lower = {}, _export.lower
+    outcomes, lower = {}, lowering.lower
 
     def watched(trace, target, embed):
         try:
@@ -83,7 +85,7 @@ def outcomes_of_the_tests():
         outcomes.update({(op_name(node).partition(".")[0], target): "yes" for node in calls})
         return module
 
-    with mock.patch.object(_export, "lower", watched):
+    with mock.patch.object(lowering, "lower", watched):
         if status := pytest.main(["-q", "-k", "export", str(Path(__file__).with_name("ops"))]):
             sys.exit(status)
     return outcomes
@@ -92,15 +94,15 @@ def outcomes_of_the_tests():
 def record_outcomes(rows):
     outcomes = outcomes_of_the_tests() | {
         (op.partition(".")[0], target): "yes"
-        for target in _op_table.TARGETS
+        for target in op_table.TARGETS
         for found in summary.verdicts(rows, target).values()
         for op in found["ops"]
     }
     lines = [
-        f'"{op}": {json.dumps([outcomes.get((op, target), "-") for target in _op_table.TARGETS])}'
-        for op in _op_table.overloads_by_op()
+        f'"{op}": {json.dumps([outcomes.get((op, target), "-") for target in op_table.TARGETS])}'
+        for op in op_table.overloads_by_op()
     ]
-    _op_table.OUTCOMES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    op_table.OUTCOMES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def by_reason(header, pairs):
@@ -143,7 +145,7 @@ def write_page(rows):
             allowance=ROUNDING_ALLOWANCE,
             exclusions=exclusions(rows),
             refusals=refusals(rows),
-            copies=", ".join(f"`{name}`" for name in _decompositions._COPIES.split()),
+            copies=", ".join(f"`{name}`" for name in decompositions._COPIES.split()),
             definitions=definitions(),
         )
     )

@@ -2,7 +2,7 @@
 
 import shlex
 
-from lazuli._cli import main
+from lazuli._cli.main import main
 
 
 def command(line):

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from lazuli._cli import main
+from lazuli._cli.main import main
 
 
 def test_the_demo_shows_losses_times_and_counters(capsys):

@@ -2,7 +2,7 @@ import importlib.metadata
 import subprocess
 import sys
 
-from lazuli._torch_version import BUILT_FOR
+from lazuli._compat.version import BUILT_FOR
 
 
 def test_another_pytorch_is_refused_with_both_versions():

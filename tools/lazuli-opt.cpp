@@ -13,11 +13,12 @@
 
 #include <csignal>
 
-#include "backend/ir_limits.h"
-#include "backend/module.h"
-#include "backend/source.h"
+#include "ir/ir_limits.h"
+#include "ir/module.h"
+#include "ir/source.h"
 #include "ops/lower.h"
 #include "passes/passes.h"
+#include "plan_export.h"
 #include "support/error.h"
 #include "targets/target.h"
 
@@ -32,6 +33,8 @@ void registerPasses() {
   mlir::registerPass([] { return ops::createLowerTorchToPrim(); });
   mlir::registerPass(ops::createReturnMutations);
   mlir::registerPass(targets::createReadStableHlo);
+  mlir::registerPass(passes::createInlineComposites);
+  mlir::registerPass(createPrintPlan);
   for (const passes::Expansion* expansion : passes::allExpansions())
     mlir::registerPass([=] { return passes::create(*expansion); });
   for (const targets::Target* target : targets::kTargets)

@@ -1,17 +1,17 @@
 """Lazuli, a PyTorch compiler built on MLIR. Importing it makes the device ``"lazy"`` work."""
 
-from lazuli import _torch_version  # noqa: F401
+from lazuli._compat import version as _version  # noqa: F401
 
 # isort: split
-from lazuli import _device
 from lazuli._backends import load_backend, register_backend, set_backend
-from lazuli._decompositions import register_decomposition
-from lazuli._device import mark_step
-from lazuli._distributed import average_gradients
-from lazuli._export import export
-from lazuli._module import Module, last_graph, load
-from lazuli._profile import Profile, profile
-from lazuli._report import Report, report
+from lazuli._export.lowering import export
+from lazuli._fx.decompositions import register_decomposition
+from lazuli._lazy.device import install as _install
+from lazuli._lazy.device import mark_step
+from lazuli._lazy.distributed import average_gradients
+from lazuli._modules.module import Module, last_graph, load
+from lazuli._observe.profiling import Profile, profile
+from lazuli._observe.reporting import Report, report
 
 __all__ = [
     "Module",
@@ -30,4 +30,4 @@ __all__ = [
     "set_backend",
 ]
 
-_device.install()
+_install()

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from lazuli import _C
-from lazuli._calling import stored
-from lazuli._module import Module, check_target
+from lazuli._modules.calling import stored
+from lazuli._modules.module import Module, check_target
 
 _BUILT_IN = {"cpu": _C.Backend.cpu(True), "reference": _C.Backend.cpu(False)}
 _added: dict[str, _C.Backend] = {}

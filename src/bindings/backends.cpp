@@ -2,13 +2,15 @@
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
-#include "backend/counters.h"
-#include "backend/engine.h"
+#include "backends/exporting_backend.h"
+#include "backends/serial_backend.h"
 #include "bindings/bind.h"
+#include "bindings/interpreter.h"
 #include "bindings/python_backend.h"
-#include "cpu/cpu_backend.h"
+#include "engine/engine.h"
+#include "engine/graph_lock.h"
 #include "lazy/device.h"
-#include "targets/exporting_backend.h"
+#include "observe/counters.h"
 
 namespace py = pybind11;
 
@@ -18,14 +20,14 @@ namespace {
 struct LibraryHost : Host {
   void count(const std::string& name, int64_t amount) override { lazuli::count(name, amount); }
   std::unique_ptr<Backend> createCpuBackend() override {
-    return cpu::createBackend(/*optimize=*/true);
+    return bindings::createCpuBackend(/*optimize=*/true);
   }
 };
 
-GraphCache* withCache(std::unique_ptr<Backend> backend) {
+GraphCache* withSerialCache(std::unique_ptr<Backend> backend) {
   int count = backend->deviceCount();
   require(count >= 1 && count <= INT8_MAX, "a backend must have 1 to 127 devices, not {}", count);
-  return new GraphCache(targets::takingPrim(std::move(backend)));
+  return new GraphCache(takingPrim(serialized(std::move(backend))));
 }
 
 GraphCache* loadBackend(const std::filesystem::path& path) {
@@ -35,7 +37,7 @@ GraphCache* loadBackend(const std::filesystem::path& path) {
   require(create, "{} has no LAZULI_BACKEND for this version of Lazuli; build it against this one",
           path.string());
   static auto& host = *new LibraryHost;
-  return withCache(std::unique_ptr<Backend>(create(host)));
+  return withSerialCache(std::unique_ptr<Backend>(create(host)));
 }
 
 }  // namespace
@@ -43,12 +45,12 @@ GraphCache* loadBackend(const std::filesystem::path& path) {
 void bindBackends(py::module_& module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<GraphCache, std::unique_ptr<GraphCache, py::nodelete>>(module, "Backend")
-      .def_static("cpu", [](bool optimize) { return withCache(cpu::createBackend(optimize)); })
+      .def_static("cpu", [](bool optimize) { return new GraphCache(createCpuBackend(optimize)); })
       .def_static("python",
                   [](std::string target, py::function prepare,
                      std::set<std::string, std::less<>> declined) {
-                    return withCache(createPythonBackend(std::move(target), std::move(prepare),
-                                                         std::move(declined)));
+                    return withSerialCache(createPythonBackend(
+                        std::move(target), std::move(prepare), std::move(declined)));
                   })
       .def_static("load", loadBackend, WithoutGil())
       .def("select", lazy::selectEngine, WithoutGil());
@@ -56,9 +58,8 @@ void bindBackends(py::module_& module) {
   module.def(
       "forget_graphs",
       [] {
-        auto lock = graphLock();
         lazy::selectEngine(*engine());
-        engine()->forgetGraphs();
+        runUnlocked([] { engine()->forgetGraphs(); });
       },
       WithoutGil());
   module.def("device_count", [] { return engine()->deviceCount(); });

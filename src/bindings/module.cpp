@@ -1,19 +1,22 @@
 // The extension `lazuli._C`.
 
-#include "backend/counters.h"
 #include "bindings/bind.h"
+#include "observe/counters.h"
 
+#include <ATen/Parallel.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
 #include <array>
 
-#include "backend/op_log.h"
+#include "backends/cpu/jit/disk_cache.h"
+#include "bindings/interpreter.h"
 #include "bindings/user_line.h"
-#include "cpu/disk_cache.h"
 #include "lazy/device.h"
-#include "runtime/limits.h"
+#include "observe/op_log.h"
+#include "runtime/platform/host.h"
+#include "runtime/platform/roofline.h"
 #include "support/switches.h"
 
 namespace py = pybind11;
@@ -107,6 +110,7 @@ void raiseInPython(std::exception_ptr thrown) {
 
 PYBIND11_MODULE(_C, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  bindings::installInterpreter();
   module.def("install", [](std::vector<std::string> framework, std::vector<std::string> installed) {
     bindings::setLibraryFolders(std::move(framework), std::move(installed));
     lazy::install(bindings::findSite);
@@ -120,7 +124,8 @@ PYBIND11_MODULE(_C, module) {
   module.def(
       "measure_limits",
       [] {
-        runtime::Limits limits = runtime::measureLimits();
+        runtime::Roofline limits =
+            runtime::measureRoofline(runtime::hostMachine(at::get_num_threads()));
         return std::pair(limits.operationsPerSecond, limits.bytesPerSecond);
       },
       WithoutGil());

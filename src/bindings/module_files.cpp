@@ -4,7 +4,7 @@
 #include <mlir/Bytecode/BytecodeReader.h>
 #include <pybind11/pybind11.h>
 
-#include "backend/source.h"
+#include "ir/source.h"
 #include "support/limits.h"
 #include "targets/printing.h"
 #include "targets/signature.h"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "backend/module.h"
+#include "ir/module.h"
 
 namespace lazuli::bindings {
 

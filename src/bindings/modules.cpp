@@ -3,11 +3,11 @@
 #include <mlir/Pass/PassManager.h>
 #include <pybind11/stl.h>
 
-#include "backend/engine.h"
-#include "backend/module.h"
 #include "bindings/bind.h"
 #include "bindings/module_files.h"
 #include "bindings/tensors.h"
+#include "engine/engine.h"
+#include "ir/module.h"
 #include "targets/checks.h"
 #include "targets/printing.h"
 #include "targets/signature.h"
@@ -29,10 +29,7 @@ std::unique_ptr<Module> parse(std::string_view source, const std::string& name) 
 }
 
 std::unique_ptr<Module> lastGraph() {
-  GraphCache::Run run = [] {
-    auto lock = graphLock();
-    return engine()->lastRun();
-  }();
+  GraphCache::Run run = engine()->lastRun();
   if (!run.graph) return nullptr;
   std::unique_ptr<Module> module = parse(run.graph->text, "");
   substituteSymbols(*module, run.symbols);

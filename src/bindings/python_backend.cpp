@@ -1,22 +1,13 @@
 #include "bindings/python_backend.h"
 
-#include "backend/engine.h"
+#include "backends/exporting_backend.h"
+#include "bindings/interpreter.h"
 #include "bindings/tensors.h"
-#include "cpu/cpu_backend.h"
-#include "targets/exporting_backend.h"
 
 namespace py = pybind11;
 
 namespace lazuli::bindings {
 namespace {
-
-/// A Python backend runs under the graph's lock, so a thread that waits for that must not hold
-/// Python's.
-void waitWithoutGil(std::recursive_mutex& mutex) {
-  std::optional<py::gil_scoped_release> released;
-  if (Py_IsInitialized() && PyGILState_Check()) released.emplace();
-  mutex.lock();
-}
 
 /// Python's exceptions cannot pass through PyTorch's frames, so they go on as text.
 auto withPython(const auto& call) {
@@ -79,7 +70,7 @@ class PythonBackend : public Backend {
   }
 
   std::unique_ptr<Executable> compile(Program& program, std::span<const ArgumentRole>) override {
-    std::unique_ptr<Module> module = static_cast<targets::ExportedProgram&>(program).module.clone();
+    std::unique_ptr<Module> module = static_cast<ExportedProgram&>(program).module.clone();
     return withPython(
         [&] { return std::make_unique<PythonExecutable>(prepare_(std::move(module)), *memory_); });
   }
@@ -88,14 +79,13 @@ class PythonBackend : public Backend {
   std::string target_;
   py::function prepare_;
   std::set<std::string, std::less<>> declined_;
-  std::unique_ptr<Backend> memory_ = cpu::createBackend(/*optimize=*/false);
+  std::unique_ptr<Backend> memory_ = createCpuBackend(/*optimize=*/false);
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> createPythonBackend(std::string target, py::function prepare,
                                              std::set<std::string, std::less<>> declined) {
-  waitForGraphLock = waitWithoutGil;
   return std::make_unique<PythonBackend>(std::move(target), std::move(prepare),
                                          std::move(declined));
 }

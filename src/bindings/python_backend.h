@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "backend/backend.h"
+#include "backends/backend.h"
 
 namespace lazuli::bindings {
 

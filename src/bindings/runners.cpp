@@ -2,17 +2,19 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "backend/engine.h"
+#include "backends/serial_backend.h"
 #include "bindings/bind.h"
+#include "bindings/interpreter.h"
 #include "bindings/overlaps.h"
 #include "bindings/tensors.h"
 #include "bindings/user_line.h"
 #include "bindings/weight_buffers.h"
-#include "cpu/cpu_backend.h"
+#include "engine/engine.h"
+#include "engine/graph_lock.h"
 #include "lazy/kernels.h"
 #include "ops/lower.h"
+#include "targets/check/function.h"
 #include "targets/target.h"
-#include "upstream/function.h"
 
 namespace py = pybind11;
 
@@ -25,7 +27,7 @@ std::unique_ptr<mlir::Pass> lowerTorch() {
 
 /// Modules run on the CPU whatever the backend is, and are not the last graph.
 GraphCache& cacheForModules() {
-  static auto& cache = *new GraphCache(cpu::createBackend(/*optimize=*/true));
+  static auto& cache = *new GraphCache(createCpuBackend(/*optimize=*/true));
   return cache;
 }
 
@@ -57,8 +59,8 @@ class TensorGraph {
     std::vector<Loan> loans = takeOver(given, tensors);
     Site site = findSite();
     try {
-      py::gil_scoped_release released;
-      results = run(tensors, loans, arguments, site);
+      if (!isModule_) requireOutsideBackend();
+      runUnlocked([&] { results = run(tensors, loans, arguments, site); });
     } catch (...) {
       for (size_t i = 0; i < loans.size(); ++i)
         if (Owner owner = loans[i].watch.lock()) given[i] = wrap(aliasOf(tensors[i], owner));
@@ -109,7 +111,6 @@ class TensorGraph {
 
   std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors, std::vector<Loan>& loans,
                               std::vector<TextArgument>& arguments, const Site& site) const {
-    auto lock = graphLock();
     GraphCache& cache = isModule_ ? cacheForModules() : *engine();
     int device = isModule_ ? 0 : currentOrdinal;
     requireOrdinal(device);
@@ -173,14 +174,14 @@ class TensorGraph {
 
 py::list callUpstream(const upstream::Function& function, const py::list& given) {
   std::vector<at::Tensor> tensors, results;
-  std::vector<upstream::View> views;
+  std::vector<upstream::MemRef> views;
   for (py::handle argument : given) {
     const at::Tensor& tensor = tensors.emplace_back(unwrap(argument).contiguous());
     views.push_back({addressOf(tensor), tensor.sizes().vec()});
   }
   {
     py::gil_scoped_release released;
-    function.call(views, [&](const upstream::View& view, DType dtype) {
+    function.call(views, [&](const upstream::MemRef& view, DType dtype) {
       results.push_back(adopt(nullptr, view.data, dtype, view.shape, view.strides)
                             .clone(at::MemoryFormat::Contiguous));
     });

@@ -4,7 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <pybind11/pybind11.h>
 
-#include "backend/text_graph.h"
+#include "engine/text_graph.h"
 
 namespace lazuli::bindings {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/events.h"
+#include "observe/events.h"
 
 namespace lazuli::bindings {
 

@@ -1,15 +1,20 @@
 #include "bindings/weight_buffers.h"
 
-#include <map>
+#include <ATen/Parallel.h>
 
-#include "cpu/cpu_backend.h"
-#include "runtime/fingerprint.h"
-#include "runtime/memory.h"
+#include <map>
+#include <mutex>
+
+#include "backends/cpu/cpu_backend.h"
+#include "runtime/platform/fingerprint.h"
+#include "runtime/platform/host.h"
+#include "runtime/platform/memory.h"
 
 namespace lazuli::bindings {
 namespace {
 
 struct LentWeight {
+  std::mutex mutex;  ///< So that threads share one copy.
   BufferPtr buffer;
   Hash fingerprint;  ///< Of the bytes that the buffer was made from, if it is a copy.
 };
@@ -17,24 +22,15 @@ struct LentWeight {
 struct LentStorage {
   c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // keeps its address from being used again
   const void* data = nullptr;
-  std::map<std::tuple<Backend*, int, std::byte*, size_t>, LentWeight> parts;
+  std::map<std::tuple<Backend*, int, std::byte*, size_t>, std::shared_ptr<LentWeight>> parts;
 };
 
+std::mutex lentStoragesMutex;
 auto& lentStorages = *new std::unordered_map<c10::StorageImpl*, LentStorage>;
 
-/// Another thread may be writing, and the buffer must hold the bytes of its fingerprint.
-LentWeight lendSnapshot(Backend& backend, int device, std::span<std::byte> memory) {
-  auto block = std::make_shared<runtime::Block>(memory.size());
-  std::span snapshot(block->data(), memory.size());
-  runtime::copyBytes(memory.data(), snapshot);
-  Hash fingerprint = runtime::fingerprint(snapshot);
-  return {backend.borrow(device, snapshot, block), fingerprint};
-}
-
-}  // namespace
-
-BufferPtr weightBuffer(Backend& backend, int device, const c10::Storage& storage,
-                       std::span<std::byte> memory) {
+std::shared_ptr<LentWeight> recordOf(Backend& backend, int device, const c10::Storage& storage,
+                                     std::span<std::byte> memory) {
+  std::lock_guard lock(lentStoragesMutex);
   auto found = lentStorages.find(storage.unsafeGetStorageImpl());
   if (found == lentStorages.end())
     found = lentStorages
@@ -43,18 +39,36 @@ BufferPtr weightBuffer(Backend& backend, int device, const c10::Storage& storage
   LentStorage& lent = found->second;
   if (lent.data != storage.data()) lent.parts.clear();
   lent.data = storage.data();
+  std::shared_ptr<LentWeight>& weight =
+      lent.parts[{&backend, device, memory.data(), memory.size()}];
+  if (!weight) weight = std::make_shared<LentWeight>();
+  return weight;
+}
 
-  LentWeight& weight = lent.parts[{&backend, device, memory.data(), memory.size()}];
+}  // namespace
+
+BufferPtr weightBuffer(Backend& backend, int device, const c10::Storage& storage,
+                       std::span<std::byte> memory) {
+  std::shared_ptr<LentWeight> weight = recordOf(backend, device, storage, memory);
+  std::lock_guard lock(weight->mutex);
   if (cpu::noticesWrites(backend)) {
-    if (!weight.buffer) weight.buffer = backend.borrow(device, memory, nullptr);
-  } else if (!weight.buffer || weight.fingerprint != runtime::fingerprint(memory)) {
-    weight.buffer = nullptr;  // so that the device need not hold both
-    weight = lendSnapshot(backend, device, memory);
+    if (!weight->buffer) weight->buffer = backend.borrow(device, memory, nullptr);
+    return weight->buffer;
   }
-  return weight.buffer;
+  runtime::Machine host = runtime::hostMachine(at::get_num_threads());
+  if (weight->buffer && weight->fingerprint == runtime::fingerprint(host, memory))
+    return weight->buffer;
+  weight->buffer = nullptr;  // so that the device need not hold both
+  // Another thread may be writing, and the buffer must hold the bytes of its fingerprint.
+  auto block = std::make_shared<runtime::Block>(memory.size());
+  std::span snapshot(block->data(), memory.size());
+  runtime::copyBytes(host, memory.data(), snapshot);
+  weight->fingerprint = runtime::fingerprint(host, snapshot);
+  return weight->buffer = backend.borrow(device, snapshot, block);
 }
 
 void forgetFreedWeights() {
+  std::lock_guard lock(lentStoragesMutex);
   std::erase_if(lentStorages, [](const auto& entry) { return entry.second.storage.expired(); });
 }
 

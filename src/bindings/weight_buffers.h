@@ -2,11 +2,9 @@
 
 #include <c10/core/Storage.h>
 
-#include "backend/backend.h"
+#include "backends/backend.h"
 
 namespace lazuli::bindings {
-
-// The caller of these holds the graph's lock.
 
 /// A buffer with the present bytes of `memory`, a part of `storage`. It is the same one from call
 /// to call where it can be, since a backend keeps what it derives from a weight with the buffer.

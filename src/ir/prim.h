@@ -26,6 +26,7 @@ struct ExactSize {
 
 bool isFunction(mlir::Attribute attribute);
 bool isTensor(mlir::Type type);
+bool sumsInResultType(mlir::Operation* contraction);
 
 }  // namespace lazuli::prim
 
@@ -57,6 +58,10 @@ bool isSplatOf(mlir::Value value, int64_t number);
 
 /// Erases the ops in `block` that have no effect and whose results nothing uses.
 void eraseDeadOps(mlir::Block& block);
+
+inline bool isContraction(mlir::Operation* op) {
+  return mlir::isa<MatmulOp, ConvOp, ConvGradInputOp, ConvGradFilterOp>(op);
+}
 
 inline bool isView(mlir::Operation* op) {
   return mlir::isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowsOp>(op);

@@ -102,13 +102,21 @@ def Prim_ArgsortOp : Prim_Op<"argsort"> {
   }];
 }
 
-def Prim_MatmulOp : Prim_UniformOp<"matmul"> {
+// A sum of products. Its operands have one dtype. Half precision is summed in float32, which is
+// then the result's dtype.
+class Prim_ContractionOp<string mnemonic, string attributes = "">
+    : Prim_Op<mnemonic, [PredOpTrait<"the result has the dtype in which its operands are summed",
+                                     CPred<"::lazuli::prim::sumsInResultType(&$_op)">>]> {
+  let assemblyFormat = "operands " # attributes # " attr-dict `:` type(operands) `->` type($result)";
+}
+
+def Prim_MatmulOp : Prim_ContractionOp<"matmul"> {
   let summary = "[..., m, k] times [..., k, n], with equal leading dimensions";
   let arguments = (ins Prim_Tensor:$lhs, Prim_Tensor:$rhs);
 }
 
 // Images are [batch, channels, ...], and filters [outputs, channels / groups, ...].
-class Prim_ConvolutionOp<string mnemonic, dag tensors> : Prim_UniformOp<mnemonic,
+class Prim_ConvolutionOp<string mnemonic, dag tensors> : Prim_ContractionOp<mnemonic,
     "`strides` $strides `padding` $padding `dilations` $dilations `groups` $groups"> {
   let arguments = !con(tensors, (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
                                      DenseI64ArrayAttr:$dilations, I64Attr:$groups));
@@ -280,7 +288,27 @@ def Prim_WhileOp : Prim_ControlOp<"while"> {
   let regions = (region SizedRegion<1>:$body);
 }
 
-def Prim_YieldOp : Op<Prim_Dialect, "yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
+// ---- Composites
+
+def Prim_CompositeOp : Op<Prim_Dialect, "composite", [IsolatedFromAbove, RecursiveMemoryEffects]> {
+  let summary = "A well-known function, such as attention, with its definition in primitives";
+  let description = [{
+    `roles` names each input, and `settings` holds the function's other parameters. Whoever has
+    something better for this `kind` may take it. `inline-composites` serves all others.
+  }];
+  let arguments = (ins StrAttr:$kind, Variadic<Prim_Tensor>:$inputs, StrArrayAttr:$roles,
+                       DictionaryAttr:$settings);
+  let results = (outs Variadic<Prim_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$definition);
+  let assemblyFormat = [{
+    $kind `(` $inputs `)` `as` $roles `with` $settings `:` functional-type($inputs, $outputs)
+    attr-dict-with-keyword $definition
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Prim_YieldOp : Op<Prim_Dialect, "yield",
+                      [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp", "CompositeOp"]>]> {
   let arguments = (ins Variadic<Prim_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

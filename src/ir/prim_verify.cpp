@@ -179,6 +179,12 @@ LogicalResult NmsOp::verify() {
 LogicalResult RoiAlignOp::verify() { return verifyPooling(*this, getInput(), getResult()); }
 LogicalResult RoiAlignGradOp::verify() { return verifyPooling(*this, getResult(), getGrad()); }
 
+bool sumsInResultType(Operation* contraction) {
+  DType operands = dtypeOf(contraction->getOperand(0));
+  return dtypeOf(contraction->getOperand(1)) == operands &&
+         dtypeOf(contraction->getResult(0)) == widened(operands);
+}
+
 LogicalResult MatmulOp::verify() {
   Shape a = shapeOf(getLhs()), b = shapeOf(getRhs());
   if (a.size() < 2 || a.size() != b.size()) return emitOpError("needs matrices of one rank");
@@ -296,6 +302,16 @@ LogicalResult WhileOp::verifyRegions() {
       getNumResults() > 0 &&
           llvm::equal(getInputs().take_front(getNumResults()).getTypes(), getResultTypes()),
       "gives its first operands' types");
+}
+
+LogicalResult CompositeOp::verifyRegions() {
+  Block& body = getDefinition().front();
+  return expect(*this,
+                getRoles().size() == getInputs().size() && !body.empty() &&
+                    isa<YieldOp>(body.back()) &&
+                    llvm::equal(body.getArgumentTypes(), getOperandTypes()) &&
+                    llvm::equal(body.back().getOperandTypes(), getResultTypes()),
+                "needs a role for each input, and a definition of its own type");
 }
 
 LogicalResult TakeOp::verify() { return verifyRows(*this, getTable(), getRows(), getResult()); }

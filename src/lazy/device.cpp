@@ -6,11 +6,11 @@
 #include <torch/csrc/lazy/backend/backend_interface.h>
 #include <torch/csrc/lazy/core/metrics.h>
 
-#include "backend/counters.h"
 #include "lazy/executor.h"
 #include "lazy/kernels.h"
 #include "lazy/placement.h"
 #include "lazy/storage.h"
+#include "observe/counters.h"
 
 namespace lazuli::lazy {
 namespace {

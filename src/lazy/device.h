@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "backend/graph_cache.h"
-#include "backend/trace.h"
+#include "engine/graph_cache.h"
+#include "engine/trace.h"
 
 namespace lazuli::lazy {
 

@@ -1,14 +1,12 @@
 #include "lazy/executor.h"
 
-#include <array>
-#include <map>
 #include <ranges>
 
-#include "backend/counters.h"
+#include "backends/serial_backend.h"
 #include "lazy/device.h"
-#include "lazy/functionalize.h"
-#include "lazy/placement.h"
+#include "lazy/pending_graph.h"
 #include "lazy/recovery.h"
+#include "observe/counters.h"
 #include "support/switches.h"
 
 namespace lazuli::lazy {
@@ -25,23 +23,13 @@ constexpr CutKind kCuts[] = {{"CutAtStep", "the end of a step"},
                              {"CutAtFallback", "a fallback"},
                              {"CutAtReinterpretation", "a storage changes its dtype or size"},
                              {"CutAtLength", "the graph grew too long; call mark_step"},
-                             {"CutAtCollective", "a collective"}};
-
-size_t uploadedBytes = 0;
-
-const BufferPtr& onCurrentBackend(DeviceData& data, int ordinal) {
-  if (data.maker == engine()) return data.buffer;
-  std::vector<std::byte> bytes(data.buffer->size());
-  data.buffer->read(0, bytes);
-  data.buffer = engine()->backend().upload(ordinal, bytes);
-  data.maker = engine();
-  return data.buffer;
-}
+                             {"CutAtCollective", "a collective"},
+                             {"CutAtOtherThread", "another thread needs a value"}};
 
 /// A device that has work pending. Those with checks come first, since what has run stays.
-std::optional<int> busyDevice() {
-  if (!pendingChecks().empty()) return pendingChecks()[0].ordinal;
-  for (const auto& storage : Storage::changed())
+std::optional<int> busyDevice(const PendingWork& work) {
+  if (!work.checks.empty()) return work.checks[0].ordinal;
+  for (const auto& [id, storage] : work.changed)
     if (!storage->contents().isSettled()) return storage->ordinal;
   return {};
 }
@@ -53,212 +41,149 @@ int64_t resultBytes(const OpNode* op) {
   return bytes;
 }
 
-/// The part of the pending graph that the storages and checks of one device need. It holds those,
-/// since a backend in Python may collect garbage.
-class PendingGraph {
- public:
-  explicit PendingGraph(int ordinal) : ordinal_(ordinal) {
-    for (std::shared_ptr<Storage>& storage : Storage::changed())
-      if (storage->ordinal == ordinal && !storage->contents().isSettled())
-        storages_.push_back(std::move(storage));
-    for (const PendingCheck& check : pendingChecks())
-      if (check.ordinal == ordinal) checks_.push_back(check.op);
-    for (const auto& storage : storages_) roots_.push_back(inMemoryOrder(storage->contents()));
-    collect();
-    for (const Value& root : roots_) trace_.outputs.push_back(numberOf(root));
-    std::ranges::sort(trace_.outputs);
-    trace_.outputs.erase(std::ranges::unique(trace_.outputs).begin(), trace_.outputs.end());
-    assignRoles();
-  }
+/// Memory runs out for a whole graph. Blaming its largest result spares the work before that,
+/// unless the rest does not fit either.
+const OpNode* culprit(const std::exception& error, const std::vector<const OpNode*>& ops,
+                      bool& hasLackedMemory) {
+  if (const auto* check = dynamic_cast<const CheckError*>(&error))
+    return check->origin >= 0 && check->origin < std::ssize(ops) ? ops[check->origin] : nullptr;
+  bool lacksMemory = std::string_view(error.what()).starts_with("out of memory");
+  if (!lacksMemory || ops.empty() || std::exchange(hasLackedMemory, true)) return nullptr;
+  return *std::ranges::max_element(ops, {}, resultBytes);
+}
 
-  void run() {
-    std::vector<Argument> buffers;
-    for (const DataNode* input : inputs_)
-      buffers.emplace_back(onCurrentBackend(*input->data, ordinal_));
-    std::vector<BufferPtr> results =
-        engine()->run(ordinal_, trace_, std::move(buffers), currentOrigin().site);
-    for (const DataNode* input : inputs_) input->data->fresh = false;
-    std::vector<Value> values(results.size());
-    for (size_t i = 0; i < roots_.size(); ++i) {
-      int output = outputOf(roots_[i]);
-      if (!values[output])
-        values[output] = dataValue(results[output], roots_[i].shape(), /*fresh=*/true);
-      storages_[i]->assign(Contents::contiguous(values[output]));
-    }
-    std::erase_if(pendingChecks(),
-                  [&](const PendingCheck& check) { return check.ordinal == ordinal_; });
-    // The graph may have written over the buffers in these.
-    for (const auto& storage : Storage::changed())
-      if (storage->ordinal == ordinal_) storage->forgetHistory();
-  }
+/// Notes the failure of a graph of `ops`, and takes back what it calls for.
+void recover(const std::exception& error, const OpNode* failed,
+             const std::vector<const OpNode*>& ops, int ordinal) {
+  const auto* check = dynamic_cast<const CheckError*>(&error);
+  auto failure = std::make_shared<Failure>(error.what(), check && check->aboutIndex);
+  if (SourceLine at = check && failed ? failed->call.source.caller : SourceLine(); at.file)
+    failure->message = std::format("{}:{}: {}", at.file, at.line, failure->message);
+  PendingWork::current().failures.try_emplace(failed ? failed->sequence : OpNode::created, failure);
+  if (failed)
+    rollBackTo(*failed, ops, failure);
+  else
+    rollBackDevice(ordinal, ops, failure);
+}
 
-  /// In the order of the program.
-  const std::vector<const OpNode*>& ops() const { return ops_; }
-
- private:
-  void collect() {
-    std::vector<const ltc::Node*> stack;
-    for (const Value& root : roots_) stack.push_back(root.node.get());
-    for (const auto& check : checks_) stack.push_back(check.get());
-    while (!stack.empty()) {
-      const ltc::Node* node = stack.back();
-      stack.pop_back();
-      if (asData(node) || !numbers_.emplace(node, 0).second) continue;
-      ops_.push_back(static_cast<const OpNode*>(node));
-      for (const ltc::Output& operand : node->operands()) stack.push_back(operand.node);
-    }
-    // The program's own order keeps memory as low as eager's.
-    std::ranges::sort(ops_, {}, &OpNode::sequence);
-    auto addInput = [&](const ltc::Node* node) {
-      if (!numbers_.emplace(node, int(inputs_.size())).second) return;
-      inputs_.push_back(asData(node));
-      trace_.inputs.push_back(typeOf(node->shape()));
-    };
-    for (const OpNode* op : ops_)
-      for (const ltc::Output& operand : op->operands()) addInput(operand.node);
-    int next = int(inputs_.size());
-    for (const OpNode* op : ops_) {
-      numbers_[op] = std::exchange(next, next + int(op->num_outputs()));
-      trace_.calls.push_back(&op->call);
-      for (const ltc::Output& operand : op->operands()) trace_.wiring.push_back(numberOf(operand));
-    }
-  }
-
-  void assignRoles() {
-    // A buffer that is read under two dtypes is two inputs, and so cannot be given to either.
-    std::unordered_map<const DeviceData*, int> donors;
-    for (const DataNode* input : inputs_) {
-      const DeviceData& data = *input->data;
-      if (auto [entry, added] = donors.emplace(&data, int(trace_.roles.size())); !added)
-        entry->second = -1;
-      trace_.roles.push_back({.stable = data.holders > 0 && !data.fresh});
-    }
-    for (size_t i = 0; i < roots_.size(); ++i) {
-      auto history = storages_[i]->history() | std::views::reverse;
-      auto settled = std::ranges::find_if(history, &Contents::isSettled);
-      auto donor = donors.find(settled == history.end() ? nullptr : settled->data());
-      if (donor != donors.end() && donor->second >= 0 && donor->first->holders == 0)
-        trace_.roles[donor->second].donatedTo = outputOf(roots_[i]);
-    }
-  }
-
-  int numberOf(const ltc::Output& output) const {
-    return numbers_.at(output.node) + int(output.index);
-  }
-  int outputOf(const Value& root) const {
-    return int(std::ranges::lower_bound(trace_.outputs, numberOf(root)) - trace_.outputs.begin());
-  }
-
-  int ordinal_;
-  std::vector<std::shared_ptr<Storage>> storages_;
-  std::vector<std::shared_ptr<const OpNode>> checks_;
-  std::vector<Value> roots_;
-  std::vector<const OpNode*> ops_;
-  std::vector<const DataNode*> inputs_;
-  std::unordered_map<const ltc::Node*, int> numbers_;  // of each node's first output
-  Trace trace_;
-};
-
-/// The failures of one cut.
-class Failures {
- public:
-  /// Also takes back what the failure calls for.
-  void add(const std::exception& error, const std::vector<const OpNode*>& ops, int ordinal) {
-    const auto* check = dynamic_cast<const CheckError*>(&error);
-    const OpNode* failed = culprit(error, ops);
-    std::string message = error.what();
-    if (SourceLine at = check && failed ? failed->call.source.caller : SourceLine(); at.file)
-      message = std::format("{}:{}: {}", at.file, at.line, message);
-    all_.try_emplace(failed ? failed->sequence : OpNode::created, message,
-                     check && check->aboutIndex);
-    if (failed)
-      rollBackTo(*failed, ops, message);
-    else
-      rollBackDevice(ordinal, ops, message);
-  }
-
-  /// The first in the program's order comes first, and decides the type.
-  void raise() const {
-    if (all_.empty()) return;
-    std::string text;
-    for (const auto& [message, aboutIndex] : all_ | std::views::values)
-      text += (text.empty() ? "" : "\n") + message;
-    TORCH_CHECK_INDEX(!all_.begin()->second.second, text);
-    TORCH_CHECK(false, text);
-  }
-
- private:
-  /// Memory runs out for a whole graph. Blaming its largest result spares the work before that,
-  /// unless the rest does not fit either.
-  const OpNode* culprit(const std::exception& error, const std::vector<const OpNode*>& ops) {
-    if (const auto* check = dynamic_cast<const CheckError*>(&error))
-      return check->origin >= 0 && check->origin < std::ssize(ops) ? ops[check->origin] : nullptr;
-    bool lacksMemory = std::string_view(error.what()).starts_with("out of memory");
-    if (!lacksMemory || ops.empty() || std::exchange(hasLackedMemory_, true)) return nullptr;
-    return *std::ranges::max_element(ops, {}, resultBytes);
-  }
-
-  std::map<int64_t, std::pair<std::string, bool>> all_;  // whether each is about an index
-  bool hasLackedMemory_ = false;
-};
-
-}  // namespace
-
-void runPending(Cut cause) {
-  auto lock = graphLock();
-  engine()->requireIdle();
-  uploadedBytes = 0;
-  forgetFailures();
+/// Leaves its failures with the work. After an `Interruption` the work is still pending.
+void runWork(PendingWork& work, Cut cause) {
+  waitUntil([&] { return !work.isRunning; });
+  Running running(work);
+  work.uploadedBytes = 0;
+  if (work.failures.empty()) work.earliestFailure = PendingWork::kNever;
   // Before the graph, whose failure would cost the tensors their values.
-  if (busyDevice()) requireValidSwitches();
-  Failures failures;
+  if (busyDevice(work)) requireValidSwitches();
+  bool hasLackedMemory = false;
   // What survives a failure is run at once, so that no second failure waits for the next step.
-  while (std::optional<int> ordinal = busyDevice()) {
+  while (std::optional<int> ordinal = busyDevice(work)) {
     count(kCuts[int(cause)].counter);
     logEvent({"cut", kCuts[int(cause)].cause, currentOrigin().site});
     PendingGraph graph(*ordinal);
     try {
       graph.run();
+    } catch (const Interruption&) {
+      throw;
     } catch (const std::exception& error) {
-      failures.add(error, graph.ops(), *ordinal);
+      recover(error, culprit(error, graph.ops(), hasLackedMemory), graph.ops(), *ordinal);
     }
   }
   leaveStep();
-  for (const auto& storage : Storage::changed()) storage->forgetHistory();
-  failures.raise();
+  for (const auto& storage : work.changedStorages()) storage->forgetHistory();
+  work.lease = std::make_shared<const PendingWork*>(&work);
 }
 
-void settle(const Storage& storage, Cut cause) {
-  auto hasOnlyChecksPending = [] { return !pendingChecks().empty() && Storage::changed().empty(); };
-  if (!storage.contents().isSettled() || !storage.history().empty() || hasOnlyChecksPending())
+/// Those that the work's thread must hear of, as one. The first in the program decides the type.
+std::optional<Failure> takeFailures(PendingWork& work) {
+  std::optional<Failure> all;
+  for (const auto& [place, failure] : std::exchange(work.failures, {})) {
+    if (failure->isRaised && !failure->tookBackWrites) continue;
+    if (all)
+      all->message += "\n" + failure->message;
+    else
+      all = *failure;
+    failure->isRaised |= !work.isAbandoned;
+  }
+  return all;
+}
+
+void raiseOwnFailures() {
+  if (std::optional<Failure> failure = takeFailures(PendingWork::current())) failure->raise();
+}
+
+/// A check must not vanish with its thread, though nobody is left to catch its error.
+void finishAbandonedWork() {
+  for (const auto& work : PendingWork::all()) {
+    if (!work->isAbandoned || work->isRunning) continue;
+    if (!work->checks.empty()) runWork(*work, Cut::OtherThread);
+    if (std::optional<Failure> failure = takeFailures(*work))
+      runUnlocked(
+          [&] { TORCH_WARN("the work of a thread that has ended failed: ", failure->message); });
+  }
+}
+
+}  // namespace
+
+void runPending(Cut cause) {
+  auto lock = graphLock();
+  requireOutsideBackend();
+  finishAbandonedWork();
+  runWork(PendingWork::current(), cause);
+  raiseOwnFailures();
+}
+
+void claim(c10::ArrayRef<at::Tensor> tensors) {
+  requireOutsideBackend();
+  PendingWork& own = PendingWork::current();
+  auto findForeign = [&]() -> std::shared_ptr<PendingWork> {
+    for (const at::Tensor& tensor : tensors)
+      if (const auto& owner = Storage::of(tensor).owner(); owner && owner.get() != &own)
+        return owner;
+    return nullptr;
+  };
+  while (true) {
+    if (own.isRunning) waitUntil([&] { return !own.isRunning; });
+    if (!own.failures.empty()) raiseOwnFailures();
+    std::shared_ptr<PendingWork> foreign = findForeign();
+    if (!foreign) return;
+    if (foreign->isRunning)
+      waitUntil([&] { return !foreign->isRunning || findForeign() != foreign; });
+    else
+      runWork(*foreign, Cut::OtherThread);
+  }
+}
+
+void settle(const at::Tensor& tensor, Cut cause) {
+  const PendingWork& own = PendingWork::current();
+  auto hasOnlyChecksPending = [&] { return !own.checks.empty() && own.changed.empty(); };
+  for (claim(tensor); Storage::of(tensor).owner() || hasOnlyChecksPending(); claim(tensor))
     runPending(cause);
 }
 
 void beginOptimizerStep(int64_t parameters, bool runsChecks) {
   constexpr int64_t kMostOpsForParameter = 32;
   auto lock = graphLock();
+  claim({});
+  const PendingWork& own = PendingWork::current();
   leaveStep();
-  // The optimizer could not undo its step after an error from the middle of that.
-  if (runsChecks && !pendingChecks().empty()) runPending(Cut::Step);
-  if (OpNode::alive + parameters * kMostOpsForParameter > kMostPendingOps) runPending(Cut::Length);
+  // The optimizer could not undo its step after an error from the middle of that, which is where
+  // another thread may need a weight.
+  if (!own.checks.empty() && (runsChecks || PendingWork::all().size() > 1)) runPending(Cut::Step);
+  if (own.ops + parameters * kMostOpsForParameter > kMostPendingOps) runPending(Cut::Length);
   enterStep();
 }
 
 void cutIfLong() {
-  if (OpNode::alive > kMostPendingOps || uploadedBytes > kMostUploadedBytes)
-    runPending(Cut::Length);
-}
-
-BufferPtr upload(int ordinal, std::span<const std::byte> bytes) {
-  // Data that comes before any op, as a model's weights do, is not held up by a graph.
-  uploadedBytes = OpNode::alive ? uploadedBytes + bytes.size() : 0;
-  return engine()->backend().upload(ordinalOf(c10::Device(c10::kLazy, c10::DeviceIndex(ordinal))),
-                                    bytes);
+  const PendingWork& own = PendingWork::current();
+  if (own.ops > kMostPendingOps || own.uploadedBytes > kMostUploadedBytes) runPending(Cut::Length);
 }
 
 void selectEngine(GraphCache& next) {
   auto lock = graphLock();
-  if (engine()) runPending(Cut::Step);
+  if (engine()) {
+    runPending(Cut::Step);
+    for (const auto& work : PendingWork::all()) runWork(*work, Cut::Step);
+  }
   currentEngine = &next;
   if (currentOrdinal >= next.deviceCount()) currentOrdinal = 0;
 }

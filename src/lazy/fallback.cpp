@@ -2,11 +2,11 @@
 
 #include <cstdlib>
 
-#include "backend/counters.h"
-#include "backend/op_log.h"
 #include "lazy/ir.h"
 #include "lazy/kernels.h"
 #include "lazy/transfer.h"
+#include "observe/counters.h"
+#include "observe/op_log.h"
 #include "support/switches.h"
 
 namespace lazuli::lazy {

@@ -70,10 +70,16 @@ bool fillsStorage(const at::Tensor& tensor) {
          tensor.nbytes() == Storage::of(tensor).bytes;
 }
 
-void settleIfReinterpreted(const at::Tensor& tensor) {
-  const Storage& storage = Storage::of(tensor);
-  if (storage.ir_value && storage.ir_value.shape().scalar_type() != tensor.scalar_type())
-    settle(storage, Cut::Reinterpretation);
+void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> overwritten) {
+  c10::SmallVector<at::Tensor, 8> all(read.begin(), read.end());
+  all.append(overwritten.begin(), overwritten.end());
+  auto isReinterpreted = [](const at::Tensor& tensor) {
+    const Storage& storage = Storage::of(tensor);
+    return storage.owner() && storage.ir_value &&
+           storage.ir_value.shape().scalar_type() != tensor.scalar_type();
+  };
+  for (claim(all); std::ranges::any_of(read, isReinterpreted); claim(all))
+    runPending(Cut::Reinterpretation);
 }
 
 Value read(const at::Tensor& tensor) {

@@ -9,9 +9,10 @@ namespace lazuli::lazy {
 /// Whether the tensor sees each byte of its storage exactly once.
 bool fillsStorage(const at::Tensor& tensor);
 
-/// Runs the pending graph if the tensor sees its storage in another dtype than was written, since
-/// only a buffer can be reinterpreted. To be called before any value of an op is read.
-void settleIfReinterpreted(const at::Tensor& tensor);
+/// Claims an op's lazy tensors, before any of their values is read. If one sees its storage in
+/// another dtype than was written, the pending graph runs, since only a buffer can be
+/// reinterpreted.
+void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> overwritten = {});
 
 Value read(const at::Tensor& tensor);
 /// `value` has the tensor's shape and dtype.

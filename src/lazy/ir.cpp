@@ -24,7 +24,7 @@ struct Inference {
   bool hasCheck = false;
 };
 
-Inference infer(const Call& call) {
+Inference infer(const TracedOp& call) {
   Inference inference;
   int64_t checksBefore = ops::checksMade;
   for (const ops::Operand& result : (*call.op)(call.arguments)) {
@@ -38,7 +38,7 @@ Inference infer(const Call& call) {
 }
 
 /// Running a definition is much of the cost of tracing, and steps repeat themselves.
-const Inference& inferOnce(const Call& call) {
+const Inference& inferOnce(const TracedOp& call) {
   static auto& known = *new LruCache<Hash, Inference>(kInferencesKept);
   Hash key = call.structure;
   for (const ops::Operand& argument : call.arguments) {
@@ -60,6 +60,18 @@ const Inference& inferOnce(const Call& call) {
 
 }  // namespace
 
+void DeviceData::lease() {
+  const auto& own = PendingWork::current().lease;
+  std::erase_if(leases, [&](const auto& each) { return each.expired() || each.lock() == own; });
+  leases.emplace_back(own);
+}
+
+bool DeviceData::isLeasedToOthers() const {
+  return std::ranges::any_of(leases, [](const auto& each) {
+    return !each.expired() && each.lock() != PendingWork::current().lease;
+  });
+}
+
 static ltc::OpKind dataKind() {
   static const ltc::OpKind kind = ltc::OpKind::Get("lazy_tensors::device_data");
   return kind;
@@ -68,15 +80,17 @@ static ltc::OpKind dataKind() {
 DataNode::DataNode(std::shared_ptr<DeviceData> data, ltc::Shape shape)
     : Node(dataKind(), std::move(shape)), data(std::move(data)) {}
 
-OpNode::OpNode(Call call, ltc::OpList operands, std::vector<ltc::Shape> shapes)
+OpNode::OpNode(TracedOp call, ltc::OpList operands, std::vector<ltc::Shape> shapes)
     : Node(kindOf(*call.op), operands, std::move(shapes), shapes.size()),
       call(std::move(call)),
       sequence(created++) {
-  ++alive;
+  ++work->ops;
+  for (const Value& operand : operands)
+    if (const DataNode* input = asData(operand.node.get())) input->data->lease();
 }
 
 OpNode::~OpNode() {
-  --alive;
+  --work->ops;
   // Without recursion, so that a long chain cannot overflow the stack.
   std::vector<ltc::NodePtr> dying = std::move(operands_);
   while (!dying.empty()) {
@@ -87,9 +101,9 @@ OpNode::~OpNode() {
   }
 }
 
-Value dataValue(BufferPtr buffer, const ltc::Shape& shape, bool fresh) {
-  return {std::make_shared<DataNode>(std::make_shared<DeviceData>(std::move(buffer), shape, fresh),
-                                     shape)};
+Value dataValue(BufferPtr buffer, const GraphCache* maker, const ltc::Shape& shape, bool fresh) {
+  auto data = std::make_shared<DeviceData>(std::move(buffer), maker, shape, fresh);
+  return {std::make_shared<DataNode>(std::move(data), shape)};
 }
 
 ops::Tensor typeOf(const ltc::Shape& shape) {
@@ -106,7 +120,7 @@ Origin& currentOrigin() {
 std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List arguments,
                            ltc::OpList operands) {
   const Origin& origin = currentOrigin();
-  Call call(op, std::move(arguments), origin.site, origin.scalarsVary);
+  TracedOp call(op, std::move(arguments), origin.site, origin.scalarsVary);
   const Inference& inference = inferOnce(call);
   auto node = std::make_shared<OpNode>(std::move(call), operands, inference.shapes);
   node->hasCheck = inference.hasCheck;

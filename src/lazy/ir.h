@@ -5,11 +5,10 @@
 #include <torch/csrc/lazy/backend/backend_data.h>
 #include <torch/csrc/lazy/core/ir.h>
 
-#include <mutex>
-#include <thread>
-
-#include "backend/engine.h"
-#include "backend/trace.h"
+#include "engine/engine.h"
+#include "engine/graph_lock.h"
+#include "engine/trace.h"
+#include "lazy/pending_work.h"
 #include "ops/define.h"
 
 namespace lazuli::lazy {
@@ -19,8 +18,8 @@ using ltc::Value;
 
 /// A buffer on the device. Its contents never change while a storage holds it.
 struct DeviceData : ltc::BackendData {
-  DeviceData(BufferPtr buffer, ltc::Shape shape, bool fresh)
-      : BackendData({}, std::move(shape)), buffer(std::move(buffer)), fresh(fresh) {}
+  DeviceData(BufferPtr buffer, const GraphCache* maker, ltc::Shape shape, bool fresh)
+      : BackendData({}, std::move(shape)), buffer(std::move(buffer)), maker(maker), fresh(fresh) {}
 
   Handle GetHandle() override { return reinterpret_cast<Handle>(buffer.get()); }
   void Assign(const BackendData& other) override {
@@ -28,10 +27,15 @@ struct DeviceData : ltc::BackendData {
   }
   bool HasValue() const override { return bool(buffer); }
 
+  /// Notes that the current work may read it when it runs, or go back to it.
+  void lease();
+  bool isLeasedToOthers() const;
+
   BufferPtr buffer;
-  const GraphCache* maker = engine();  ///< Only its backend can use the buffer in a graph.
+  const GraphCache* maker;  ///< Only its backend can use the buffer in a graph.
   bool fresh;       ///< A graph wrote it and none has read it yet, so it may change in every step.
-  int holders = 0;  ///< The storages whose contents it is.
+  int holders = 0;  ///< The storages whose contents it is, and the downloads under way.
+  std::vector<std::weak_ptr<const PendingWork*>> leases;
 };
 
 /// A buffer, read as a contiguous tensor.
@@ -45,21 +49,21 @@ struct DataNode : ltc::Node {
 
 /// Any op. It has an output for each result that is a tensor.
 struct OpNode : ltc::Node {
-  OpNode(Call call, ltc::OpList operands, std::vector<ltc::Shape> shapes);
+  OpNode(TracedOp call, ltc::OpList operands, std::vector<ltc::Shape> shapes);
   ~OpNode() override;
   ltc::hash_t hash() const override { return {call.structure.high(), call.structure.low()}; }
   ltc::hash_t shapeHash() const override { return hash(); }
 
-  Call call;
+  TracedOp call;
   int64_t sequence;  ///< Nodes are numbered in the order of the program.
-  std::thread::id thread = std::this_thread::get_id();
+  std::shared_ptr<PendingWork> work = PendingWork::current().shared_from_this();
   bool hasCheck = false;  ///< Whether it can fail a run.
 
-  static inline int64_t created = 0, alive = 0;
+  static inline int64_t created = 0;
 };
 
 inline const DataNode* asData(const ltc::Node* node) { return dynamic_cast<const DataNode*>(node); }
-Value dataValue(BufferPtr buffer, const ltc::Shape& shape, bool fresh);
+Value dataValue(BufferPtr buffer, const GraphCache* maker, const ltc::Shape& shape, bool fresh);
 
 inline Shape shapeOf(c10::IntArrayRef sizes) { return {sizes.begin(), sizes.end()}; }
 /// Throws `Error` for a dtype that Lazuli lacks.

@@ -7,10 +7,10 @@
 
 #include <ranges>
 
-#include "backend/counters.h"
-#include "backend/op_log.h"
 #include "lazy/executor.h"
 #include "lazy/ir.h"
+#include "observe/counters.h"
+#include "observe/op_log.h"
 
 namespace lazuli::lazy {
 namespace {

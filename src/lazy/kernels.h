@@ -5,7 +5,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
-#include "backend/trace.h"
+#include "engine/trace.h"
 #include "lazy/placement.h"
 
 namespace lazuli::lazy {

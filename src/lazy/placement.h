@@ -4,7 +4,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "backend/engine.h"
+#include "engine/engine.h"
 
 namespace lazuli::lazy {
 

@@ -119,11 +119,13 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
 
   auto lock = graphLock();
   require(!engine()->declines(definition_.name), "the backend declines it");
+  std::vector<at::Tensor> used;
   for (const c10::IValue& argument : given)
-    mapTensors(argument, [](const at::Tensor& tensor) {
-      if (tensor.is_lazy()) settleIfReinterpreted(tensor);
+    mapTensors(argument, [&](const at::Tensor& tensor) {
+      if (tensor.is_lazy()) used.push_back(tensor);
       return tensor;
     });
+  claimForTracing(used);
   Operands operands;
   Operand::List arguments;
   for (const c10::IValue& input : inputs) arguments.push_back(operands.convert(input));
@@ -168,7 +170,7 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     write(outputs[i], value);
   }
   // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
-  if (node && node->hasCheck) pendingChecks().push_back({node, currentOrdinal});
+  if (node && node->hasCheck) PendingWork::current().checks.push_back({node, currentOrdinal});
   lock.unlock();
   torch::jit::drop(*stack, argumentCount);
   for (size_t i = 0; i < op.schema().returns().size(); ++i)

@@ -1,5 +1,6 @@
 // What a graph that fails leaves behind. Eager would have stopped at the op that failed, so every
-// storage goes back to what it held then. Hold `graphLock()` to use any of this.
+// storage goes back to what it held then. All of this is about the current `PendingWork`, and
+// needs `graphLock()`.
 
 #pragma once
 
@@ -8,13 +9,6 @@
 #include "lazy/storage.h"
 
 namespace lazuli::lazy {
-
-/// An op that can fail a run. It runs at the next cut even if nothing uses its results.
-struct PendingCheck {
-  std::shared_ptr<const OpNode> op;
-  int ordinal;
-};
-std::vector<PendingCheck>& pendingChecks();
 
 /// Until `leaveStep`, what this thread writes is taken back by any failure.
 void enterStep();
@@ -29,15 +23,15 @@ void noteReplacement(const at::Tensor& earlier, const at::Tensor& later);
 /// Whether reading a tensor could raise the error of an earlier op.
 bool mayRaiseOnRead();
 
-/// Takes back what was done after `failed`, one of a graph's `ops`, except what other threads did
-/// without its results. A tensor that is newer than the failure is lost if it depends on it.
-void rollBackTo(const OpNode& failed, std::span<const OpNode* const> ops, const std::string& error);
+/// Takes back what was done after `failed`, one of a graph's `ops`. A tensor that is newer than the
+/// failure is lost if it depends on it.
+void rollBackTo(const OpNode& failed, std::span<const OpNode* const> ops,
+                const std::shared_ptr<Failure>& failure);
 /// For a failure that is no single op's: takes back all that is pending on a device.
-void rollBackDevice(int ordinal, std::span<const OpNode* const> ops, const std::string& error);
+void rollBackDevice(int ordinal, std::span<const OpNode* const> ops,
+                    const std::shared_ptr<Failure>& failure);
 
-/// Starts to note how far back failures go.
-void forgetFailures();
-/// Whether eager would not have come to make this storage, because of a failure since then.
+/// Whether eager would not have come to make this storage, because of the last cut's failure.
 bool followsFailure(const Storage& storage);
 
 }  // namespace lazuli::lazy

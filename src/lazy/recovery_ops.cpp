@@ -13,7 +13,11 @@ void registerRecoveryOps() {
              noteSite();
              beginOptimizerStep(parameters, runsChecks);
            })
-      .def("_leave_step() -> ()", leaveStep)
+      .def("_leave_step() -> ()",
+           [] {
+             auto lock = graphLock();
+             leaveStep();
+           })
       .def("_note_replacement",
            [](const at::Tensor& earlier, const at::Tensor& later) {
              auto lock = graphLock();

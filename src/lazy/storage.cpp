@@ -1,17 +1,10 @@
 #include "lazy/storage.h"
 
-#include <map>
-
 #include "lazy/placement.h"
 #include "lazy/recovery.h"
 
 namespace lazuli::lazy {
 namespace {
-
-auto& changedStorages() {
-  static auto& storages = *new std::map<int64_t, Storage*>;
-  return storages;
-}
 
 void release(void* context) {
   auto lock = graphLock();
@@ -69,26 +62,19 @@ c10::Allocator* Storage::allocator() {
   return instance;
 }
 
-std::vector<std::shared_ptr<Storage>> Storage::changed() {
-  std::vector<std::shared_ptr<Storage>> storages;
-  for (auto [id, storage] : changedStorages())
-    if (auto held = storage->weak_from_this().lock()) storages.push_back(std::move(held));
-  return storages;
-}
-
 const Contents& Storage::contents() const {
-  TORCH_CHECK(!isLost(), "this tensor has no value, because its step failed: ", error_);
-  return contents_;
+  if (!failure_) return contents_;
+  if (!failure_->isRaised) failure_->raise();
+  TORCH_CHECK(false, "this tensor has no value, because its step failed: ", failure_->message);
 }
 
 void Storage::assign(Contents contents) {
   contents.since = OpNode::created;
-  contents.writer = std::this_thread::get_id();
   if (!contents_.value) firstWritten_ = contents.since;
   if (!contents.value || (contents.isSettled() && !mayTakeBackWrites()))
     history_.clear();
   else if (contents_.value)
-    history_.push_back(contents_);
+    remember(contents_, history_.size());
   hold(std::move(contents));
 }
 
@@ -99,7 +85,7 @@ void Storage::forgetHistory() {
 
 void Storage::succeed(const Storage& earlier) {
   if (&earlier == this || !earlier.contents_.value || !contents_.value) return;
-  history_.insert(history_.begin(), earlier.contents_);
+  remember(earlier.contents_, 0);
   history_.insert(history_.begin(), earlier.history_.begin(), earlier.history_.end());
   noteChange();
 }
@@ -119,20 +105,28 @@ void Storage::hold(Contents contents) {
   if (DeviceData* data = contents.data()) ++data->holders;
   contents_ = std::move(contents);
   ir_value = contents_.value;
-  error_.clear();
+  failure_ = nullptr;
   noteChange();
 }
 
-void Storage::noteChange() {
-  if (contents_.isSettled() && history_.empty())
-    changedStorages().erase(unique_id);
-  else
-    changedStorages().emplace(unique_id, this);
+void Storage::remember(const Contents& contents, size_t place) {
+  if (DeviceData* data = contents.data()) data->lease();
+  history_.insert(history_.begin() + int64_t(place), contents);
 }
 
-void Storage::lose(const std::string& error) {
+void Storage::noteChange() {
+  bool isChanged = !contents_.isSettled() || !history_.empty();
+  if (isChanged && !owner_) {
+    owner_ = PendingWork::current().shared_from_this();
+    owner_->changed.emplace(unique_id, this);
+  } else if (!isChanged && owner_) {
+    std::exchange(owner_, nullptr)->changed.erase(unique_id);
+  }
+}
+
+void Storage::lose(std::shared_ptr<Failure> failure) {
   assign({});
-  error_ = error;
+  failure_ = std::move(failure);
 }
 
 }  // namespace lazuli::lazy

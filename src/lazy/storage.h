@@ -11,7 +11,7 @@
 namespace lazuli::lazy {
 
 /// PyTorch has no autocast key for lazy tensors, so they carry one that it leaves to a backend
-/// outside its tree. `_patches.py` switches it together with the CPU's.
+/// outside its tree. `_compat/patches.py` switches it together with the CPU's.
 inline constexpr c10::DispatchKey kAutocastKey = c10::DispatchKey::AutocastIPU;
 inline constexpr c10::DispatchKeySet kTensorKeys{c10::DispatchKey::Lazy, kAutocastKey};
 
@@ -20,7 +20,6 @@ struct Contents {
   Value value;  ///< Null if nothing has been written.
   Shape strides;
   int64_t since = 0;  ///< The sequence number of the first node that could read them.
-  std::thread::id writer;
 
   static Contents contiguous(Value value);
   /// Whether they are a buffer, exactly as it is, so that nothing remains to be computed.
@@ -35,8 +34,9 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
 
   static Storage& of(const at::Tensor& tensor);
   static c10::Allocator* allocator();
-  /// Those, from the oldest, whose contents are not settled or may yet be taken back.
-  static std::vector<std::shared_ptr<Storage>> changed();
+
+  /// The work that has changed it and has not run. Null if there is none.
+  const std::shared_ptr<PendingWork>& owner() const { return owner_; }
 
   /// Raises the error that lost them, if they are lost.
   const Contents& contents() const;
@@ -51,21 +51,23 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
   /// The `since` of its first contents.
   int64_t firstWritten() const { return firstWritten_; }
 
-  /// Drops the contents, because `error` kept them from being computed.
-  void lose(const std::string& error);
-  bool isLost() const { return !error_.empty(); }
+  /// Drops the contents, because `failure` kept them from being computed.
+  void lose(std::shared_ptr<Failure> failure);
+  bool isLost() const { return bool(failure_); }
 
   size_t bytes;
   const int ordinal;
 
  private:
   void hold(Contents contents);
+  void remember(const Contents& contents, size_t place);
   void noteChange();
 
   Contents contents_;
   int64_t firstWritten_ = 0;
   std::vector<Contents> history_;
-  std::string error_;
+  std::shared_ptr<PendingWork> owner_;
+  std::shared_ptr<Failure> failure_;
 };
 
 }  // namespace lazuli::lazy

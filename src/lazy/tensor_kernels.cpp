@@ -62,6 +62,7 @@ void growStorage(const Tensor& tensor) {
   auto lock = graphLock();
   Storage& storage = Storage::of(tensor);
   if (bytes <= storage.bytes) return;
+  claim(tensor);
   if (storage.bytes == 0 || !storage.ir_value) {
     storage.assign({});
     return tensor.storage().set_nbytes(storage.bytes = bytes);
@@ -115,7 +116,8 @@ Tensor& setEmpty(Tensor& self) {
 }
 
 /// Overwrites the first argument with `make()`, without reading it, or else falls back.
-void overwrite(const OperatorHandle& op, Stack* stack,
+/// `source`, if it is defined, is what that reads.
+void overwrite(const OperatorHandle& op, Stack* stack, const Tensor& source,
                const std::function<Value(const Tensor&)>& make) {
   size_t argumentCount = op.schema().arguments().size();
   Tensor self = torch::jit::peek(*stack, 0, argumentCount).toTensor();
@@ -125,7 +127,10 @@ void overwrite(const OperatorHandle& op, Stack* stack,
     auto lock = graphLock();
     require(self.is_lazy() && !self.is_conj() && !self.is_neg(),
             "its destination is not a plain lazy tensor");
-    if (!fillsStorage(self)) settleIfReinterpreted(self);
+    std::vector<Tensor> read;
+    if (!fillsStorage(self)) read.push_back(self);
+    if (source.defined() && source.is_lazy()) read.push_back(source);
+    claimForTracing(read, self);
     write(self, make(self));
   } catch (const Error& refusal) {
     return fallBack(op, stack, refusal.what());
@@ -136,7 +141,6 @@ void overwrite(const OperatorHandle& op, Stack* stack,
 
 Value valueFor(const Tensor& self, const Tensor& source) {
   require(!source.is_conj() && !source.is_neg(), "its source is not a plain tensor");
-  settleIfReinterpreted(source);
   Value value = convert(read(source), self.scalar_type());
   return source.sizes() == self.sizes()
              ? value
@@ -150,7 +154,7 @@ void fill(const OperatorHandle& op, Stack* stack) {
       torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor().device();
   if (given.isTensor() && given.toTensor().device() != device && given.toTensor().dim() == 0)
     given = given.toTensor().item();
-  overwrite(op, stack, [&](const Tensor& self) {
+  overwrite(op, stack, given.isTensor() ? given.toTensor() : Tensor(), [&](const Tensor& self) {
     if (given.isTensor()) {
       require(given.toTensor().dim() == 0, "it fills with one value");
       return valueFor(self, given.toTensor());
@@ -176,7 +180,7 @@ void copy(const OperatorHandle& op, Stack* stack) {
     at::assert_no_partial_overlap(self, source);
     OnDevice placed(self.device());
     if (!source.is_lazy()) source = uploadCopy(source);
-    return overwrite(op, stack, [&](const Tensor&) {
+    return overwrite(op, stack, source, [&](const Tensor&) {
       typeOf({self.scalar_type(), {}});
       return valueFor(self, source);
     });
@@ -221,6 +225,7 @@ bool canTakeData(const Tensor& self, const Tensor& source) {
 /// The storage as LTC's own kind of tensor, which its debugging functions expect.
 Tensor ltcTensor(const Tensor& tensor) {
   auto lock = graphLock();
+  claim(tensor);
   Storage& storage = Storage::of(tensor);
   if (!storage.contents().value)
     storage.assign(Contents::contiguous(full({int64_t(storage.bytes)}, Size(0), at::kByte)));

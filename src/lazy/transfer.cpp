@@ -3,9 +3,12 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/util/ScopeExit.h>
 #include <sys/mman.h>
 
+#include "backends/serial_backend.h"
 #include "lazy/functionalize.h"
+#include "lazy/placement.h"
 #include "support/window.h"
 
 namespace lazuli::lazy {
@@ -27,21 +30,37 @@ c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count
   if (count == 0) return host;
   std::span bytes(static_cast<std::byte*>(host.mutable_data()), count);
   auto lock = graphLock();
+  settle(tensor, cause);
   const Storage& storage = Storage::of(tensor);
   TORCH_CHECK(offset + count <= storage.bytes, "a lazy tensor reaches beyond its storage");
-  settle(storage, cause);
-  if (const DeviceData* data = storage.contents().data())
-    data->buffer->read(offset, bytes);
-  else
+  const DataNode* node = asData(storage.contents().value.node.get());
+  if (!node) {
     std::ranges::fill(bytes, std::byte(0));
+    return host;
+  }
+  std::shared_ptr<DeviceData> data = node->data;
+  // So that no other thread's graph writes over it meanwhile.
+  ++data->holders;
+  auto letGo = c10::make_scope_exit([&] { --data->holders; });
+  runUnlocked([&, buffer = data->buffer] { buffer->read(offset, bytes); });
   return host;
 }
 
 void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
+  requireOutsideBackend();
+  Storage& storage = Storage::of(tensor);
   auto lock = graphLock();
   cutIfLong();
-  Storage& storage = Storage::of(tensor);
-  BufferPtr buffer = upload(storage.ordinal, {static_cast<const std::byte*>(source), count});
+  GraphCache* maker = engine();
+  int ordinal = ordinalOf(c10::Device(c10::kLazy, c10::DeviceIndex(storage.ordinal)));
+  BufferPtr buffer;
+  runUnlocked([&] {
+    buffer = maker->backend().upload(ordinal, {static_cast<const std::byte*>(source), count});
+  });
+  claim(tensor);
+  // Data that comes before any op, as a model's weights do, is not held up by a graph.
+  PendingWork& work = PendingWork::current();
+  work.uploadedBytes = work.ops ? work.uploadedBytes + count : 0;
   // What it held at another size could not be restored.
   if (count != storage.bytes) storage.assign({});
   tensor.storage().set_nbytes(storage.bytes = count);
@@ -50,7 +69,7 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
     shape = {tensor.scalar_type(),
              permuted(tensor.sizes().vec(),
                       denseOrder(shapeOf(tensor.sizes()), shapeOf(tensor.strides())).value())};
-  storage.assign(Contents::contiguous(dataValue(std::move(buffer), shape, /*fresh=*/false)));
+  storage.assign(Contents::contiguous(dataValue(std::move(buffer), maker, shape, /*fresh=*/false)));
 }
 
 }  // namespace

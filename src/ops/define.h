@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "ops/builder/composite.h"
 #include "ops/builder/control.h"
 #include "ops/builder/dims.h"
 #include "ops/builder/layout.h"
@@ -105,10 +106,12 @@ bool define(std::string_view names, Style style, Results (*body)(Types...)) {
 
 // Each starts the definition of an op in one `Style`.
 #define LAZULI_OP(names, parameters) LAZULI_DEFINE(Style::Plain, names, parameters)
-#define LAZULI_COMPOSITE(names, parameters) LAZULI_DEFINE(Style::Composite, names, parameters)
+#define LAZULI_IMPLICIT_OP(names, parameters) LAZULI_DEFINE(Style::Implicit, names, parameters)
 #define LAZULI_FLOAT_OP(names, parameters) LAZULI_DEFINE(Style::Floating, names, parameters)
 #define LAZULI_NORM_OP(names, parameters) LAZULI_DEFINE(Style::Normalizing, names, parameters)
 #define LAZULI_NUMERIC_OP(names, parameters) LAZULI_DEFINE(Style::Numeric, names, parameters)
+#define LAZULI_CONTRACTING_OP(names, parameters) \
+  LAZULI_DEFINE(Style::Contracting, names, parameters)
 #define LAZULI_POINTWISE(names, parameters) LAZULI_DEFINE(Style::Pointwise, names, parameters)
 #define LAZULI_POINTWISE_FLOAT(names, parameters) \
   LAZULI_DEFINE(Style::PointwiseFloat, names, parameters)

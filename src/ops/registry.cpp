@@ -33,7 +33,8 @@ void convert(Tensor& tensor, DType dtype) {
 Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
   std::vector<Tensor*> tensors = tensorArguments(op, arguments);
   DType dtype = tensors[0]->dtype;
-  require(op.style == Style::Numeric || isFloat(dtype), "is not defined for {}", dtype);
+  require(op.style == Style::Numeric || op.style == Style::Contracting || isFloat(dtype),
+          "is not defined for {}", dtype);
   bool isMixed = false;
   for (Tensor* tensor : tensors) {
     if (!isFloat(tensor->dtype)) continue;
@@ -41,7 +42,7 @@ Operand::List buildFloating(const OpDefinition& op, Operand::List& arguments) {
                 (op.style == Style::Normalizing && tensor->dtype == widened(dtype)),
             "the dtypes {} and {} differ", dtype, tensor->dtype);
     isMixed |= tensor->dtype != dtype;
-    convert(*tensor, widened(dtype));
+    convert(*tensor, op.style == Style::Contracting ? dtype : widened(dtype));
   }
   Operand::List results = op.body(arguments);
   for (Operand& result : std::span(results).first(isMixed ? 1 : results.size()))
@@ -69,10 +70,11 @@ Operand::List OpDefinition::operator()(Operand::List arguments) const {
           arguments.size());
   switch (style) {
     case Style::Plain:
-    case Style::Composite: return body(arguments);
+    case Style::Implicit: return body(arguments);
     case Style::Floating:
     case Style::Normalizing:
-    case Style::Numeric: return buildFloating(*this, arguments);
+    case Style::Numeric:
+    case Style::Contracting: return buildFloating(*this, arguments);
     default: return buildPointwise(*this, arguments);
   }
 }
@@ -86,7 +88,7 @@ const OpDefinition* findOp(std::string_view name) {
 
 const OpDefinition* findRecordedOp(std::string_view name) {
   const OpDefinition* op = findOp(name);
-  return op && op->style != Style::Composite ? op : nullptr;
+  return op && op->style != Style::Implicit ? op : nullptr;
 }
 
 bool registerOp(std::string_view names, const OpDefinition& definition) {

@@ -67,7 +67,7 @@ enum class Style : uint8_t {
   /// Nothing.
   Plain,
   /// Nothing, and the lazy device has no use for the op, since PyTorch takes it apart on the way.
-  Composite,
+  Implicit,
   /// The floating-point tensors must have one dtype. The body sees half precision as float32, and
   /// its results are rounded back.
   Floating,
@@ -76,6 +76,8 @@ enum class Style : uint8_t {
   Normalizing,
   /// Like `Floating`, but the first tensor may also hold integers.
   Numeric,
+  /// Like `Numeric`, but the body sees half precision as it is, to give it to a contraction.
+  Contracting,
   /// The `Tensor` parameters are promoted to one dtype and, like `Floating`, widened. The result
   /// has the strides that eager gives.
   Pointwise,
@@ -95,7 +97,7 @@ struct OpDefinition {
 
 const std::map<std::string, OpDefinition, std::less<>>& opTable();
 const OpDefinition* findOp(std::string_view name);
-/// The same, but null for a composite.
+/// The same, but null for one whose style is `Implicit`.
 const OpDefinition* findRecordedOp(std::string_view name);
 /// `names` holds one or more overloads, separated by spaces.
 bool registerOp(std::string_view names, const OpDefinition& definition);

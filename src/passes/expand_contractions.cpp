@@ -33,11 +33,11 @@ Tensor expandGradFilter(const Tensor& grad, const Tensor& x, const Shape& filter
 }
 
 Replacement expandContractions(Operation* op) {
-  if (!isa<prim::MatmulOp, prim::ConvOp, prim::ConvGradInputOp, prim::ConvGradFilterOp>(op))
-    return {};
+  if (!prim::isContraction(op)) return {};
+  DType dtype = prim::dtypeOf(op->getResult(0));
   Tensor a = operandOf(op, 0), b = operandOf(op, 1);
-  if (a.numel() == 0 || b.numel() == 0) return full(resultShape(op), 0, a.dtype);
-  if (a.dtype == DType::Float32) return {};
+  if (a.numel() == 0 || b.numel() == 0) return full(resultShape(op), 0, dtype);
+  if (dtype == DType::Float32) return {};
   if (isa<prim::MatmulOp>(op))
     return sum(unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2), {a.rank() - 1});
   if (isa<prim::ConvOp>(op)) return expandConv(a, b, geometryOf(op));
@@ -50,7 +50,8 @@ Replacement expandContractions(Operation* op) {
 }  // namespace
 
 const Expansion kExpandContractions{
-    "expand-contractions", "Restate matmuls and convolutions that are empty or not float32 as sums",
+    "expand-contractions",
+    "Restate matmuls and convolutions that are empty or not summed in float32 as sums",
     expandContractions};
 
 }  // namespace lazuli::passes

@@ -19,12 +19,12 @@ struct ExpansionPass : RewritePass<ExpansionPass> {
 }  // namespace
 
 std::span<const Expansion* const> allExpansions() {
-  static constexpr std::array kAll{&kExpandArgsort,   &kExpandContractions, &kExpandConvGradients,
-                                   &kExpandDetection, &kExpandDivision,     &kExpandErf,
-                                   &kExpandFunctions, &kExpandIndexing,     &kExpandPut,
-                                   &kExpandReversals, &kExpandScan,         &kExpandSteps,
-                                   &kExpandThreefry,  &kExpandUpdate,       &kExpandWindows,
-                                   &kGuardIntegers,   &kRemoveEmpty};
+  static constexpr std::array kAll{
+      &kExpandArgsort,  &kExpandContractions, &kExpandConvGradients, &kExpandDetection,
+      &kExpandDivision, &kExpandErf,          &kExpandFunctions,     &kExpandIndexing,
+      &kExpandPut,      &kExpandReversals,    &kExpandScan,          &kExpandSteps,
+      &kExpandThreefry, &kExpandUpdate,       &kExpandWindows,       &kGuardIntegers,
+      &kRemoveEmpty,    &kWidenOperands,      &kWidenFloat16Operands};
   return kAll;
 }
 

@@ -24,9 +24,11 @@ struct Expansion {
 extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
     kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals,
     kExpandScan, kExpandSteps, kExpandThreefry, kExpandUpdate, kExpandWindows, kGuardIntegers,
-    kRemoveEmpty;
+    kRemoveEmpty, kWidenOperands, kWidenFloat16Operands;
 
 std::span<const Expansion* const> allExpansions();
 std::unique_ptr<mlir::Pass> create(const Expansion& expansion);
+
+std::unique_ptr<mlir::Pass> createInlineComposites();
 
 }  // namespace lazuli::passes

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <optional>
 
 namespace lazuli {
 
@@ -20,13 +21,19 @@ class LruCache {
 
   Value& insert(const Key& key, Value value) {
     if (Value* existing = find(key)) return *existing = std::move(value);
-    if (entries_.size() == capacity_) {
-      index_.erase(entries_.back().first);
-      entries_.pop_back();
-    }
+    makeRoom();
     entries_.emplace_front(key, std::move(value));
     index_[key] = entries_.begin();
     return entries_.front().second;
+  }
+
+  /// Gives the value that the next new key would push out, for the caller to destroy when it suits.
+  std::optional<Value> makeRoom() {
+    if (entries_.size() < capacity_) return {};
+    Value oldest = std::move(entries_.back().second);
+    index_.erase(entries_.back().first);
+    entries_.pop_back();
+    return oldest;
   }
 
   void clear() {

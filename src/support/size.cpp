@@ -213,6 +213,11 @@ bool Guard::operator<(const Guard& other) const {
          std::tuple(other.left.identity(), other.right.identity(), other.isLess);
 }
 
+std::vector<Guard> SizeScope::currentGuards() {
+  if (!currentScope) return {};
+  return {currentScope->guards_.begin(), currentScope->guards_.end()};
+}
+
 std::optional<Size> SizeScope::newSymbol(int64_t example, Size::Range range) {
   if (!currentScope) return {};
   currentScope->examples_.push_back(example);

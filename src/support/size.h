@@ -151,6 +151,9 @@ class SizeScope {
 
   /// A symbol that the current scope did not have. Empty if there is no scope.
   static std::optional<Size> newSymbol(int64_t example, Size::Range range);
+  /// None if there is no scope.
+  static std::vector<Guard> currentGuards();
+
   const std::set<Guard>& guards() const { return guards_; }
 
  private:

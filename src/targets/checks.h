@@ -9,7 +9,7 @@
 #include <memory>
 #include <span>
 
-#include "backend/module.h"
+#include "ir/module.h"
 #include "support/error.h"
 
 namespace lazuli::targets {

@@ -3,7 +3,7 @@
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/BuiltinOps.h>
 
-#include "backend/module.h"
+#include "ir/module.h"
 
 using namespace mlir;
 

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "backend/module.h"
 #include "ir/attributes.h"
+#include "ir/module.h"
 #include "ir/torch.h"
 #include "ops/lower.h"
 

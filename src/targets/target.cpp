@@ -12,8 +12,8 @@
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 
-#include "backend/module.h"
 #include "ir/attributes.h"
+#include "ir/module.h"
 #include "ir/prim.h"
 #include "ir/size_arithmetic.h"
 #include "ir/torch.h"
@@ -107,6 +107,8 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
     bool admitted = !target.admit || target.admit(function);
     if (!run([&](OpPassManager& passes) {
           passes.addPass(ops::createLowerTorchToPrim(checkLines));
+          passes.addPass(passes::createInlineComposites());
+          passes.addPass(passes::create(passes::kWidenOperands));
           passes.addPass(createCSEPass());
           passes.addPass(createCanonicalizerPass());
         }) ||

@@ -5,8 +5,8 @@
 #include <mlir/IR/AsmState.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 
-#include "backend/module.h"
 #include "ir/attributes.h"
+#include "ir/module.h"
 #include "ir/torch.h"
 
 using namespace mlir;

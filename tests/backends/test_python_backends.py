@@ -12,7 +12,7 @@ from backend_choice import using
 from counters import count
 from export_models import MODELS, assert_near, logits_of
 from front_ends import FRONT_ENDS, check_against_eager
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from torch import nn
 
 EACH_TARGET = pytest.mark.parametrize("target", TARGETS)

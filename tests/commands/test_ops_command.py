@@ -70,7 +70,7 @@ atexit.register(print, "exit")
 
 def test_json_is_all_that_is_printed():
     Path("noisy.py").write_text(NOISY)
-    program = [sys.executable, "-c", "from lazuli._cli import main; main()"]
+    program = [sys.executable, "-c", "from lazuli._cli.main import main; main()"]
     done = subprocess.run([*program, "ops", "--json", "noisy.py"], capture_output=True, text=True)
     assert json.loads(done.stdout) == {"compiled": [], "fallbacks": [], "status": 0}
     assert all(word in done.stderr for word in ("descriptor", "child", "thread", "exit"))

@@ -3,7 +3,7 @@
 import re
 
 import torch
-from lazuli._nodes import DTYPES
+from lazuli._fx.nodes import DTYPES
 from torch.testing._internal import common_methods_invocations as database
 from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 

@@ -9,8 +9,8 @@ import lazuli
 import torch
 import torch._lazy.metrics
 from front_ends import is_beyond_tosa, tensors_in
-from lazuli import _export, _model_tracing
-from lazuli._nodes import op_name
+from lazuli._export import lowering, model_tracing
+from lazuli._fx.nodes import op_name
 from torch.utils._pytree import tree_leaves
 
 from conformance.entries import DTYPE_NAMED, ENTRIES
@@ -140,8 +140,8 @@ def run_exported(trials, target, programs, record):
     program, groups = together(trials)
     key = tuple(trials)
     if key not in programs:
-        programs[key] = _export.functionalized(_model_tracing.trace(program, (groups,), {}, None))
-    module = _export.lower(programs[key], target, embed=True)
+        programs[key] = lowering.functionalized(model_tracing.trace(program, (groups,), {}, None))
+    module = lowering.lower(programs[key], target, embed=True)
     record.ops |= {
         op_name(node) for node in programs[key].program.graph.nodes if node.op == "call_function"
     }

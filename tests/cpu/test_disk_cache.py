@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from lazuli import _C
-from lazuli._cli import main
+from lazuli._cli.main import main
 
 PROGRAM = """
 import lazuli, torch, torch._lazy.metrics as metrics

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from counters import compiles
 from export_models import bert, tokens
-from lazuli import _distributed
+from lazuli._lazy import distributed
 from processes import TIMEOUT, exit_codes
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
@@ -37,7 +37,7 @@ def train_bert_each_way(rank):
     model = copy.deepcopy(start)
     expected = train(model, model, joined)
 
-    _distributed._BUCKET_BYTES = dist._DEFAULT_FIRST_BUCKET_BYTES = 100_000
+    distributed._BUCKET_BYTES = dist._DEFAULT_FIRST_BUCKET_BYTES = 100_000
     model = copy.deepcopy(start).to("lazy")
     torch.testing.assert_close(train(model, model, own, "lazy", lazuli.average_gradients), expected)
 

@@ -26,6 +26,7 @@ def assert_learns(output):
     assert losses[-1] < losses[0] / 2, output
 
 
+@pytest.mark.slow
 @pytest.mark.hub
 @pytest.mark.parametrize("options", [[], ["--trainer"]], ids=["loop", "trainer"])
 def test_fine_tuning_bert(options):

@@ -4,7 +4,7 @@ import lazuli
 import pytest
 import torch
 import torch.nn.functional as F
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from tosa_checks import assert_valid_tosa
 
 each_target = pytest.mark.parametrize("target", TARGETS)

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 import transformers
 from export_models import MODELS, assert_near, logits_of, tokens
-from lazuli._cli import main
+from lazuli._cli.main import main
 
 
 def command(*arguments):

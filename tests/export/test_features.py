@@ -4,7 +4,7 @@ import lazuli
 import pytest
 import torch
 import torch.nn.functional as F
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from tosa_checks import assert_valid_tosa
 
 each_target = pytest.mark.parametrize("target", TARGETS)
@@ -67,7 +67,7 @@ def test_tosa_folds_ranks_above_six():
 
 def test_wrong_inputs_are_named():
     module = lazuli.export(lambda ids: ids + 1, (torch.arange(3),), target="tosa")
-    with pytest.raises(TypeError, match="takes 1 inputs, not 2"):
+    with pytest.raises(TypeError, match=r"takes \(ids\), but got more inputs"):
         module(torch.arange(3), torch.arange(3))
     with pytest.raises(ValueError, match=r"ids should be int64 of shape \[3\]"):
         module(torch.arange(4))

@@ -9,7 +9,7 @@ import torchvision
 import transformers
 from export_models import MODELS, assert_near, logits_of, tokens
 from hub import reachable
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from torch.utils._pytree import tree_leaves
 from tosa_checks import assert_valid_tosa
 
@@ -63,6 +63,7 @@ class Training(torch.nn.Module):
         ("resnet18", torch.optim.SGD, {"lr": 1e-4, "momentum": 0.9}),
     ],
 )
+@pytest.mark.slow
 def test_training_steps(name, kind, options, target):
     model, inputs = MODELS[name]()
     inputs = torch.arange(len(inputs[0])) % 2, *inputs

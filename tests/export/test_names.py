@@ -6,7 +6,7 @@ from collections import UserDict, namedtuple
 import lazuli
 import pytest
 import torch
-from lazuli._matching import Matcher
+from lazuli._modules.matching import Matcher
 
 Pair = namedtuple("Pair", "x y")
 

@@ -124,11 +124,26 @@ def test_state_that_has_no_effect_is_fine(function):
         torch.testing.assert_close(module(x), model(x))
 
 
+def test_looking_at_the_state_adds_nothing_to_the_trace():
+    model = Stateful(lambda x, state: (x + state, state), torch.arange(8.0).view(4, 2).t())
+    torch.testing.assert_close(lazuli.export(model, (X,))(X), model(X))
+
+
 def test_a_buffer_may_be_assigned():
     model = Stateful(lambda x, total: (x + total, total + 1), nn.Buffer(torch.zeros(())))
     module = lazuli.export(model, (X,))
     for _ in range(3):
         torch.testing.assert_close(module(X), model(X))
+
+
+def test_a_buffer_that_is_written_with_gradients_on_stays_a_leaf():
+    layer = nn.Linear(4, 4)
+    model = Stateful(lambda x, cache: (x, cache.add_(layer(x))), nn.Buffer(torch.zeros(2, 4)))
+    model.layer = layer
+    module = lazuli.export(model, (X,))
+    assert model.state.is_leaf and not model.state.any()
+    module(X)
+    torch.testing.assert_close(module.weights["state"], layer(X))
 
 
 @pytest.mark.parametrize("shape", [(), (4,)])

@@ -4,7 +4,7 @@ import lazuli
 import pytest
 import safetensors.torch
 import torch
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from torch import nn
 
 each_target = pytest.mark.parametrize("target", TARGETS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import lazuli
 import pytest
 import torch
-from lazuli._module import TARGETS
+from lazuli._modules.module import TARGETS
 from tosa_checks import run_tool
 
 HERE = Path(__file__).parent

@@ -17,7 +17,7 @@ from pathlib import Path
 import lazuli
 import torch
 from lazuli import _C
-from lazuli._module import TARGETS, Module
+from lazuli._modules.module import TARGETS, Module
 from torch import nn
 
 TESTS = Path(__file__).parents[1]

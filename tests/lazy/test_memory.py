@@ -25,7 +25,7 @@ def growth(warm_up, rows):
 
 @pytest.mark.parametrize(
     ("warm_up", "rows"),
-    [(1000, [128] * 11_000), (300, range(1400, 100, -1))],
+    [pytest.param(1000, [128] * 11_000, marks=pytest.mark.slow), (300, range(1400, 100, -1))],
     ids=["10,000 steps", "1,000 shapes"],
 )
 def test_memory_is_flat(warm_up, rows):

@@ -11,4 +11,5 @@ config.suffixes = [".mlir"]
 config.test_format = lit.formats.ShTest()
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parents[1] / "build" / "lit")
-config.environment["PATH"] = os.pathsep.join([str(prefix / "bin"), str(prefix / "libexec/llvm")])
+tools = prefix / "bin", prefix / "libexec/llvm", here.parents[1] / "build"
+config.environment["PATH"] = os.pathsep.join(map(str, tools))

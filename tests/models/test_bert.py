@@ -58,6 +58,7 @@ def test_bert_base_infers_and_differentiates():
     assert_as_good_as_eager(bert(**NO_DROPOUT), run)
 
 
+@pytest.mark.slow
 def test_bert_base_trains():
     def run(model, move):
         losses = train(trainer(model, move, 2e-5, 6, size=2), 6)

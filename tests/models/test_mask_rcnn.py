@@ -47,6 +47,7 @@ def errors(found, truth):
     return {name: (found[name][order] - x).norm() / x.norm() for name, x in wanted.items()}
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_ten_images_give_eagers_detections_from_few_kernels():
     reference = mask_rcnn(

@@ -2,7 +2,8 @@ import pytest
 import torch
 import torch._inductor.inductor_prims
 import torchvision  # noqa: F401 (has schemas)
-from lazuli import _C, _attention  # noqa: F401 (has schemas)
+from lazuli import _C
+from lazuli._dynamo import attention  # noqa: F401 (has schemas)
 
 # The kinds of parameter that can receive each type in a schema.
 KINDS = {

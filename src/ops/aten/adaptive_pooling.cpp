@@ -159,7 +159,7 @@ const bool maximaDefined = defineMaxima<2>() && defineMaxima<3>();
 }  // namespace
 
 LAZULI_FLOAT_OP("aten::_adaptive_avg_pool2d", (Tensor x, Shape size)) { return pool(x, size, 2); }
-LAZULI_COMPOSITE("aten::adaptive_avg_pool2d", (Any x, Any size)) {
+LAZULI_IMPLICIT_OP("aten::adaptive_avg_pool2d", (Any x, Any size)) {
   return call("aten::_adaptive_avg_pool2d", {x, size});
 }
 
@@ -171,7 +171,7 @@ LAZULI_FLOAT_OP("aten::_adaptive_avg_pool3d_backward", (Tensor grad, Tensor x)) 
   return poolBackward(grad, x, 3);
 }
 
-LAZULI_COMPOSITE("aten::adaptive_avg_pool1d", (Tensor x, Shape size)) {
+LAZULI_IMPLICIT_OP("aten::adaptive_avg_pool1d", (Tensor x, Shape size)) {
   require(isFloat(x.dtype), "is not defined for {}", x.dtype);
   return pool(x.to(widened(x.dtype)), size, 1).to(x.dtype);
 }

@@ -9,17 +9,29 @@
 namespace lazuli::ops {
 namespace {
 
+/// The weights stay in float32, and so then does what they multiply.
+Tensor wide(const Tensor& x) { return x.to(widened(x.dtype)); }
+
+double scaleOf(const Tensor& query, optional<double> given) {
+  return given ? *given : 1 / std::sqrt(double(query.size(-1).pinned()));
+}
+
+std::vector<CompositeSetting> settingsOf(double scale, double p, bool causal) {
+  return {{"scale", scale}, {"dropout", p}, {"causal", causal}};
+}
+
 /// The gradient restates these. In a graph that holds both directions they are computed once.
 struct Weights {
   Weights(const Tensor& query, const Tensor& key, const optional<Tensor>& mask, double p,
           bool causal, optional<double> givenScale, const Key& seed)
-      : scale(givenScale ? *givenScale : 1 / std::sqrt(double(query.size(-1).pinned()))),
+      : scale(scaleOf(query, givenScale)),
         p(p),
         probabilities(safeSoftmax(scores(query, key, mask, causal), {query.rank() - 1})),
         kept(keepMask(seed, probabilities.shape, p)) {}
 
   Tensor scores(const Tensor& query, const Tensor& key, const optional<Tensor>& mask,
                 bool causal) const {
+    require(isFloat(query.dtype), "is not defined for {}", query.dtype);
     require(key.rank() >= 2, "the key cannot have the shape {}", key.shape);
     Tensor x = matmul(query, transposed(key)) * scale;
     if (causal)
@@ -27,7 +39,7 @@ struct Weights {
                 -kInfinity);
     if (!mask) return x;
     return x + broadcast(mask->dtype == DType::Bool ? where(*mask, 0, full({}, -kInfinity, x.dtype))
-                                                    : *mask,
+                                                    : mask->to(x.dtype),
                          x.shape);
   }
 
@@ -61,41 +73,58 @@ Tensor sumOverHeads(const Tensor& grad, const Tensor& x) {
   return reshape(sum(reshape(grad, grouped), {2}), x.shape);
 }
 
-LAZULI_FLOAT_OP("lazuli::attention lazuli::keyed_attention",
-                (Tensor query, Tensor key, Tensor value, optional<Tensor> mask, double p,
-                 bool causal, optional<double> scale, Key seed)) {
-  Weights weights(query, key, mask, p, causal, scale, seed);
-  Tensor result = matmul(weights.dropped(weights.probabilities), value);
+LAZULI_CONTRACTING_OP("lazuli::attention lazuli::keyed_attention",
+                      (Tensor query, Tensor key, Tensor value, optional<Tensor> mask, double p,
+                       bool causal, optional<double> scale, Key seed)) {
+  auto define = [&] {
+    Weights weights(query, key, mask, p, causal, scale, seed);
+    return Tensors{matmul(weights.dropped(weights.probabilities), wide(value))};
+  };
+  Tensor result =
+      composite("attention",
+                {{"query", query}, {"key", key}, {"value", value}, {"mask", mask}, {"seed", seed}},
+                settingsOf(scaleOf(query, scale), p, causal), define)[0];
   return p == 0 && result.shape == query.shape ? likeOperands(result, {query}) : result;
 }
 
-LAZULI_FLOAT_OP("lazuli::attention_backward lazuli::keyed_attention_backward",
-                (Tensor grad, Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
-                 double p, bool causal, optional<double> scale, Key seed)) {
-  Weights weights(query, key, mask, p, causal, scale, seed);
-  Tensor forValue = matmul(transposed(weights.dropped(weights.probabilities)), grad);
-  Tensor forScores =
-      weights.scale * softmaxBackward(weights.dropped(matmul(grad, transposed(value))),
-                                      weights.probabilities, {query.rank() - 1});
-  return {likeOperands(matmul(forScores, key), {query}),
-          likeOperands(matmul(transposed(forScores), query), {key}),
-          likeOperands(forValue, {value})};
+LAZULI_CONTRACTING_OP("lazuli::attention_backward lazuli::keyed_attention_backward",
+                      (Tensor grad, Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
+                       double p, bool causal, optional<double> scale, Key seed)) {
+  auto define = [&] {
+    Weights weights(query, key, mask, p, causal, scale, seed);
+    Tensor forValue = matmul(transposed(weights.dropped(weights.probabilities)), wide(grad));
+    Tensor forScores =
+        weights.scale * softmaxBackward(weights.dropped(matmul(grad, transposed(value))),
+                                        weights.probabilities, {query.rank() - 1});
+    return Tensors{matmul(forScores, wide(key)), matmul(transposed(forScores), wide(query)),
+                   forValue};
+  };
+  Tensors grads = composite("attention_backward",
+                            {{"grad", grad},
+                             {"query", query},
+                             {"key", key},
+                             {"value", value},
+                             {"mask", mask},
+                             {"seed", seed}},
+                            settingsOf(scaleOf(query, scale), p, causal), define);
+  return {likeOperands(grads[0], {query}), likeOperands(grads[1], {key}),
+          likeOperands(grads[2], {value})};
 }
 
-LAZULI_COMPOSITE("aten::scaled_dot_product_attention",
-                 (Tensor query, Tensor key, Tensor value, Any mask, Any p, Any causal, Any scale,
-                  Ignored /*groupedQuery*/, Key seed)) {
+LAZULI_IMPLICIT_OP("aten::scaled_dot_product_attention",
+                   (Tensor query, Tensor key, Tensor value, Any mask, Any p, Any causal, Any scale,
+                    Ignored /*groupedQuery*/, Key seed)) {
   return call("lazuli::attention", {query, forEachHead(key, query), forEachHead(value, query), mask,
                                     p, causal, scale, seed});
 }
 
-LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu",
-                 (Tensor query, Tensor key, Tensor value, double p, bool causal,
-                  optional<Tensor> mask, optional<double> scale)) {
+LAZULI_IMPLICIT_OP("aten::_scaled_dot_product_flash_attention_for_cpu",
+                   (Tensor query, Tensor key, Tensor value, double p, bool causal,
+                    optional<Tensor> mask, optional<double> scale)) {
   require(p == 0, "has no dropout");
-  DType wide = widened(query.dtype);
-  Tensor rows = query.to(wide), keys = forEachHead(key, query).to(wide);
-  Tensor scores = Weights(rows, keys, mask, 0, causal, scale, {0}).scores(rows, keys, mask, causal);
+  Tensor keys = forEachHead(key, query);
+  Tensor scores =
+      Weights(query, keys, mask, 0, causal, scale, {0}).scores(query, keys, mask, causal);
   return {call("aten::scaled_dot_product_attention", {query,
                                                       key,
                                                       value,
@@ -108,9 +137,9 @@ LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu",
           call("aten::logsumexp", {scores, sizes({-1}), Tensor(false)})[0]};
 }
 
-LAZULI_COMPOSITE("aten::_scaled_dot_product_flash_attention_for_cpu_backward",
-                 (Any grad, Tensor query, Tensor key, Tensor value, Ignored /*result*/,
-                  Ignored /*logSums*/, double p, Any causal, Any mask, Any scale)) {
+LAZULI_IMPLICIT_OP("aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+                   (Any grad, Tensor query, Tensor key, Tensor value, Ignored /*result*/,
+                    Ignored /*logSums*/, double p, Any causal, Any mask, Any scale)) {
   require(p == 0, "has no dropout");
   Results grads = call("lazuli::attention_backward",
                        {grad, query, forEachHead(key, query), forEachHead(value, query), mask,

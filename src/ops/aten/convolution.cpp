@@ -57,15 +57,16 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const optional<Tensor>& b
                  ? convGradInput(extendedFor(grown, x, weight, geometry), weight, grown, geometry)
                  : conv(x, weight, geometry);
   if (bias) {
-    require(bias->shape == Shape{y.shape[1]} && bias->dtype == y.dtype,
-            "the bias does not fit {} channels of {}", y.shape[1], y.dtype);
-    y = y + along(*bias, 1, y.rank());
+    require(bias->shape == Shape{y.shape[1]} && bias->dtype == x.dtype,
+            "the bias does not fit {} channels of {}", y.shape[1], x.dtype);
+    y = y + along(bias->to(y.dtype), 1, y.rank());
   }
   return channelsLastIf(looksChannelsLast(x) || looksChannelsLast(weight), y);
 }
 
 Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
                   const ConvGeometry& geometry, bool isTransposed) {
+  require(isFloat(grad.dtype), "is not defined for {}", grad.dtype);
   require(grad.rank() == weight.rank() && x.rank() == weight.rank(),
           "the ranks of its tensors differ");
   bool channelsLast = looksChannelsLast(x) || looksChannelsLast(weight);
@@ -77,46 +78,46 @@ Results gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
                                   : convGradFilter(grad, x, weight.shape, geometry);
   Ints others = besideChannels(grad.rank());
   return {channelsLastIf(channelsLast, forInput), channelsLastIf(channelsLast, forWeight),
-          squeeze(sum(grad, others), others)};
+          squeeze(sum(grad.to(widened(grad.dtype)), others), others)};
 }
 
 }  // namespace
 
-LAZULI_NUMERIC_OP("aten::convolution aten::convolution_overrideable",
-                  (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
-                   Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
+LAZULI_CONTRACTING_OP("aten::convolution aten::convolution_overrideable",
+                      (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                       Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups)) {
   return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
                   isTransposed, outputPadding);
 }
-LAZULI_NUMERIC_OP("aten::_convolution",
-                  (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
-                   Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
-                   Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,
-                   Ignored /*tf32*/)) {
+LAZULI_CONTRACTING_OP("aten::_convolution",
+                      (Tensor x, Tensor weight, optional<Tensor> bias, Ints strides, Ints padding,
+                       Ints dilations, bool isTransposed, Ints outputPadding, int64_t groups,
+                       Ignored /*benchmark*/, Ignored /*deterministic*/, Ignored /*cudnn*/,
+                       Ignored /*tf32*/)) {
   return convolve(x, weight, bias, geometryOf(weight, strides, padding, dilations, groups),
                   isTransposed, outputPadding);
 }
 
-LAZULI_FLOAT_OP("aten::convolution_backward",
-                (Tensor grad, Tensor x, Tensor weight, Ignored /*biasShape*/, Ints strides,
-                 Ints padding, Ints dilations, bool isTransposed, Ignored /*outputPadding*/,
-                 int64_t groups, std::vector<bool> wanted)) {
+LAZULI_CONTRACTING_OP("aten::convolution_backward",
+                      (Tensor grad, Tensor x, Tensor weight, Ignored /*biasShape*/, Ints strides,
+                       Ints padding, Ints dilations, bool isTransposed, Ignored /*outputPadding*/,
+                       int64_t groups, std::vector<bool> wanted)) {
   return masked(wanted,
                 gradients(grad, x, weight, geometryOf(weight, strides, padding, dilations, groups),
                           isTransposed));
 }
-LAZULI_FLOAT_OP("aten::convolution_backward_overrideable",
-                (Tensor grad, Tensor x, Tensor weight, Ints strides, Ints padding, Ints dilations,
-                 bool isTransposed, Ignored /*outputPadding*/, int64_t groups,
-                 std::vector<bool> wanted)) {
+LAZULI_CONTRACTING_OP("aten::convolution_backward_overrideable",
+                      (Tensor grad, Tensor x, Tensor weight, Ints strides, Ints padding,
+                       Ints dilations, bool isTransposed, Ignored /*outputPadding*/, int64_t groups,
+                       std::vector<bool> wanted)) {
   return masked(wanted,
                 gradients(grad, x, weight, geometryOf(weight, strides, padding, dilations, groups),
                           isTransposed));
 }
 
-LAZULI_COMPOSITE("aten::conv1d aten::conv2d aten::conv3d",
-                 (Any x, Any weight, Any bias, Any strides, Any padding, Any dilations,
-                  Any groups)) {
+LAZULI_IMPLICIT_OP("aten::conv1d aten::conv2d aten::conv3d",
+                   (Any x, Any weight, Any bias, Any strides, Any padding, Any dilations,
+                    Any groups)) {
   return call("aten::convolution",
               {x, weight, bias, strides, padding, dilations, Tensor(false), sizes({0}), groups});
 }

@@ -37,12 +37,12 @@ LAZULI_OP("aten::_to_copy",
   return inFormat(x.to(dtype.value_or(x.dtype)), x, format);
 }
 
-LAZULI_COMPOSITE("aten::contiguous", (Tensor x, int64_t format)) {
+LAZULI_IMPLICIT_OP("aten::contiguous", (Tensor x, int64_t format)) {
   Tensor copy = inFormat(x, x, format);
   return equivalentStrides(x.shape, x.strides(), copy.strides()) ? x : copy;
 }
 
-LAZULI_COMPOSITE("aten::sym_is_contiguous", (Tensor x, int64_t format)) {
+LAZULI_IMPLICIT_OP("aten::sym_is_contiguous", (Tensor x, int64_t format)) {
   bool fitsRank = format < 2 || x.rank() == format + 2;
   return Tensor(fitsRank &&
                 (isKnownZero(x.numel()) ||
@@ -50,42 +50,42 @@ LAZULI_COMPOSITE("aten::sym_is_contiguous", (Tensor x, int64_t format)) {
                                    inFormat(x, x, format == 1 ? 0 : format).strides())));
 }
 
-LAZULI_COMPOSITE("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) {
+LAZULI_IMPLICIT_OP("aten::lift_fresh aten::lift_fresh_copy", (Tensor x)) {
   return likeOperands(x, {x});
 }
 
-LAZULI_COMPOSITE("aten::copy", (Tensor x, Tensor source, Ignored /*nonBlocking*/)) {
+LAZULI_IMPLICIT_OP("aten::copy", (Tensor x, Tensor source, Ignored /*nonBlocking*/)) {
   return likeOperands(broadcast(source.to(x.dtype), x.shape), {x});
 }
 
-LAZULI_COMPOSITE("aten::to.dtype", (Tensor x, DType dtype, Ignored /*nonBlocking*/, bool copy,
-                                    optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::to.dtype", (Tensor x, DType dtype, Ignored /*nonBlocking*/, bool copy,
+                                      optional<int64_t> format)) {
   return converted(x, dtype, copy, format);
 }
 
-LAZULI_COMPOSITE("aten::to.dtype_layout",
-                 (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
-                  Ignored /*pinned*/, Ignored /*nonBlocking*/, bool copy,
-                  optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::to.dtype_layout",
+                   (Tensor x, optional<DType> dtype, Ignored /*layout*/, Ignored /*device*/,
+                    Ignored /*pinned*/, Ignored /*nonBlocking*/, bool copy,
+                    optional<int64_t> format)) {
   return converted(x, dtype, copy, format);
 }
 
-LAZULI_COMPOSITE("aten::to.device",
-                 (Tensor x, Ignored /*device*/, DType dtype, Ignored /*nonBlocking*/, bool copy,
-                  optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::to.device",
+                   (Tensor x, Ignored /*device*/, DType dtype, Ignored /*nonBlocking*/, bool copy,
+                    optional<int64_t> format)) {
   return converted(x, dtype, copy, format);
 }
 
-LAZULI_COMPOSITE("aten::to.other", (Tensor x, Tensor other, Ignored /*nonBlocking*/, bool copy,
-                                    optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::to.other", (Tensor x, Tensor other, Ignored /*nonBlocking*/, bool copy,
+                                      optional<int64_t> format)) {
   return converted(x, other.dtype, copy, format);
 }
 
-LAZULI_COMPOSITE("aten::type_as", (Tensor x, Tensor other)) {
+LAZULI_IMPLICIT_OP("aten::type_as", (Tensor x, Tensor other)) {
   return converted(x, other.dtype, false, {});
 }
 
-LAZULI_COMPOSITE("prims::convert_element_type", (Tensor x, DType dtype)) {
+LAZULI_IMPLICIT_OP("prims::convert_element_type", (Tensor x, DType dtype)) {
   return converted(x, dtype, true, {});
 }
 

@@ -23,7 +23,7 @@ LAZULI_FLOAT_OP("lazuli::nms_mask", (Tensor boxes, double threshold)) {
   return nms(boxes, threshold);
 }
 
-LAZULI_COMPOSITE("torchvision::nms", (Tensor boxes, Tensor scores, double threshold)) {
+LAZULI_IMPLICIT_OP("torchvision::nms", (Tensor boxes, Tensor scores, double threshold)) {
   require(boxes.rank() == 2 && scores.shape == Shape{boxes.shape[0]},
           "boxes of shape {} need a score each, not {}", boxes.shape, scores.shape);
   Tensor order = argsort(scores, 0, true, scores.shape[0]);

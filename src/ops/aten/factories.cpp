@@ -37,72 +37,74 @@ Results integers(const Tensor& x, Size low, Size high, const Key& key) {
 LAZULI_OP("aten::_efficientzerotensor", (Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 0, dtype);
 }
-LAZULI_COMPOSITE("aten::zeros", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 0, dtype); }
-LAZULI_COMPOSITE("aten::ones", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 1, dtype); }
-LAZULI_COMPOSITE("aten::scalar_tensor", (Scalar value, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::zeros", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 0, dtype); }
+LAZULI_IMPLICIT_OP("aten::ones", (Shape shape, LAZULI_OPTIONS)) { return filled(shape, 1, dtype); }
+LAZULI_IMPLICIT_OP("aten::scalar_tensor", (Scalar value, LAZULI_OPTIONS)) {
   return filled({}, value, dtype);
 }
 
-LAZULI_COMPOSITE("aten::empty.memory_format",
-                 (Shape shape, LAZULI_OPTIONS, optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::empty.memory_format",
+                   (Shape shape, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(filled(shape, 0, dtype), 0, {}, format);
 }
-LAZULI_COMPOSITE("aten::empty_strided", (Shape shape, Shape strides, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::empty_strided", (Shape shape, Shape strides, LAZULI_OPTIONS)) {
   return strided(filled(shape, 0, dtype), strides);
 }
-LAZULI_COMPOSITE("aten::empty_permuted", (Shape shape, Ints order, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::empty_permuted", (Shape shape, Ints order, LAZULI_OPTIONS)) {
   require(isPermutation(order, shape.size()), "needs each dimension once");
   return inOrder(filled(shape, 0, dtype), order);
 }
 
-LAZULI_COMPOSITE("aten::new_zeros aten::new_empty", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::new_zeros aten::new_empty", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 0, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_ones", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::new_ones", (Tensor x, Shape shape, LAZULI_OPTIONS)) {
   return filled(shape, 1, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_full", (Tensor x, Shape shape, Scalar value, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::new_full", (Tensor x, Shape shape, Scalar value, LAZULI_OPTIONS)) {
   return filled(shape, value, dtype, x.dtype);
 }
-LAZULI_COMPOSITE("aten::new_empty_strided",
-                 (Tensor x, Shape shape, Shape strides, LAZULI_OPTIONS)) {
+LAZULI_IMPLICIT_OP("aten::new_empty_strided",
+                   (Tensor x, Shape shape, Shape strides, LAZULI_OPTIONS)) {
   return strided(filled(shape, 0, dtype, x.dtype), strides);
 }
 
-LAZULI_COMPOSITE("aten::zeros_like aten::empty_like",
-                 (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::zeros_like aten::empty_like",
+                   (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, 0, dtype, format);
 }
-LAZULI_COMPOSITE("aten::ones_like", (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::ones_like", (Tensor x, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, 1, dtype, format);
 }
-LAZULI_COMPOSITE("aten::full_like",
-                 (Tensor x, Scalar value, LAZULI_OPTIONS, optional<int64_t> format)) {
+LAZULI_IMPLICIT_OP("aten::full_like",
+                   (Tensor x, Scalar value, LAZULI_OPTIONS, optional<int64_t> format)) {
   return like(x, value, dtype, format);
 }
-LAZULI_COMPOSITE("aten::zero", (Tensor x)) { return like(x, 0, {}, {}); }
-LAZULI_COMPOSITE("aten::fill.Scalar aten::fill.Tensor", (Tensor x, Tensor value)) {
+LAZULI_IMPLICIT_OP("aten::zero", (Tensor x)) { return like(x, 0, {}, {}); }
+LAZULI_IMPLICIT_OP("aten::fill.Scalar aten::fill.Tensor", (Tensor x, Tensor value)) {
   require(value.rank() == 0, "fills with one value, not with the shape {}", value.shape);
   return like(x, value, {}, {});
 }
 
-LAZULI_COMPOSITE("aten::rand", (Shape shape, LAZULI_OPTIONS, Key key)) {
+LAZULI_IMPLICIT_OP("aten::rand", (Shape shape, LAZULI_OPTIONS, Key key)) {
   return uniform(filled(shape, 0, dtype), key);
 }
-LAZULI_COMPOSITE("aten::randn", (Shape shape, LAZULI_OPTIONS, Key key)) {
+LAZULI_IMPLICIT_OP("aten::randn", (Shape shape, LAZULI_OPTIONS, Key key)) {
   return normal(filled(shape, 0, dtype), key);
 }
-LAZULI_COMPOSITE("aten::randint", (Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
+LAZULI_IMPLICIT_OP("aten::randint", (Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
   return integers(filled(shape, 0, dtype, DType::Int64), 0, high, key);
 }
-LAZULI_COMPOSITE("aten::randint.low", (Size low, Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
+LAZULI_IMPLICIT_OP("aten::randint.low",
+                   (Size low, Size high, Shape shape, LAZULI_OPTIONS, Key key)) {
   return integers(filled(shape, 0, dtype, DType::Int64), low, high, key);
 }
-LAZULI_COMPOSITE("aten::rand_like", (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
+LAZULI_IMPLICIT_OP("aten::rand_like",
+                   (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
   return uniform(like(x, 0, dtype, format), key);
 }
-LAZULI_COMPOSITE("aten::randn_like",
-                 (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
+LAZULI_IMPLICIT_OP("aten::randn_like",
+                   (Tensor x, LAZULI_OPTIONS, optional<int64_t> format, Key key)) {
   return normal(like(x, 0, dtype, format), key);
 }
 

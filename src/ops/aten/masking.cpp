@@ -32,19 +32,19 @@ LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
   return concat(columns, 1);
 }
 
-LAZULI_COMPOSITE("aten::nonzero", (Tensor x)) {
+LAZULI_IMPLICIT_OP("aten::nonzero", (Tensor x)) {
   Size count = x.numel().same(0) ? 0 : dataSize(sumAll(x.to(DType::Bool).to(DType::Int64)));
   return inOrder(call("aten::nonzero_static", {x, Tensor(count), Tensor(-1)})[0], {1, 0});
 }
 
-LAZULI_COMPOSITE("aten::masked_select", (Tensor x, Tensor mask)) {
+LAZULI_IMPLICIT_OP("aten::masked_select", (Tensor x, Tensor mask)) {
   require(mask.dtype == DType::Bool, "the mask must be bool, not {}", mask.dtype);
   Shape shape = broadcastShapes(x.shape, mask.shape);
   return gather(flat(broadcast(x, shape)), elementsAt(placesOf(flat(broadcast(mask, shape))), 0));
 }
 
-LAZULI_COMPOSITE("aten::_unique2",
-                 (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
+LAZULI_IMPLICIT_OP("aten::_unique2",
+                   (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
   Tensor none = full({0}, 0, DType::Int64), index = iota(x.numel());
   if (x.numel() == 0) return {flat(x), wantsInverse ? reshape(none, x.shape) : none, none};
   Results sorted = call("aten::sort", {flat(x), Tensor(0), Tensor(false)});
@@ -56,7 +56,7 @@ LAZULI_COMPOSITE("aten::_unique2",
       wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
 }
 
-LAZULI_COMPOSITE("aten::_unique", (Any x, Any sorted, Any wantsInverse)) {
+LAZULI_IMPLICIT_OP("aten::_unique", (Any x, Any sorted, Any wantsInverse)) {
   Results results = call("aten::_unique2", {x, sorted, wantsInverse, Tensor(false)});
   return {results[0], results[1]};
 }
@@ -70,7 +70,7 @@ LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
   return where(mask, gather(flat(source), {mask.shape, {-1}, {places}}), x);
 }
 
-LAZULI_COMPOSITE("aten::masked_scatter_backward", (Tensor grad, Tensor given, Shape shape)) {
+LAZULI_IMPLICIT_OP("aten::masked_scatter_backward", (Tensor grad, Tensor given, Shape shape)) {
   // What the mask leaves out goes to one spare place at the end.
   Size count = numel(shape);
   Tensor mask = flat(broadcast(given, grad.shape)), places = where(mask, ranks(mask), count);

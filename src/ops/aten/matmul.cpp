@@ -15,7 +15,7 @@ Tensor product(const Tensor& a, const Tensor& b, int64_t rank) {
     return product(a.to(DType::Int32), b.to(DType::Int32), rank);
   require(a.dtype == b.dtype && a.dtype != DType::Bool, "cannot multiply {} by {}", a.dtype,
           b.dtype);
-  return matmul(a.to(widened(a.dtype)), b.to(widened(a.dtype)));
+  return matmul(a, b);
 }
 
 /// BLAS does not read the factors if alpha is 0, so that a NaN in them is ignored. Eager has loops
@@ -35,6 +35,26 @@ Tensor addProduct(const Tensor& bias, const Tensor& a, const Tensor& b, double b
   Tensor added = broadcast(bias.to(result.dtype) * fitted(beta, result.dtype), result.shape);
   // With a beta of 0, even a NaN in the bias is ignored.
   return (beta == 0 ? result : result + added).to(a.dtype);
+}
+
+/// As `torch.matmul`, but still in the precision of the arithmetic.
+Tensor broadcastProduct(const Tensor& a, const Tensor& b) {
+  require(a.rank() > 0 && b.rank() > 0, "cannot multiply tensors of rank 0");
+  Tensor left = a.rank() == 1 ? unsqueeze(a, 0) : a, right = b.rank() == 1 ? unsqueeze(b, 1) : b;
+  Shape shape = broadcastShapes({left.shape.begin(), left.shape.end() - 2},
+                                {right.shape.begin(), right.shape.end() - 2});
+  auto batched = [&](const Tensor& x) {
+    Shape whole = shape;
+    whole.insert(whole.end(), x.shape.end() - 2, x.shape.end());
+    return broadcast(x, whole);
+  };
+  Tensor result =
+      right.rank() == 2
+          ? product(reshape(left, {numel(shape) * left.size(-2), left.size(-1)}), right, 2)
+          : product(batched(left), batched(right), std::ssize(shape) + 2);
+  if (a.rank() > 1) shape.push_back(a.size(-2));
+  if (b.rank() > 1) shape.push_back(b.size(-1));
+  return reshape(result, shape);
 }
 
 }  // namespace
@@ -59,29 +79,13 @@ LAZULI_OP("aten::baddbmm", (Tensor bias, Tensor a, Tensor b, double beta, Scalar
   return addProduct(bias, a, b, beta, alpha, 3);
 }
 
-LAZULI_COMPOSITE("aten::matmul", (Tensor a, Tensor b)) {
-  require(a.rank() > 0 && b.rank() > 0, "cannot multiply tensors of rank 0");
-  Tensor left = a.rank() == 1 ? unsqueeze(a, 0) : a, right = b.rank() == 1 ? unsqueeze(b, 1) : b;
-  Shape shape = broadcastShapes({left.shape.begin(), left.shape.end() - 2},
-                                {right.shape.begin(), right.shape.end() - 2});
-  auto batched = [&](const Tensor& x) {
-    Shape whole = shape;
-    whole.insert(whole.end(), x.shape.end() - 2, x.shape.end());
-    return broadcast(x, whole);
-  };
-  Tensor result =
-      right.rank() == 2
-          ? product(reshape(left, {numel(shape) * left.size(-2), left.size(-1)}), right, 2)
-          : product(batched(left), batched(right), std::ssize(shape) + 2);
-  if (a.rank() > 1) shape.push_back(a.size(-2));
-  if (b.rank() > 1) shape.push_back(b.size(-1));
-  return reshape(result, shape).to(a.dtype);
+LAZULI_IMPLICIT_OP("aten::matmul", (Tensor a, Tensor b)) {
+  return broadcastProduct(a, b).to(a.dtype);
 }
 
-LAZULI_COMPOSITE("aten::linear", (Tensor x, Tensor weight, optional<Tensor> bias)) {
+LAZULI_IMPLICIT_OP("aten::linear", (Tensor x, Tensor weight, optional<Tensor> bias)) {
   require(weight.dtype == x.dtype, "the dtypes {} and {} differ", x.dtype, weight.dtype);
-  DType wide = widened(x.dtype);
-  Tensor result = call("aten::matmul", {x.to(wide), call("aten::t", {weight.to(wide)})[0]})[0];
+  Tensor result = broadcastProduct(x, call("aten::t", {weight})[0]);
   return (bias ? result + *bias : result).to(x.dtype);
 }
 

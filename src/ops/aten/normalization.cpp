@@ -44,33 +44,57 @@ struct BatchNorm {
   optional<Tensor> runningMean, runningVariance;
 };
 
+/// One multiplication and one addition, which a convolution before it can absorb.
+Tensor batchNormInference(Tensor x, optional<Tensor> weight, optional<Tensor> bias,
+                          optional<Tensor> center, optional<Tensor> variance, Scalar eps) {
+  auto define = [&] {
+    Tensor scale = rsqrt(perChannel(variance, x) + eps);
+    if (weight) scale = scale * perChannel(weight, x);
+    Tensor shift = -perChannel(center, x) * scale;
+    return Tensors{x * scale + (bias ? shift + perChannel(bias, x) : shift)};
+  };
+  return composite("batch_norm_inference",
+                   {{"input", x},
+                    {"weight", weight},
+                    {"bias", bias},
+                    {"mean", center},
+                    {"variance", variance},
+                    {"eps", eps}},
+                   {}, define)[0];
+}
+
+/// The result, and the batch's mean, variance and inverse deviation.
+Tensors batchNormTraining(Tensor x, optional<Tensor> weight, optional<Tensor> bias, Scalar eps) {
+  auto define = [&] {
+    auto [center, variance, inverseDeviation] = Moments(x, besideChannels(x.rank()), eps);
+    Tensor y =
+        (x - center) * (weight ? inverseDeviation * perChannel(weight, x) : inverseDeviation);
+    return Tensors{bias ? y + perChannel(bias, x) : y, center, variance, inverseDeviation};
+  };
+  return composite("batch_norm_training",
+                   {{"input", x}, {"weight", weight}, {"bias", bias}, {"eps", eps}}, {}, define);
+}
+
 BatchNorm batchNorm(const Tensor& x, const optional<Tensor>& weight, const optional<Tensor>& bias,
                     const optional<Tensor>& runningMean, const optional<Tensor>& runningVariance,
                     bool training, const Scalar& momentum, const Scalar& eps) {
   require(x.rank() >= 2 && x.numel() != 0, "cannot normalise the shape {}", x.shape);
-  auto scaleOf = [&](const Tensor& factor) {
-    return weight ? factor * perChannel(weight, x) : factor;
-  };
-  auto plusBias = [&](const Tensor& y) { return bias ? y + perChannel(bias, x) : y; };
   auto laidOut = [&](const Tensor& y) { return channelsLastIf(looksChannelsLast(x), y); };
   if (!training) {
-    // One multiplication and one addition, which a convolution before it can absorb.
-    Tensor scale = scaleOf(rsqrt(perChannel(runningVariance, x) + eps)),
-           none = full({0}, 0, x.dtype);
-    return {laidOut(x * scale + plusBias(-perChannel(runningMean, x) * scale)), none, none,
-            runningMean, runningVariance};
+    Tensor none = full({0}, 0, x.dtype);
+    return {laidOut(batchNormInference(x, weight, bias, runningMean, runningVariance, eps)), none,
+            none, runningMean, runningVariance};
   }
-  Ints dims = besideChannels(x.rank());
-  Moments moments(x, dims, eps);
-  BatchNorm result{laidOut(plusBias((x - moments.center) * scaleOf(moments.inverseDeviation))),
-                   flat(moments.center), flat(moments.inverseDeviation)};
+  Tensors parts = batchNormTraining(x, weight, bias, eps);
+  const Tensor &center = parts[1], &variance = parts[2];
+  BatchNorm result{laidOut(parts[0]), flat(center), flat(parts[3])};
   auto blend = [&](const Tensor& running, const Tensor& now) {
     return flat(momentum * now + (1 - momentum) * perChannel(running, x));
   };
-  Size count = countAlong(x, dims);
-  if (runningMean) result.runningMean = blend(*runningMean, moments.center);
+  Size count = countAlong(x, besideChannels(x.rank()));
+  if (runningMean) result.runningMean = blend(*runningMean, center);
   if (runningVariance)
-    result.runningVariance = blend(*runningVariance, moments.variance * count / (count - 1));
+    result.runningVariance = blend(*runningVariance, variance * count / (count - 1));
   return result;
 }
 
@@ -85,10 +109,17 @@ Tensor inGroups(const Tensor& x, int64_t groups) {
 
 LAZULI_NORM_OP("aten::native_layer_norm", (Tensor x, Shape layer, optional<Tensor> weight,
                                            optional<Tensor> bias, Scalar eps)) {
-  Moments moments(x, layerDims(x, layer, weight, bias), eps);
-  Tensor y = (x - moments.center) * moments.inverseDeviation;
-  if (weight) y = y * *weight;
-  return {bias ? y + *bias : y, moments.center, moments.inverseDeviation};
+  Ints dims = layerDims(x, layer, weight, bias);
+  auto define = [&] {
+    Moments moments(x, dims, eps);
+    Tensor y = (x - moments.center) * moments.inverseDeviation;
+    if (weight) y = y * *weight;
+    return Tensors{bias ? y + *bias : y, moments.center, moments.inverseDeviation};
+  };
+  Tensors parts =
+      composite("layer_norm", {{"input", x}, {"weight", weight}, {"bias", bias}, {"eps", eps}},
+                {{"dims", dims}}, define);
+  return {parts[0], parts[1], parts[2]};
 }
 
 LAZULI_NORM_OP("aten::native_layer_norm_backward",
@@ -137,20 +168,20 @@ LAZULI_NORM_OP("aten::native_batch_norm_backward",
                          flat(sum(grad * unit, dims)), flat(sum(grad, dims))});
 }
 
-LAZULI_COMPOSITE("aten::layer_norm",
-                 (Any x, Any layer, Any weight, Any bias, Any eps, Ignored /*cudnn*/)) {
+LAZULI_IMPLICIT_OP("aten::layer_norm",
+                   (Any x, Any layer, Any weight, Any bias, Any eps, Ignored /*cudnn*/)) {
   return call("aten::native_layer_norm", {x, layer, weight, bias, eps})[0];
 }
 
-LAZULI_COMPOSITE("aten::batch_norm", (Any x, Any weight, Any bias, Any center, Any variance,
-                                      Any training, Any momentum, Any eps, Ignored /*cudnn*/)) {
+LAZULI_IMPLICIT_OP("aten::batch_norm", (Any x, Any weight, Any bias, Any center, Any variance,
+                                        Any training, Any momentum, Any eps, Ignored /*cudnn*/)) {
   return call("aten::native_batch_norm",
               {x, weight, bias, center, variance, training, momentum, eps})[0];
 }
 
-LAZULI_COMPOSITE("aten::_native_batch_norm_legit_no_training",
-                 (Tensor x, Any weight, Any bias, Any center, Any variance, Any momentum,
-                  Any eps)) {
+LAZULI_IMPLICIT_OP("aten::_native_batch_norm_legit_no_training",
+                   (Tensor x, Any weight, Any bias, Any center, Any variance, Any momentum,
+                    Any eps)) {
   Results results = call("aten::native_batch_norm",
                          {x, weight, bias, center, variance, Tensor(false), momentum, eps});
   // PyTorch's tracing gives the empty statistics the input's dtype.
@@ -185,13 +216,19 @@ LAZULI_OP("aten::batch_norm_backward",
 LAZULI_NORM_OP("aten::native_group_norm",
                (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Ignored /*batch*/,
                 Ignored /*channels*/, Ignored /*area*/, int64_t groups, Scalar eps)) {
-  Tensor grouped = inGroups(x, groups);
-  Moments moments(grouped, range(2, grouped.rank()), eps);
-  Tensor y = reshape((grouped - moments.center) * moments.inverseDeviation, x.shape);
-  if (weight) y = y * perChannel(weight, x);
-  return {channelsLastIf(looksChannelsLast(x), bias ? y + perChannel(bias, x) : y),
-          reshape(moments.center, {x.shape[0], groups}),
-          reshape(moments.inverseDeviation, {x.shape[0], groups})};
+  auto define = [&] {
+    Tensor grouped = inGroups(x, groups);
+    Moments moments(grouped, range(2, grouped.rank()), eps);
+    Tensor y = reshape((grouped - moments.center) * moments.inverseDeviation, x.shape);
+    if (weight) y = y * perChannel(weight, x);
+    return Tensors{bias ? y + perChannel(bias, x) : y,
+                   reshape(moments.center, {x.shape[0], groups}),
+                   reshape(moments.inverseDeviation, {x.shape[0], groups})};
+  };
+  Tensors parts =
+      composite("group_norm", {{"input", x}, {"weight", weight}, {"bias", bias}, {"eps", eps}},
+                {{"groups", groups}}, define);
+  return {channelsLastIf(looksChannelsLast(x), parts[0]), parts[1], parts[2]};
 }
 
 LAZULI_NORM_OP("aten::native_group_norm_backward",

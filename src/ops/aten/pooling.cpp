@@ -166,14 +166,14 @@ bool definePooling(const std::string& max, const std::string& average) {
 const bool poolingDefined = definePooling<2>("aten::max_pool2d_with_indices", "aten::avg_pool2d") &&
                             definePooling<3>("aten::max_pool3d_with_indices", "aten::avg_pool3d");
 
-LAZULI_COMPOSITE("aten::max_pool2d",
-                 (Any x, Any kernel, Any strides, Any padding, Any dilations, Any ceilMode)) {
+LAZULI_IMPLICIT_OP("aten::max_pool2d",
+                   (Any x, Any kernel, Any strides, Any padding, Any dilations, Any ceilMode)) {
   return call("aten::max_pool2d_with_indices",
               {x, kernel, strides, padding, dilations, ceilMode})[0];
 }
 
-LAZULI_COMPOSITE("aten::avg_pool1d", (Tensor x, Shape kernel, Shape strides, Shape padding,
-                                      Any ceilMode, Any countPadding)) {
+LAZULI_IMPLICIT_OP("aten::avg_pool1d", (Tensor x, Shape kernel, Shape strides, Shape padding,
+                                        Any ceilMode, Any countPadding)) {
   require(x.rank() >= 2 && kernel.size() == 1 && padding.size() == 1,
           "needs a row, and one of each size");
   Results rows = call("aten::avg_pool2d", {unsqueeze(x, x.rank() - 1),

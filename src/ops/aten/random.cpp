@@ -154,11 +154,11 @@ LAZULI_OP("aten::random.from", (Tensor x, int64_t from, optional<int64_t> to, Ke
   return integers(x, from, to ? optional(*to - 1) : to, key);
 }
 
-LAZULI_COMPOSITE("aten::bernoulli", (Tensor p, Key key)) {
+LAZULI_IMPLICIT_OP("aten::bernoulli", (Tensor p, Key key)) {
   return bernoulli(p, checkedProbabilities(p), key);
 }
 
-LAZULI_COMPOSITE("aten::dropout", (Tensor x, double p, bool training, Key key)) {
+LAZULI_IMPLICIT_OP("aten::dropout", (Tensor x, double p, bool training, Key key)) {
   if (!training || p == 0) return x;
   return call("aten::native_dropout", {x, Tensor(p), Tensor(true), key})[0];
 }

@@ -146,16 +146,16 @@ LAZULI_FLOAT_OP("aten::std_mean.correction",
   return {sqrt(variance(x, dims, correction, keep)), average(x, dims, keep, {})};
 }
 
-LAZULI_COMPOSITE("aten::var.dim", (Any x, Any dims, bool unbiased, Any keep)) {
+LAZULI_IMPLICIT_OP("aten::var.dim", (Any x, Any dims, bool unbiased, Any keep)) {
   return call("aten::var.correction", {x, dims, Tensor(int(unbiased)), keep});
 }
-LAZULI_COMPOSITE("aten::std.dim", (Any x, Any dims, bool unbiased, Any keep)) {
+LAZULI_IMPLICIT_OP("aten::std.dim", (Any x, Any dims, bool unbiased, Any keep)) {
   return call("aten::std.correction", {x, dims, Tensor(int(unbiased)), keep});
 }
-LAZULI_COMPOSITE("aten::var", (Any x, Any unbiased)) {
+LAZULI_IMPLICIT_OP("aten::var", (Any x, Any unbiased)) {
   return call("aten::var.dim", {x, {}, unbiased, Tensor(false)});
 }
-LAZULI_COMPOSITE("aten::std", (Any x, Any unbiased)) {
+LAZULI_IMPLICIT_OP("aten::std", (Any x, Any unbiased)) {
   return call("aten::std.dim", {x, {}, unbiased, Tensor(false)});
 }
 

@@ -127,13 +127,13 @@ Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
   return Resize(mode, x.shape, size, scales, x.dtype).forward(x);
 }
 
-LAZULI_COMPOSITE("aten::upsample_nearest2d.vec",
-                 (Tensor x, optional<Shape> size, optional<std::vector<double>> factors)) {
+LAZULI_IMPLICIT_OP("aten::upsample_nearest2d.vec",
+                   (Tensor x, optional<Shape> size, optional<std::vector<double>> factors)) {
   return resizeTo(Mode::Nearest, x, size, factors);
 }
 
-LAZULI_COMPOSITE("aten::upsample_bilinear2d.vec", (Tensor x, optional<Shape> size, bool corners,
-                                                   optional<std::vector<double>> factors)) {
+LAZULI_IMPLICIT_OP("aten::upsample_bilinear2d.vec", (Tensor x, optional<Shape> size, bool corners,
+                                                     optional<std::vector<double>> factors)) {
   return resizeTo(linear(corners), x, size, factors);
 }
 

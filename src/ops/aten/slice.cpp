@@ -176,13 +176,13 @@ LAZULI_OP("aten::select_backward", (Tensor grad, Shape shape, int64_t dim, Size 
   return selection(zeros, dim, index).write(zeros, unsqueeze(grad, wrapDim(dim, grad.rank() + 1)));
 }
 
-LAZULI_COMPOSITE("aten::split_with_sizes aten::split.sizes aten::unsafe_split_with_sizes",
-                 (Tensor x, Shape lengths, int64_t dim)) {
+LAZULI_IMPLICIT_OP("aten::split_with_sizes aten::split.sizes aten::unsafe_split_with_sizes",
+                   (Tensor x, Shape lengths, int64_t dim)) {
   return split(x, lengths, dim);
 }
 
-LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor",
-                 (Tensor x, Size length, int64_t dim)) {
+LAZULI_IMPLICIT_OP("aten::split.Tensor aten::unsafe_split.Tensor",
+                   (Tensor x, Size length, int64_t dim)) {
   Size extent = x.size(dim);
   require(length > 0 || extent == 0, "cannot split into parts of {}", length);
   Shape lengths(range(1, extent == 0 ? 0 : ceilDiv(extent, length).pinned()).size(), length);
@@ -190,30 +190,30 @@ LAZULI_COMPOSITE("aten::split.Tensor aten::unsafe_split.Tensor",
   return split(x, lengths, dim);
 }
 
-LAZULI_COMPOSITE("aten::unbind.int", (Tensor x, int64_t dim)) {
+LAZULI_IMPLICIT_OP("aten::unbind.int", (Tensor x, int64_t dim)) {
   Tensors parts;
   for (int64_t index : range(0, x.size(dim).pinned()))
     parts.push_back(call("aten::select.int", {x, Tensor(dim), Tensor(index)})[0]);
   return listOf(parts);
 }
 
-LAZULI_COMPOSITE("aten::diagonal", (Tensor x, Size offset, int64_t down, int64_t across)) {
+LAZULI_IMPLICIT_OP("aten::diagonal", (Tensor x, Size offset, int64_t down, int64_t across)) {
   return Diagonal(x, offset, down, across).read(x);
 }
 
-LAZULI_COMPOSITE("aten::diagonal_scatter",
-                 (Tensor x, Tensor source, Size offset, int64_t down, int64_t across)) {
+LAZULI_IMPLICIT_OP("aten::diagonal_scatter",
+                   (Tensor x, Tensor source, Size offset, int64_t down, int64_t across)) {
   return Diagonal(x, offset, down, across).write(x, source);
 }
 
-LAZULI_COMPOSITE("aten::diagonal_backward",
-                 (Tensor grad, Shape shape, Size offset, int64_t down, int64_t across)) {
+LAZULI_IMPLICIT_OP("aten::diagonal_backward",
+                   (Tensor grad, Shape shape, Size offset, int64_t down, int64_t across)) {
   requireValid(shape);
   Tensor zeros = full(shape, 0, grad.dtype);
   return Diagonal(zeros, offset, down, across).write(zeros, grad);
 }
 
-LAZULI_COMPOSITE("aten::unfold", (Tensor x, int64_t over, Size length, int64_t step)) {
+LAZULI_IMPLICIT_OP("aten::unfold", (Tensor x, int64_t over, Size length, int64_t step)) {
   int64_t dim = wrapDim(over, x.rank()), last = x.rank() - 1;
   require(length >= 0 && step > 0, "needs a length and a step");
   if (x.rank() == 0) return viewOf(x, narrow(reshape(x, {1}), 0, 0, length), {1});

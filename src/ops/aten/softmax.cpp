@@ -24,26 +24,32 @@ Tensor softmaxBackward(const Tensor& grad, const Tensor& y, const Ints& dims) {
 
 LAZULI_FLOAT_OP("aten::_softmax", (Tensor x, int64_t dim, bool halfToFloat)) {
   Ints dims = wrapDims({dim}, x.rank());
-  Tensor weights = exp(belowPeak(x, dims, halfToFloat));
-  return weights * (1 / sum(weights, dims));
+  return composite("softmax", {{"input", x}}, {{"dims", dims}}, [&] {
+    Tensor weights = exp(belowPeak(x, dims, halfToFloat));
+    return Tensors{weights * (1 / sum(weights, dims))};
+  })[0];
 }
 
 LAZULI_FLOAT_OP("aten::_safe_softmax", (Tensor x, int64_t dim, optional<DType> dtype)) {
   require(dtype.value_or(x.dtype) == x.dtype, "does not convert");
-  return safeSoftmax(x, wrapDims({dim}, x.rank()));
+  Ints dims = wrapDims({dim}, x.rank());
+  return composite("safe_softmax", {{"input", x}}, {{"dims", dims}},
+                   [&] { return Tensors{safeSoftmax(x, dims)}; })[0];
 }
 
 LAZULI_FLOAT_OP("aten::_log_softmax", (Tensor x, int64_t dim, bool halfToFloat)) {
   Ints dims = wrapDims({dim}, x.rank());
-  Tensor shifted = belowPeak(x, dims, halfToFloat);
-  return shifted - log(sum(exp(shifted), dims));
+  return composite("log_softmax", {{"input", x}}, {{"dims", dims}}, [&] {
+    Tensor shifted = belowPeak(x, dims, halfToFloat);
+    return Tensors{shifted - log(sum(exp(shifted), dims))};
+  })[0];
 }
 
-LAZULI_COMPOSITE("aten::softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
+LAZULI_IMPLICIT_OP("aten::softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
   return call("aten::_softmax", {x.to(dtype.value_or(x.dtype)), dim, Tensor(false)});
 }
 
-LAZULI_COMPOSITE("aten::log_softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
+LAZULI_IMPLICIT_OP("aten::log_softmax.int", (Tensor x, Any dim, optional<DType> dtype)) {
   return call("aten::_log_softmax", {x.to(dtype.value_or(x.dtype)), dim, Tensor(false)});
 }
 

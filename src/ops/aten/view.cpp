@@ -83,11 +83,11 @@ LAZULI_OP("aten::expand", (Tensor x, Shape shape, Ignored /*implicit*/)) {
   return viewOf(x, broadcast(x, shape), strides);
 }
 
-LAZULI_COMPOSITE("aten::_reshape_alias", (Tensor x, Shape shape, Ignored /*strides*/)) {
+LAZULI_IMPLICIT_OP("aten::_reshape_alias", (Tensor x, Shape shape, Ignored /*strides*/)) {
   return reshaped(x, shape);
 }
 
-LAZULI_COMPOSITE("aten::flatten.using_ints", (Tensor x, int64_t from, int64_t to)) {
+LAZULI_IMPLICIT_OP("aten::flatten.using_ints", (Tensor x, int64_t from, int64_t to)) {
   Shape shape = atLeastVector(x).shape;
   auto first = shape.begin() + wrapDim(from, x.rank()),
        last = shape.begin() + wrapDim(to, x.rank());
@@ -97,14 +97,14 @@ LAZULI_COMPOSITE("aten::flatten.using_ints", (Tensor x, int64_t from, int64_t to
   return reshaped(x, shape);
 }
 
-LAZULI_COMPOSITE("aten::unflatten.int", (Tensor x, int64_t dim, Shape parts)) {
+LAZULI_IMPLICIT_OP("aten::unflatten.int", (Tensor x, int64_t dim, Shape parts)) {
   Shape shape = atLeastVector(x).shape;
   shape.insert(shape.erase(shape.begin() + wrapDim(dim, x.rank())), parts.begin(), parts.end());
   return reshaped(x, shape);
 }
 
 /// The last dimension takes up a change of width. The low bytes come first.
-LAZULI_COMPOSITE("aten::view.dtype", (Tensor x, DType dtype)) {
+LAZULI_IMPLICIT_OP("aten::view.dtype", (Tensor x, DType dtype)) {
   int64_t from = 8 * byteWidth(x.dtype), to = 8 * byteWidth(dtype), last = x.rank() - 1;
   require(category(dtype) && category(x.dtype) &&
               (from == to || (last >= 0 && x.shape[last] * from % to == 0)),

@@ -31,8 +31,8 @@ template <typename Op>
 Tensor emitConv(const Shape& shape, const Tensor& a, const Tensor& b,
                 const ConvGeometry& geometry) {
   require(a.dtype == b.dtype, "the dtypes {} and {} differ", a.dtype, b.dtype);
-  return emit<Op>(shape, a.dtype, a, b, geometry.strides, geometry.padding, geometry.dilations,
-                  uint64_t(geometry.groups));
+  return emit<Op>(shape, widened(a.dtype), a, b, geometry.strides, geometry.padding,
+                  geometry.dilations, uint64_t(geometry.groups));
 }
 
 mlir::IntegerAttr functionAttr(std::optional<Fn> fn) {
@@ -135,7 +135,7 @@ Tensor matmul(const Tensor& lhs, const Tensor& rhs) {
           "shapes {} and {} cannot be multiplied", lhs.shape, rhs.shape);
   Shape shape = lhs.shape;
   shape.back() = rhs.size(-1);
-  return emit<prim::MatmulOp>(shape, lhs.dtype, lhs, rhs);
+  return emit<prim::MatmulOp>(shape, widened(lhs.dtype), lhs, rhs);
 }
 
 Shape ConvGeometry::outputShape(const Shape& input, const Shape& filter) const {

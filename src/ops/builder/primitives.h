@@ -17,6 +17,9 @@ Tensor reduce(Fn fn, const Tensor& input, const Ints& dims);
 Tensor scan(Fn fn, const Tensor& input, int64_t dim);
 /// The first `count` positions of the order along `dim`.
 Tensor argsort(const Tensor& input, int64_t dim, bool descending, Size count);
+
+// The contractions. Of operands in half precision, each gives float32.
+
 Tensor matmul(const Tensor& lhs, const Tensor& rhs);
 
 struct ConvGeometry {

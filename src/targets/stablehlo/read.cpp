@@ -269,7 +269,7 @@ class Reader {
     if (name == "gather" || name == "scatter") return moveRows(call, name == "scatter");
     if (name == "dot_general")
       return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())),
-             matmul(call[0], call[1]);
+             matmul(call[0], call[1]).to(call[0].dtype);
     if (name == "iota") {
       Shape shape = resultShape(call);
       expect(!shape.empty());
@@ -360,7 +360,8 @@ class Reader {
     }
     return conv(call[0], call[1],
                 {call.ints("window_strides", count, 1), padding,
-                 call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")});
+                 call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")})
+        .to(call[0].dtype);
   }
 
   Tensor moveRows(const Call& call, bool writes) const {

@@ -23,8 +23,7 @@ bool isInt64(Value value) { return prim::dtypeOf(value) == DType::Int64; }
 
 /// The function with which an op computes its elements, if it does more than move them.
 std::optional<Fn> arithmeticOf(Operation* op) {
-  if (isa<prim::MatmulOp, prim::ConvOp, prim::ConvGradInputOp, prim::ConvGradFilterOp>(op))
-    return Fn::Add;
+  if (prim::isContraction(op)) return Fn::Add;
   auto function = op->getAttrOfType<IntegerAttr>("function");
   return function ? std::optional(Fn(function.getInt())) : std::nullopt;
 }

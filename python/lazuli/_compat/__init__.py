@@ -1,0 +1,1 @@
+"""What depends on PyTorch's release, and every change to PyTorch's Python."""

@@ -1,0 +1,230 @@
+"""Every change that Lazuli makes to PyTorch's Python. None affects tensors on other devices."""
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from types import CodeType
+from typing import Any
+
+import torch
+from torch import Tensor, UntypedStorage
+from torch.multiprocessing.reductions import reduce_storage
+from torch.nn.modules.module import (
+    register_module_buffer_registration_hook,
+    register_module_parameter_registration_hook,
+)
+from torch.utils._pytree import tree_map_only
+
+from lazuli import _C
+from lazuli._observe import reporting
+
+
+def _hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """After a graph break, Dynamo would compile it as if it were the user's."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+    for code in function.__code__, *function.__code__.co_consts:
+        if isinstance(code, CodeType):
+            frames.set_code_exec_strategy(code, skip)
+
+
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
+    """`wrapper` takes the original function, and then its arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    _hide_from_dynamo(patched)
+    _hide_from_dynamo(wrapper)
+    setattr(owner, name, staticmethod(patched) if static else patched)
+
+
+def _is_lazy(device: object) -> bool:
+    return str(device).partition(":")[0] == "lazy"
+
+
+def _prefer_foreach() -> None:
+    """Optimizers and gradient clipping then trace in a few calls instead of thousands."""
+    for name in "torch.utils._foreach_utils", "torch.optim.optimizer":
+        module = importlib.import_module(name)
+        _wrap(module, "_get_foreach_kernels_supported_devices", lambda old: [*old(), "lazy"])
+
+
+def _on_storages(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def storage(tensor: Tensor) -> Tensor:
+        return torch._to_functional_tensor(torch.ops.lazuli._ltc_tensor(tensor))
+
+    return lambda tensors: function(tree_map_only(Tensor, storage, tensors))
+
+
+def _adapt_ltc_functions() -> None:
+    """These expect LTC's own tensors, which here are the storages, and would crash on ours."""
+    ltc = torch._C._lazy
+    for name in ("tensor_id", "tensors_text", "tensors_dot", "tensors_backend", "graph_hash"):
+        setattr(ltc, f"_get_{name}", _on_storages(getattr(ltc, f"_get_{name}")))
+    ltc._sync_multi = lambda *args, **kwargs: ltc._mark_step("", [], wait=True)
+
+    def reset(original: Callable[[], None]) -> None:
+        original()
+        reporting.reset()
+
+    _wrap(ltc, "_reset_metrics", reset)
+
+
+def _share_the_cpus_autocast() -> None:
+    """To autocast, "lazy" is another name for "cpu"."""
+    for function in (
+        torch.is_autocast_enabled,
+        torch.get_autocast_dtype,
+        torch.set_autocast_dtype,
+        torch._C._is_autocast_available,
+    ):
+        _C.share_cpu_autocast(function, switches=False)
+    _C.share_cpu_autocast(torch.set_autocast_enabled, switches=True)
+
+
+def _make_generators() -> None:
+    def make(device: object = None, *_: object, **__: object) -> object:
+        return torch.ops.lazuli._generator(torch.device(str(device))) if _is_lazy(device) else None
+
+    _hide_from_dynamo(make)
+    _C.intercept_new(torch.Generator, make)
+
+
+def _to_device(storage: Any, location: object = "lazy") -> UntypedStorage:
+    return (
+        torch.empty(0, dtype=torch.uint8, device="cpu")
+        .set_(storage)
+        .to(str(location))
+        .untyped_storage()
+    )
+
+
+def _save_as_cpu_data() -> None:
+    """A checkpoint then loads without Lazuli, and ``map_location="lazy"`` brings it back."""
+    torch.serialization.register_package(
+        97,  # a priority that no other device has
+        lambda storage: "cpu" if _is_lazy(storage.device) else None,
+        lambda storage, location: _to_device(storage, location) if _is_lazy(location) else None,
+    )
+
+    def write_file(original: Callable[..., Any], storage: UntypedStorage, *args: Any) -> Any:
+        return original(storage.cpu() if _is_lazy(storage.device) else storage, *args)
+
+    def read_file(original: Callable[..., Any], storage: UntypedStorage, *args: Any) -> Any:
+        if _is_lazy(storage.device):
+            return storage.copy_(original(UntypedStorage(storage.nbytes()), *args))
+        return original(storage, *args)
+
+    _wrap(UntypedStorage, "_write_file", write_file)
+    _wrap(UntypedStorage, "_set_from_file", read_file)
+
+
+class _Discard:
+    def write(self, data: Any) -> int:
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
+def _fail_before_saving() -> None:
+    """``torch.save`` empties its file before it reads a tensor, which may raise an op's error."""
+
+    def check(original: Callable[[Any], None], file: Any) -> None:
+        original(file)
+        with torch._C.DisableTorchFunction():
+            may_raise = (
+                isinstance(file, str | os.PathLike) and torch.ops.lazuli._may_raise_on_read()
+            )
+        # Unlike `save` itself, this is reached however the user imported that.
+        if may_raise and (caller := sys._getframe(2)).f_code is torch.serialization.save.__code__:
+            given = caller.f_locals
+            torch.save(given["obj"], _Discard(), given["pickle_module"], given["pickle_protocol"])  # type: ignore[arg-type]
+
+    _wrap(torch.serialization, "_check_save_filelike", check)
+
+
+def _take_back_assignments() -> None:
+    """After a failed step, a buffer or parameter that was assigned holds what the old one did."""
+
+    def note(module: torch.nn.Module, name: str, later: Tensor | None) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            return
+        earlier = module._buffers.get(name, module._parameters.get(name))
+        with torch._C.DisableTorchFunction():
+            if all(isinstance(x, Tensor) and _is_lazy(x.device) for x in (earlier, later)):
+                torch.ops.lazuli._note_replacement(earlier, later)
+
+    _hide_from_dynamo(note)
+    register_module_buffer_registration_hook(note)
+    register_module_parameter_registration_hook(note)
+
+
+def _send_between_processes() -> None:
+    """Lazy data, such as a batch from a DataLoader's worker, goes as a copy on the CPU."""
+
+    def reduce(storage: UntypedStorage) -> Any:
+        if _is_lazy(storage.device):
+            return _to_device, (storage.cpu(),)
+        return reduce_storage(storage)
+
+    def new_shared(original: Callable[..., Any], size: int, *, device: object = "cpu") -> Any:
+        if _is_lazy(device):
+            return torch.empty(size, dtype=torch.uint8, device="lazy").untyped_storage()
+        return original(size, device=device)
+
+    ForkingPickler.register(UntypedStorage, reduce)
+    _wrap(UntypedStorage, "_new_shared", new_shared, static=True)
+
+
+def _deepcopy_views_together() -> None:
+    """PyTorch would clone each lazy tensor alone, and so part those that share a storage."""
+
+    def deepcopy(original: Callable[..., Tensor], tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
+        is_new = id(tensor) not in memo
+        twin = original(tensor, memo)
+        with torch._C.DisableTorchFunction():  # a subclass must see no further call
+            is_lazy = _is_lazy(tensor.device)
+        if is_new and is_lazy:
+            with torch.no_grad():
+                storage = tensor.untyped_storage()
+                whole = tensor.new_empty(0).set_(storage).clone().untyped_storage()
+                _, shared = memo.setdefault(("lazy", id(storage)), (storage, whole))
+                twin.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())
+        return twin
+
+    _wrap(Tensor, "__deepcopy__", deepcopy)
+
+
+def _take_the_cpus_precision() -> None:
+    """PyTorch would give a device that it does not know a less precise `linear_cross_entropy`."""
+
+    def on_cpu(value: object) -> object:
+        is_lazy = isinstance(value, torch.device) and value.type == "lazy"
+        return torch.device("cpu") if is_lazy else value
+
+    def adjust(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return original(*map(on_cpu, args), **{key: on_cpu(x) for key, x in kwargs.items()})
+
+    _hide_from_dynamo(on_cpu)
+    _wrap(torch.nn.LinearCrossEntropyOptions, "_adjust", adjust)
+
+
+def install() -> None:
+    _hide_from_dynamo(_is_lazy)
+    _take_the_cpus_precision()
+    _prefer_foreach()
+    _adapt_ltc_functions()
+    _share_the_cpus_autocast()
+    _make_generators()
+    _save_as_cpu_data()
+    _fail_before_saving()
+    _take_back_assignments()
+    _send_between_processes()
+    _deepcopy_views_together()

@@ -1,0 +1,1 @@
+"""``lazuli.export``."""

@@ -1,0 +1,196 @@
+"""``lazuli.export``."""
+
+import copy
+import dataclasses
+import operator
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import GraphModule, Node
+
+from lazuli import _C
+from lazuli._export import model_tracing
+from lazuli._export.guards import Guards, essential
+from lazuli._export.model_tracing import Trace
+from lazuli._fx import decompositions, tracing
+from lazuli._fx.importer import Function, quoted
+from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
+from lazuli._modules.module import Module, check_target
+
+
+def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOverload]:
+    """Those that PyTorch must be told to take apart. Naming all takes a third of a small export."""
+    from torch._export.utils import _is_preservable_cia_op
+
+    having = torch._C._dispatch_get_registrations_for_dispatch_key
+    ambiguous = set(having("CompositeImplicitAutograd")) & set(having("CPU"))
+    paths = (name.replace("::", ".") + ".default" * ("." not in name) for name in ambiguous)
+    graphs = (
+        module.graph for module in program.graph_module.modules() if isinstance(module, GraphModule)
+    )
+    ops = {*ours, *(operator.attrgetter(path)(torch.ops) for path in paths)}
+    ops.update(node.target for graph in graphs for node in graph.nodes)
+    return {op for op in ops if isinstance(op, OpOverload) and _is_preservable_cia_op(op)}
+
+
+@tracing.faithful()
+@tracing.keeping_checks()
+@tracing.without_needless_guards()
+def functionalized(trace: Trace) -> Trace:
+    """With only the ops that reach a backend in the other front ends."""
+    from torch._export.utils import _get_decomp_for_cia
+
+    ours = decompositions.table()
+    implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
+    # PyTorch would keep an op whole that has a CPU kernel as well as an implicit one.
+    tables = {op: ours.get(op, parts) for op, parts in implicit.items()}, ours
+    split = "torch.export.exported_program._split_decomp_table_to_cia_and_python_decomp"
+    # With examples it would run the guards' source, and so add guards on their own branches.
+    program = copy.copy(trace.program)
+    program._example_inputs = None
+    # It also warns about its own copying of the program.
+    with (
+        mock.patch(split, lambda _: tables),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
+        program = program.run_decompositions(implicit | ours)
+    # Taking an op apart may add guards.
+    guards = essential(program)
+    return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
+
+
+def _refuse_unsupported(program: ExportedProgram) -> None:
+    lines = []
+    for node in program.graph.nodes:
+        if node.op == "placeholder" and (reason := objection_to_value(value_of(node))):
+            lines.append(f"{node.name}: {reason}")
+        for culprit, reason in objections(node):
+            file, line = line_of(culprit)
+            lines.append(f"{f'{file}:{line}: ' if file else ''}{op_name(culprit)}: {reason}")
+    if lines:
+        advice = "lazuli.register_decomposition(op, function) can supply an op."
+        raise NotImplementedError(
+            "\n".join(["Lazuli cannot export:", *dict.fromkeys(lines), advice])
+        )
+
+
+def lower(trace: Trace, target: str, embed: bool) -> Module:
+    program, names = trace.program, trace.weight_names
+    _refuse_unsupported(program)
+    signature, graph = program.graph_signature, program.graph
+    returned: Any = graph.output_node().args[0]
+    outputs = list(zip(signature.output_specs, returned, strict=True))
+    updates = {spec.target: value for spec, value in outputs if spec.kind.name.endswith("MUTATION")}
+    state: dict[Any, Any] = program.state_dict | program.constants
+
+    placeholders = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
+    given = [node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
+    input_names = dict(zip(given, trace.input_names, strict=True))
+    guards = Guards(program, {name: node for node, name in input_names.items()})
+    guards.add(trace.guards)
+
+    # Tied weights are one argument, which changes if any of them does.
+    groups: dict[Any, list[tuple[str, Node]]] = {}
+    function = Function()
+    for spec, node in placeholders:
+        if spec.kind != InputKind.USER_INPUT:
+            tensor = state[spec.target]
+            identity = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+            groups.setdefault(identity, []).append((str(spec.target), node))
+        elif isinstance(value := value_of(node), Tensor | torch.SymInt):
+            groups[node] = [(node.name, node)]
+        else:
+            function.add_alias(node, value)
+
+    weights: dict[int, tuple[str, Tensor, bool]] = {}
+    writes, count = [], 0
+    for identity, members in groups.items():
+        (name, node), is_weight = members[0], not isinstance(identity, Node)
+        written = [updates[member] for member, _ in members if member in updates]
+        if is_weight and not written and not any(member.users for _, member in members):
+            continue
+        if is_weight:
+            weights[count] = (
+                names.get(name, name),
+                state[name].detach(),
+                (embed and not written) or not state[name].numel(),
+            )
+        attributes = f"lazuli.name = {quoted(input_names.get(node) or names.get(name, name))}"
+        if isinstance(value := value_of(node), torch.SymInt):
+            attributes += f", lazuli.hint = {value.node.hint}"
+        if node in input_names and (order := trace.dim_orders.get(input_names[node])):
+            attributes += f", lazuli.dim_order = array<i64: {', '.join(map(str, order))}>"
+        function.add_argument(
+            node, attributes + ", lazuli.weight" * is_weight, mutable=bool(written)
+        )
+        if isinstance(value, Tensor):
+            guards.bind_shape(function, node)
+        for _, member in members[1:]:
+            function.add_alias(member, node)
+        writes += [(node, value) for value in written[-1:]]
+        count += 1
+
+    guards.write(function)
+    for node in graph.nodes:
+        if node.op == "call_function":
+            function.add_node(node)
+    for node, value in writes:
+        function.overwrite(node, value)
+    kinds = (
+        OutputKind.USER_OUTPUT,
+        OutputKind.LOSS_OUTPUT,
+        OutputKind.GRADIENT_TO_PARAMETER,
+        OutputKind.GRADIENT_TO_USER_INPUT,
+    )
+    ir = _C.Ir(
+        function.finish(
+            [value for spec, value in outputs if spec.kind in kinds and value is not None]
+        ),
+        "",
+    )
+    for number, (name, tensor, is_embedded) in weights.items():
+        if is_embedded:
+            ir.attach(number, name, tensor)
+    try:
+        ir.lower(target)
+    except _C.Refusal as refusal:
+        raise NotImplementedError(f"Lazuli cannot export to {target}:\n{refusal}") from None
+    return Module(
+        ir, {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded}
+    )
+
+
+def export(
+    model: Callable[..., Any] | ExportedProgram,
+    args: Sequence[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+    target: str = "torch",
+    dynamic_shapes: Any = None,
+    weights: str = "embedded",
+) -> Module:
+    """Traces a module or a function on example inputs, and gives it as MLIR.
+
+    `target` is ``"torch"``, ``"linalg"``, ``"tosa"`` or ``"stablehlo"``. `dynamic_shapes` is as for
+    ``torch.export.export``. With ``weights="arguments"`` the weights stay out of the IR.
+    """
+    check_target(target)
+    if weights not in ("embedded", "arguments"):
+        raise ValueError(f"weights is 'embedded' or 'arguments', not {weights!r}")
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args must be a tuple of example inputs, not a {type(args).__name__}")
+    if not isinstance(model, ExportedProgram):
+        trace = model_tracing.trace(model, tuple(args), kwargs or {}, dynamic_shapes)
+    elif dynamic_shapes is None:
+        trace = model_tracing.of_program(model)
+    else:
+        raise ValueError(
+            "an ExportedProgram already has its shapes; give dynamic_shapes to torch.export"
+        )
+    return lower(functionalized(trace), target, weights == "embedded")

@@ -1,0 +1,202 @@
+"""Traces a model into a program that does what each of its calls does, or refuses it."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+from lazuli._export import decisions, guards, input_names, layouts
+from lazuli._export.python_state import Snapshot
+from lazuli._export.rehearsal import Journal, rehearse
+from lazuli._export.restating import Restate
+from lazuli._export.training import NoticeGradients, TakesGradients, record_step
+from lazuli._fx import tracing
+from lazuli._fx.nodes import kind_of
+
+
+@dataclass(frozen=True)
+class Trace:
+    program: ExportedProgram
+    # One for each leaf of the arguments.
+    input_names: list[str]
+    # Beside the ranges of the sizes, as relations in SymPy or as Python source.
+    guards: list[Any] = field(default_factory=list)
+    # Better ones than the program has.
+    weight_names: dict[str, str] = field(default_factory=dict)
+    # For the inputs, by name, that must lie in memory as their examples do.
+    dim_orders: dict[str, list[int]] = field(default_factory=dict)
+
+
+def of_program(program: ExportedProgram) -> Trace:
+    return Trace(program, input_names.of_program(program), guards.of_program(program))
+
+
+def _as_module(function: Callable[..., Any]) -> nn.Module:
+    if isinstance(function, nn.Module):
+        return function
+    module = nn.Module()
+    module.forward = (
+        (lambda *args, **kwargs: function(*args, **kwargs))
+        if inspect.isbuiltin(function)
+        else function
+    )
+    if isinstance(owner := getattr(function, "__self__", None), nn.Module):
+        module.model = owner
+    return module
+
+
+def _results(output: Any) -> tuple[Any, ...]:
+    leaves = [leaf for leaf in tree_leaves(output) if leaf is not None]
+    for leaf in leaves:
+        if not torch.is_tensor(leaf) and not kind_of(leaf):
+            warnings.warn(
+                f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
+            )
+    return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
+
+
+def _distinct(examples: Any, weights: Iterable[Tensor]) -> Any:
+    """PyTorch would trace inputs whose examples share memory as if they always did."""
+    seen = {weight.untyped_storage() for weight in weights if weight.layout == torch.strided}
+
+    def own(x: Tensor) -> Tensor:
+        if x.layout != torch.strided:
+            return x
+        is_copied = x.untyped_storage() in seen or x.is_inference()
+        with layouts.counting_writes():
+            x = (x.detach().clone() if is_copied else x.detach()).requires_grad_(x.requires_grad)
+        seen.add(x.untyped_storage())
+        return x
+
+    return tree_map_only(Tensor, own, examples)
+
+
+class _Tracer:
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        self._model = model = _as_module(function)
+        self._roots = {
+            "self" if model is function else getattr(function, "__name__", "self"): function
+        }
+        given = (("an input", x) for x in tree_leaves((args, kwargs)) if torch.is_tensor(x))
+        for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
+            if x.device.type == "lazy":
+                raise ValueError(f"an export needs CPU tensors, and {name} is on {x.device}")
+        self._call = _distinct((args, kwargs), [*model.parameters(), *model.buffers()])
+        self._leaves, self._structure = tree_flatten(self._call)
+        self._inputs = list(filter(torch.is_tensor, self._leaves))
+        self._names = input_names.of_call(model.forward, args, kwargs)
+        self._start = Snapshot(self._roots, copies=True)
+        self._changes_state = False
+        self._layouts = layouts.LayoutWatch()
+
+    def _step(self, *tensors: Tensor) -> tuple[Any, ...]:
+        rest = iter(tensors)
+        leaves = [next(rest) if torch.is_tensor(x) else x for x in self._leaves]
+        args, kwargs = tree_unflatten(leaves, self._structure)
+        self._layouts.begin(leaves)
+        with self._layouts:
+            output = self._model(*args, **kwargs)
+        self._layouts.end()
+        return _results(output)
+
+    def _dim_orders(self) -> dict[str, list[int]]:
+        return {
+            self._names[i]: layouts.dim_order(self._leaves[i], self._names[i])
+            for i in self._layouts.sensitive
+            if self._leaves[i].dim()
+        }
+
+    @contextlib.contextmanager
+    def _restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._start.restore()
+
+    def _export(self, dynamic_shapes: Any) -> ExportedProgram:
+        """PyTorch puts attributes back when it has traced, so a change shows only meanwhile."""
+        before = []
+
+        def begin(_: Any, args: Any, kwargs: Any) -> None:
+            before.append(Snapshot(self._roots, is_tracing=True))
+            if len(before) == 1:
+                self._layouts.begin(tree_leaves((args, kwargs)))
+
+        def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
+            after = Snapshot(self._roots, is_tracing=True)
+            self._changes_state |= bool(before.pop().differences(after))
+            if not before:
+                self._layouts.end()
+            return _results(output)
+
+        with (
+            self._restoring(),
+            self._model.register_forward_pre_hook(begin, prepend=True, with_kwargs=True),
+            self._model.register_forward_hook(end),
+            NoticeGradients(),
+            Restate(),
+            self._layouts,
+        ):
+            return torch.export.export(self._model, *self._call, dynamic_shapes=dynamic_shapes)
+
+    def inference(self, dynamic_shapes: Any) -> Trace:
+        conditions: list[Any] = []
+        if dynamic_shapes is None:
+            program = self._export(None)
+        else:
+            program, conditions = decisions.trace(lambda: self._export(dynamic_shapes))
+            conditions += guards.declared_minima(program, self._model, self._call, dynamic_shapes)
+        if self._changes_state:
+            self._rehearse_inference()
+        conditions += guards.essential(program)
+        return Trace(program, self._names, conditions, dim_orders=self._dim_orders())
+
+    def _rehearse_inference(self) -> None:
+        buffers = [(module._buffers, dict(module._buffers)) for module in self._model.modules()]
+        journal = Journal()
+
+        def put_buffers_back() -> list[Tensor]:
+            for now, before in buffers:
+                now.update(before)
+            return []
+
+        with self._restoring(), contextlib.ExitStack() as stack:
+            stack.callback(journal.undo)
+            rehearse(
+                self._step, self._inputs, lambda: Snapshot(self._roots), journal, put_buffers_back
+            )
+
+    def training(self) -> Trace:
+        weights = *self._model.named_parameters(), *self._model.named_buffers()
+        names = {weight: name for name, weight in weights}
+        with self._restoring():
+            replay = record_step(self._step, self._inputs, names, lambda: Snapshot(self._roots))
+        program = torch.export.export(replay, tuple(x.detach() for x in self._inputs))
+        pairs = zip(self._names, self._leaves, strict=True)
+        tensor_names = [name for name, x in pairs if torch.is_tensor(x)]
+        return Trace(program, tensor_names, [], replay.names, self._dim_orders())
+
+
+# PyTorch would keep only the frames of functions that are called `forward`.
+@mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
+@tracing.keeping_checks()
+@tracing.without_needless_guards()
+def trace(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> Trace:
+    tracer = _Tracer(function, args, kwargs)
+    with contextlib.suppress(TakesGradients):
+        return tracer.inference(dynamic_shapes)
+    if dynamic_shapes is not None:
+        raise NotImplementedError(
+            "a step that computes gradients is exported for fixed shapes only"
+        )
+    return tracer.training()

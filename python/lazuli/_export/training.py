@@ -1,0 +1,129 @@
+"""Exports a step that computes gradients, which ``torch.export`` cannot follow by itself.
+
+The step is rehearsed, which makes the optimizer's state, and then runs once more to be recorded as
+ATen ops. The record, with each tensor that it touches as a buffer, is then exported.
+"""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch.fx import GraphModule, Interpreter
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from lazuli._export.python_state import Snapshot
+from lazuli._export.rehearsal import Journal, copies, rehearse
+
+_GRADIENTS = Tensor.backward, torch.autograd.backward, torch.autograd.grad
+
+
+class TakesGradients(Exception):
+    pass
+
+
+class NoticeGradients(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _GRADIENTS:
+            raise TakesGradients
+        return func(*args, **(kwargs or {}))
+
+
+@contextlib.contextmanager
+def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
+    """Gives each optimizer that steps, with the tensors of state that it had before."""
+    found: dict[Optimizer, set[Tensor]] = {}
+    settings = {"capturable": True, "foreach": False, "fused": False}
+    with contextlib.ExitStack() as stack:
+
+        def adapt(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+            if optimizer in found:
+                return
+            states = tree_leaves(list(optimizer.state.values()))
+            found[optimizer] = set(filter(torch.is_tensor, states))
+            for group in optimizer.param_groups:
+                if group.get("dampening") and not optimizer.state:
+                    raise NotImplementedError(
+                        "SGD with dampening has a first step of its own; take it before exporting"
+                    )
+                stack.enter_context(
+                    mock.patch.dict(
+                        group, {name: settings[name] for name in settings if name in group}
+                    )
+                )
+
+        stack.enter_context(register_optimizer_step_pre_hook(adapt))
+        stack.enter_context(mock.patch("torch.compiler._is_compiling_flag", True))
+        yield found
+
+
+class _Replay(nn.Module):
+    def __init__(self, record: GraphModule, names: dict[Tensor, str]) -> None:
+        super().__init__()
+        self._record = [record]  # in a list, so that its tensors are not ours as well
+        self.names: dict[str, str] = {}
+        for node in record.graph.find_nodes(op="get_attr"):
+            if isinstance(tensor := operator.attrgetter(node.target)(record), Tensor):
+                self.register_buffer(node.target, tensor.detach())
+                self.names[node.target] = names.get(tensor, node.target)
+
+    def forward(self, *inputs: Tensor) -> Any:
+        (record,) = self._record
+        held = {
+            node: self._buffers[node.target]
+            for node in record.graph.find_nodes(op="get_attr")
+            if node.target in self.names
+        }
+        with torch.fx.traceback.preserve_node_meta():
+            return Interpreter(record).run(*inputs, initial_env=held)
+
+
+def record_step(
+    step: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    names: dict[Tensor, str],
+    look: Callable[[], Snapshot],
+) -> _Replay:
+    """A module with no autograd that does what `step` does. `names` has those of the weights.
+
+    The tensors keep their values. The caller restores the Python state that `look` shows.
+    """
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    journal = Journal()
+    leaves = (x for x in look().values.values() if isinstance(x, Tensor) and x.is_leaf)
+    old_grads = {weight: weight.grad for weight in leaves}
+
+    def start_at_zero() -> list[Tensor]:
+        """What a step makes starts as it was before its first update in place, or else at 0."""
+        made = []
+        for optimizer, old_state in optimizers.items():
+            for weight, state in optimizer.state.items():
+                for key, tensor in state.items():
+                    if torch.is_tensor(tensor):
+                        journal.remember(tensor, zeros=tensor not in old_state)
+                        owner = names.get(weight, f"weight{len(names)}")
+                        names.setdefault(tensor, f"{owner}.{key}")
+                        made.append(tensor)
+        # A step that does not clear its gradients adds to them.
+        for weight, before in old_grads.items():
+            if weight.grad is not None:
+                journal.remember(weight.grad, zeros=before is None)
+                made.append(weight.grad)
+        return made
+
+    with torch.random.fork_rng(devices=[]), _optimizers_as_tensor_code() as optimizers:
+        try:
+            rehearse(step, inputs, look, journal, start_at_zero)
+            record = make_fx(lambda *tensors: step(*tensors), record_stack_traces=True)(
+                *copies(inputs)
+            )
+        finally:
+            journal.undo()
+    return _Replay(record, names)

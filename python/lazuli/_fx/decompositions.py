@@ -1,0 +1,82 @@
+"""Ops that are written in terms of others, in Python. All three front ends share them."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+from torch._ops import OpOverload, OpOverloadPacket
+
+from lazuli._fx.nodes import DEFINED
+
+Table = dict[Any, Callable[..., Any]]
+
+# From PyTorch's own table. The lazy device gets these from PyTorch's kernels for views.
+_COPIES = """
+    alias as_strided diagonal expand narrow permute split_with_sizes squeeze t transpose unbind
+    unfold unsqueeze view
+"""
+
+_registered: Table = {}
+_libraries: dict[str, torch.library.Library] = {}
+
+
+def _from_pytorch(names: list[str]) -> Table:
+    found = get_decompositions([getattr(torch.ops.aten, name) for name in names])
+    functional = (op for op in found if isinstance(op, OpOverload) and not op._schema.is_mutable)
+    return {op: found[op] for op in functional if op.name() not in DEFINED}
+
+
+def _tensor_by_tensor(op: OpOverload) -> Callable[..., Any]:
+    if op is torch.ops.aten._foreach_copy.default:
+        return lambda tensors, sources, *_: list(map(torch.ops.aten.copy, tensors, sources))
+    loop = torch._C.DispatchKey.CompositeExplicitAutograd
+    return lambda *args, **kwargs: op._op_dk(loop, *args, **kwargs)
+
+
+def table() -> Table:
+    """For the front ends that trace FX graphs."""
+    everything = torch._C._dispatch_get_all_op_names()
+    packets = {
+        getattr(torch.ops.aten, name[6:].partition(".")[0])
+        for name in everything
+        if name.startswith("aten::_foreach_")
+    }
+    foreach = (op for packet in packets for op in _overloads(packet))
+    copies = _from_pytorch([f"{name}_copy" for name in _COPIES.split()])
+    return {op: _tensor_by_tensor(op) for op in foreach} | copies | _registered
+
+
+def _overloads(packet: OpOverloadPacket) -> list[OpOverload]:
+    every = (getattr(packet, name) for name in packet.overloads())
+    return [
+        op for op in every if not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name())
+    ]
+
+
+def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
+    """Makes every front end use `function`, which takes the arguments of `op`, in its place.
+
+    `op` is an overload such as ``torch.ops.aten.linalg_qr.default``, a packet such as
+    ``torch.ops.aten.linalg_qr`` for all its overloads that do not write, or a custom op.
+    """
+    op = getattr(op, "_opoverload", op)
+    if not isinstance(op, OpOverload | OpOverloadPacket) or not callable(function):
+        raise TypeError(f"expected an op of torch.ops and a function, not {op!r} and {function!r}")
+    overloads = [op] if isinstance(op, OpOverload) else _overloads(op)
+    if not overloads or overloads[0]._schema.is_mutable:
+        raise ValueError(f"{op} writes to an argument; give a decomposition of its functional form")
+    for overload in overloads:
+        _registered[overload] = function
+        space = overload.namespace
+        library = _libraries.get(space) or _libraries.setdefault(
+            space, torch.library.Library(space, "IMPL")
+        )
+        # An op that PyTorch takes apart has no gradient of its own, so its parts must have theirs.
+        is_implicit = overload.has_kernel_for_dispatch_key(
+            torch._C.DispatchKey.CompositeImplicitAutograd
+        )
+        for key in ("Lazy", "AutogradLazy") if is_implicit else ("Lazy",):
+            with warnings.catch_warnings(action="ignore"):
+                library.impl(overload, function, key, allow_override=True)

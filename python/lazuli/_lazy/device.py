@@ -1,0 +1,22 @@
+"""Sets up the lazy device."""
+
+import torch
+import torch._lazy
+
+from lazuli import _C, _backends
+from lazuli._compat import patches
+from lazuli._folders import FRAMEWORK, INSTALLED
+from lazuli._lazy import device_module, optimizers
+
+
+def mark_step() -> None:
+    """Ends the step: compiles what was traced, unless it is known, and runs it."""
+    torch._lazy.mark_step()
+
+
+def install() -> None:
+    _backends.set_backend("cpu")
+    _C.install(list(FRAMEWORK), list(INSTALLED))
+    torch._register_device_module("lazy", device_module)
+    patches.install()
+    optimizers.install()

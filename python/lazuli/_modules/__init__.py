@@ -1,0 +1,1 @@
+"""Calling, saving and loading an exported module."""

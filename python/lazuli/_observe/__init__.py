@@ -1,0 +1,1 @@
+"""``lazuli.report`` and ``lazuli.profile``."""

@@ -1,0 +1,127 @@
+// A two-dimensional convolution, for known sizes. With a stride of 1 and no groups, the gradient
+// for the input is one too, whose filter is flipped and has its inputs and outputs exchanged.
+
+#pragma once
+
+#include <array>
+
+#include "runtime/gemm/blocked_gemm.h"
+#include "runtime/gemm/skinny_gemm.h"
+
+namespace lazuli::runtime {
+
+/// A batch of channels-last images.
+struct Images {
+  int64_t batch, channels, height, width;
+
+  int64_t pixels() const { return batch * height * width; }
+  bool contains(int64_t y, int64_t x) const { return y >= 0 && y < height && x >= 0 && x < width; }
+  int64_t pixel(int64_t image, int64_t y, int64_t x) const {
+    return (image * height + y) * width + x;
+  }
+};
+
+struct Filter {
+  int64_t outputs, inputs, height, width;
+  std::array<int64_t, 4> strides;
+  int64_t offset = 0;
+
+  int64_t taps() const { return height * width; }
+
+  /// Calls `visit(plain, packed)` with the position of each weight of one panel of outputs, both
+  /// in the filter and in a block `[tap][input][output]`, of `depth` inputs from `chosen.begin`.
+  void forEachWeight(int64_t panel, Span chosen, int64_t depth, const auto& visit) const {
+    Span columns = columnsOf(panel, outputs);
+    const int64_t across = strides[0], down = strides[1];
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = 0; x < width; ++x) {
+        int64_t plain = offset + columns.begin * across + chosen.begin * down + y * strides[2] +
+                        x * strides[3],
+                packed = (y * width + x) * depth * kPanel;
+        for (int64_t column = 0; column < columns.size(); ++column)
+#pragma GCC unroll 8
+          for (int64_t row = 0; row < chosen.size(); ++row)
+            visit(plain + column * across + row * down, packed + row * kPanel + column);
+      }
+    }
+  }
+
+  /// Few enough that the weights of a panel for them stay in the first cache.
+  static constexpr int64_t kInputsAtOnce = 8;
+  /// Shares out `visit(panel, inputs)` for the whole filter.
+  void forEachBlock(const Machine& machine, const auto& visit) const {
+    int64_t deep = divideCeil(inputs, kInputsAtOnce), blocks = panelsOf(outputs) * deep;
+    parallelFor(machine, threadsFor(machine, blocks, 4 * outputs * inputs * taps()), blocks,
+                [&](int, int64_t begin, int64_t end) {
+                  for (int64_t i = begin; i < end; ++i)
+                    visit(i / deep, Span{i % deep * kInputsAtOnce,
+                                         std::min((i % deep + 1) * kInputsAtOnce, inputs)});
+                });
+  }
+};
+
+struct Correlation {
+  Images input, output;
+  Filter filter;
+  std::array<int64_t, 2> strides, padding, dilations;
+
+  int64_t multiplications() const {
+    return output.pixels() * filter.outputs * filter.inputs * filter.taps();
+  }
+
+  struct Operands {
+    const float* input;
+    float* filter;  ///< In the form that the method wants.
+    float* output;
+    float* bias;  ///< May be null.
+    EpilogueCall epilogue;
+  };
+};
+
+/// A matrix product whose left operand is read from the input through a pointer for each row of
+/// each window.
+class DirectConvolution {
+ public:
+  DirectConvolution(const Machine& machine, const Correlation& sizes);
+
+  int64_t filterFloats() const;
+  void pack(const float* plain, float* packed) const;
+  void unpack(float* plain, const float* packed) const;
+
+  int threads() const { return threads_; }
+  size_t scratchBytes() const { return gemm_.scratchBytesPerThread() * threads_; }
+  void run(const Correlation::Operands& operands, std::byte* scratch) const;
+
+ private:
+  Machine machine_;
+  Correlation sizes_;
+  int threads_;
+  BlockedGemm gemm_;
+};
+
+/// For few pixels it is cheaper to copy each window in the order of the filter's weights than to
+/// pack the filter. The product then reads the plain one.
+class Im2colConvolution {
+ public:
+  static bool suits(const Machine& machine, const Correlation& sizes);
+  Im2colConvolution(const Machine& machine, const Correlation& sizes);
+
+  int threads() const { return gemm_.threads(); }
+  size_t scratchBytes() const;
+  void run(const Correlation::Operands& operands, std::byte* scratch) const;
+
+ private:
+  /// The channels of the input that one tap meets for one pixel of the output. Null in the padding.
+  const float* inputAt(const float* input, int64_t pixel, int64_t tap) const;
+  /// Of the first channel of a tap, among the weights of one output.
+  int64_t placeOf(int64_t tap) const;
+  void unfold(const float* input, Span channels, const Matrix& windows, float* packed) const;
+  size_t windowsBytes() const;
+
+  Machine machine_;
+  Correlation sizes_;
+  int64_t depth_, stride_;  ///< Of the windows.
+  SkinnyGemm gemm_;
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,137 @@
+// Binding turns the description of a step into a task, for known sizes and one machine. It chooses
+// the method, cuts the work up for the threads, and asks for scratch memory and packed weights.
+// A task changes nothing of its own, so many runs can share it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "runtime/core/plan.h"
+#include "runtime/platform/parallel.h"
+
+namespace lazuli::runtime {
+
+/// Generated code that works through the items `[begin, end)`.
+using KernelFunction = void(std::byte* const* pointers, const int64_t* parameters, int64_t begin,
+                            int64_t end);
+/// The code for each of a plan's kernels.
+using KernelTable = std::vector<std::shared_ptr<KernelFunction>>;
+
+/// What a run adds to the counters.
+struct Statistics {
+  int packed = 0;            ///< Preparations that had to be done.
+  int winogradDeclined = 0;  ///< Convolutions whose values called for the direct method.
+};
+
+class Run;
+
+/// Where the slots are in one run.
+struct Frame {
+  std::byte* const* slots;
+  std::byte* scratch;  ///< Any step may use it, and none may expect it to keep anything.
+  /// For each slot that `isBorrowed`, its plain form, even if the slot itself is packed.
+  std::byte* const* plainSlots;
+  Statistics* statistics;
+  const Run* run;
+};
+
+/// All that can fail for lack of resources is done in binding, so that a task fails only if it is
+/// a check.
+using Task = std::function<void(const Frame&)>;
+
+struct Address {
+  std::byte* in(const Frame& frame) const { return frame.slots[slot] + bytes; }
+  std::byte* plainIn(const Frame& frame) const { return frame.plainSlots[slot] + bytes; }
+
+  int slot;
+  int64_t bytes;
+};
+
+template <typename T>
+T* elementsAt(const Address& address, const Frame& frame) {
+  return reinterpret_cast<T*>(address.in(frame));
+}
+
+/// A layout that a step wants a prepared slot in, instead of its plain one.
+struct Packing {
+  Hash layout;
+  size_t bytes;
+  std::function<void(std::byte* plain, std::byte* packed)> pack, unpack;
+};
+
+/// A function of two arrays of floats, as `Packing` wants it.
+auto asBytes(auto function) {
+  return [function](std::byte* first, std::byte* second) {
+    function(reinterpret_cast<float*>(first), reinterpret_cast<float*>(second));
+  };
+}
+
+/// What a step tells the profiler.
+struct StepCost {
+  std::string detail;
+  int64_t operations = 0;
+};
+
+/// What a step is bound for, and what it asks of each run.
+class Binder {
+ public:
+  Binder(const Plan& plan, const KernelTable& kernels, const Machine& machine,
+         std::span<const int64_t> symbols, bool areWeightsBorrowed)
+      : machine(machine),
+        plan_(plan),
+        kernels_(kernels),
+        symbols_(symbols),
+        areWeightsBorrowed_(areWeightsBorrowed) {}
+
+  int64_t evaluate(Size size) {
+    int64_t value = size.evaluate(symbols_);
+    if (!size.isConstant()) sizesRead.emplace_back(size, value);
+    return value;
+  }
+  Ints evaluate(const Shape& shape) {
+    Ints values;
+    for (Size size : shape) values.push_back(evaluate(size));
+    return values;
+  }
+  Address address(const View& view) {
+    return {view.slot, evaluate(view.offset) * byteWidth(view.dtype)};
+  }
+  std::optional<Address> address(const std::optional<View>& view) {
+    return view ? std::optional(address(*view)) : std::nullopt;
+  }
+
+  KernelFunction* kernel(int number) const { return kernels_[number].get(); }
+  size_t slotCount() const { return plan_.slots.size(); }
+  bool isPrepared(const View& view) const { return plan_.slots[view.slot].kind == Slot::Prepared; }
+  /// Whether it is prepared, and its plain form is someone else's. Each run has to read all of that
+  /// to know whether a packed form still holds, so packing must gain more than this costs.
+  bool isBorrowed(const View& view) const {
+    return areWeightsBorrowed_ && isPrepared(view) &&
+           !plan_.preparations[plan_.slots[view.slot].index].subplan;
+  }
+
+  void needScratch(size_t bytes) { scratchBytes = std::max(scratchBytes, bytes); }
+  /// Gives the number back.
+  int useThreads(int count) {
+    threads = std::max(threads, count);
+    return count;
+  }
+
+  const Machine machine;
+
+  size_t scratchBytes = 0;
+  int threads = 1;
+  std::map<int, Packing> packings;  ///< By slot.
+  StepCost cost;
+  /// The task serves all values of the symbols for which these sizes stay the same.
+  std::vector<std::pair<Size, int64_t>> sizesRead;
+
+ private:
+  const Plan& plan_;
+  const KernelTable& kernels_;
+  std::span<const int64_t> symbols_;
+  bool areWeightsBorrowed_;
+};
+
+}  // namespace lazuli::runtime

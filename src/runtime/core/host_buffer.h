@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "runtime/platform/memory.h"
+#include "support/hash.h"
+#include "support/lru_cache.h"
+
+namespace lazuli::runtime {
+
+/// The one owner of a tensor's bytes and of the forms that are derived from them, such as a packed
+/// copy. Any number of runs may read it at once. One that overwrites it must be alone.
+class HostBuffer {
+ public:
+  struct Form {
+    Hash sources;  ///< Stands for the contents of all the buffers that it was made from.
+    std::shared_ptr<std::byte> data;
+  };
+
+  explicit HostBuffer(size_t bytes) : bytes_(bytes), block_(std::make_shared<Block>(bytes)) {}
+  /// Memory that belongs to someone else. It is kept alive by `owner`, or else by them.
+  explicit HostBuffer(std::span<std::byte> borrowed, std::shared_ptr<const void> owner = nullptr)
+      : bytes_(borrowed.size()),
+        borrowed_(borrowed.data()),
+        isBorrowed_(true),
+        owner_(std::move(owner)) {}
+
+  size_t size() const { return bytes_; }
+  bool isBorrowed() const { return isBorrowed_; }
+  bool hasOwner() const { return bool(owner_); }
+  /// Nobody may read the bytes after this.
+  void dropOwner() { owner_ = nullptr; }
+
+  /// Valid while it is held, even if the buffer sheds them. Brings them back if it has.
+  std::shared_ptr<std::byte> bytes();
+  /// Frees the bytes, which `restore` can write again from a packed copy. A weight then takes its
+  /// memory once, not twice. Bytes that have had to be restored stay.
+  void shed(std::function<void(std::byte*)> restore);
+
+  /// Unique to these contents of this buffer, unless it is borrowed: others write that unseen.
+  uint64_t version() const { return version_; }
+  void markOverwritten();
+
+  std::optional<Form> findForm(const Hash& recipe);
+  void keepForm(const Hash& recipe, Form form);
+  /// Whoever makes a form holds this, so that runs that all miss one do not each make it.
+  [[nodiscard]] std::unique_lock<std::mutex> lockForDeriving() {
+    return std::unique_lock(deriving_);
+  }
+
+ private:
+  static constexpr size_t kFormsKept = 4;
+
+  static uint64_t nextVersion();
+
+  size_t bytes_;
+  std::byte* borrowed_ = nullptr;
+  bool isBorrowed_ = false;
+  std::shared_ptr<const void> owner_;
+  std::atomic<uint64_t> version_ = nextVersion();
+  std::mutex deriving_;
+
+  std::mutex mutex_;  // guards the rest
+  std::shared_ptr<Block> block_;
+  std::function<void(std::byte*)> restore_;
+  LruCache<Hash, Form> forms_{kFormsKept};
+};
+
+}  // namespace lazuli::runtime

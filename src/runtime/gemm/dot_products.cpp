@@ -1,0 +1,95 @@
+#include "runtime/gemm/dot_products.h"
+
+#include <array>
+#include <utility>
+
+#include "runtime/gemm/prefetcher.h"
+#include "runtime/platform/transpose.h"
+
+namespace lazuli::runtime {
+namespace {
+
+constexpr int kDotColumns = 4;
+using Floats4 [[gnu::vector_size(16)]] = float;
+
+/// The sum of the lanes of each.
+template <typename V>
+Floats4 addLanes(const std::array<V, kDotColumns>& vectors) {
+  auto fold = [](V a, V b) {
+    constexpr auto kAll = std::make_index_sequence<kLanes<V>>();
+    return interleave<0>(a, b, kAll) + interleave<1>(a, b, kAll);
+  };
+  V mixed = fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
+  Floats8 half = __builtin_shufflevector(mixed, mixed, 0, 1, 2, 3, 4, 5, 6, 7);
+  if constexpr (kLanes<V> == 16)
+    half += __builtin_shufflevector(mixed, mixed, 8, 9, 10, 11, 12, 13, 14, 15);
+  return __builtin_shufflevector(half, half, 0, 1, 2, 3) +
+         __builtin_shufflevector(half, half, 4, 5, 6, 7);
+}
+
+template <typename V, int Rows>
+void multiplyRows(const MicroGemm& product, int64_t stride, const PrefetchRange& upcoming) {
+  constexpr int kLinesPerStep = kDotColumns * sizeof(V) / kAlignment;
+  const int64_t steps = product.depth / kLanes<V>, whole = steps * kLanes<V>;
+  Prefetcher prefetcher(upcoming, product.panel,
+                        divideCeil(product.columns.size(), kDotColumns) * steps * kLinesPerStep);
+  std::array<const float*, Rows> left;
+  std::copy_n(product.left, Rows, left.begin());
+  for (int64_t first = 0; first < product.columns.size(); first += kDotColumns) {
+    const int64_t width = std::min<int64_t>(kDotColumns, product.columns.size() - first);
+    std::array<const float*, kDotColumns> right;  // the last column stands in for missing ones
+#pragma GCC unroll 4
+    for (int i = 0; i < kDotColumns; ++i)
+      right[i] = product.panel + (first + std::min<int64_t>(i, width - 1)) * stride;
+    std::array<std::array<V, kDotColumns>, Rows> sums = {};
+    for (int64_t at = 0; at < whole; at += kLanes<V>) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLinesPerStep; ++i) prefetcher.touch();
+#pragma GCC unroll 4
+      for (int i = 0; i < kDotColumns; ++i)
+#pragma GCC unroll 6
+        for (int row = 0; row < Rows; ++row)
+          sums[row][i] += load<V>(left[row] + at) * load<V>(right[i] + at);
+    }
+    std::array<Floats4, Rows> totals;
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) totals[row] = addLanes(sums[row]);
+    for (int64_t at = whole; at < product.depth; ++at)
+#pragma GCC unroll 6
+      for (int row = 0; row < Rows; ++row)
+        totals[row] +=
+            left[row][at] * Floats4{right[0][at], right[1][at], right[2][at], right[3][at]};
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+      const int64_t y = product.rows.begin + row, x = product.columns.begin + first;
+      float* result = &product.result.at(y, x);
+      const float* addend = product.addend.data ? &product.addend.at(y, x) : nullptr;
+      if (width == kDotColumns)
+        store(result, addend ? totals[row] + load<Floats4>(addend) : totals[row]);
+      else
+        for (int i = 0; i < width; ++i) result[i] = totals[row][i] + (addend ? addend[i] : 0);
+    }
+  }
+}
+
+template <size_t... I>
+constexpr auto dotFunctions(std::index_sequence<I...>) {
+  return std::array<void (*)(InstructionSet, const MicroGemm&, int64_t, const PrefetchRange&),
+                    sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product, int64_t stride,
+                                     const PrefetchRange& upcoming) {
+    vectorized(isa, [&]<typename V>() {
+      if constexpr (int(I) < mostDotRows(kLanes<V>))
+        multiplyRows<V, I + 1>(product, stride, upcoming);
+    });
+  }...};
+}
+constexpr auto kDotFunctions = dotFunctions(std::make_index_sequence<kTileRows>());
+
+}  // namespace
+
+void multiplyByColumns(InstructionSet isa, const MicroGemm& product, int64_t stride,
+                       const PrefetchRange& upcoming) {
+  kDotFunctions[product.rows.size() - 1](isa, product, stride, upcoming);
+}
+
+}  // namespace lazuli::runtime

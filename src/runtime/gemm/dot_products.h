@@ -1,0 +1,18 @@
+// A product whose right operand has contiguous columns, as the weight of a linear layer has, needs
+// no packing: each element of the result is a dot product, whose lanes are added up at the end.
+
+#pragma once
+
+#include "runtime/gemm/micro_kernel.h"
+
+namespace lazuli::runtime {
+
+/// As many as the registers allow.
+constexpr int mostDotRows(int lanes) { return lanes == 16 ? kTileRows : kTileRows / 2; }
+
+/// Like `multiply`, for so few rows, one segment with a step of 1, and no epilogue. The panel is
+/// the first of its columns, which are `stride` apart.
+void multiplyByColumns(InstructionSet isa, const MicroGemm& product, int64_t stride,
+                       const PrefetchRange& upcoming);
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,143 @@
+#include "runtime/gemm/micro_kernel.h"
+
+#include <array>
+#include <utility>
+
+#include "runtime/gemm/prefetcher.h"
+#include "runtime/platform/transpose.h"
+
+namespace lazuli::runtime {
+namespace {
+
+struct Tile {
+  const float* const* left;
+  const float* panel;
+  float* result;
+  const float* addend;
+  int64_t resultStride, addendStride;
+};
+
+template <typename V, int Rows, int Vectors>
+void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared) {
+  constexpr int kRowsAhead = 8;  // of the panel, on their way from the second cache to the first
+  V sums[Rows][Vectors] = {};
+  auto forEachSum = [&](const auto& visit) {
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row)
+#pragma GCC unroll 4
+      for (int i = 0; i < Vectors; ++i) visit(sums[row][i], row, i * kLanes<V>);
+  };
+  forEachSum([&](V&, int row, int column) {
+    if (column % 16 == 0) __builtin_prefetch(tile.result + row * tile.resultStride + column);
+  });
+  Prefetcher prefetcher = shared;
+  const float* panel = tile.panel;
+  const int64_t step = product.step;
+  for (int64_t segment = 0; segment < product.segments; ++segment) {
+    std::array<const float*, Rows> left;
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) left[row] = tile.left[segment * product.rows.size() + row];
+    const float* end = panel + product.depth * kPanel;
+    for (int64_t at = 0; panel != end; panel += kPanel, at += step) {
+      prefetcher.touch();
+#pragma GCC unroll 4
+      for (int column = 0; column < Vectors * kLanes<V>; column += 16)
+        __builtin_prefetch(panel + kRowsAhead * kPanel + column);
+      forEachSum(
+          [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
+    }
+  }
+  shared = prefetcher;
+  if (tile.addend)
+    forEachSum([&](V& sum, int row, int column) {
+      sum += load<V>(tile.addend + row * tile.addendStride + column);
+    });
+  forEachSum([result = tile.result, stride = tile.resultStride](V& sum, int row, int column) {
+    store(result + row * stride + column, sum);
+  });
+}
+
+using TileFunction = void(InstructionSet, const MicroGemm&, const Tile&, Prefetcher&);
+constexpr int kMostVectors = 4;
+
+/// By rows and vectors. Each is a function of its own, so that it has all the registers.
+template <size_t... I>
+constexpr auto tileFunctions(std::index_sequence<I...>) {
+  return std::array<TileFunction*, sizeof...(I)>{
+      [](InstructionSet isa, const MicroGemm& product, const Tile& tile, Prefetcher& prefetcher) {
+        vectorized(isa, [&]<typename V>() {
+          if constexpr (int(I % kMostVectors) < kLanes<V> / 4)
+            multiplyTile<V, I / kMostVectors + 1, I % kMostVectors + 1>(product, tile, prefetcher);
+        });
+      }...};
+}
+constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows * kMostVectors>());
+
+}  // namespace
+
+void packPanel(InstructionSet isa, const Matrix& source, int64_t depth, int64_t width, float* panel,
+               int64_t stride) {
+  vectorized(isa, [=]<typename V>() {
+    constexpr int kSide = kLanes<V>;
+    int64_t doneRows = 0, doneColumns = width / kSide * kSide;
+    if (source.across == 1) {
+      for (; doneRows < depth; ++doneRows)
+#pragma GCC unroll 8
+        for (int64_t column = 0; column < kPanel; column += kSide)
+          if (column < doneColumns)
+            store(panel + doneRows * stride + column, load<V>(&source.at(doneRows, column)));
+    } else if (source.down == 1) {
+      doneRows = depth / kSide * kSide;
+      for (int64_t column = 0; column < doneColumns; column += kSide)
+        for (int64_t row = 0; row < doneRows; row += kSide)
+          transposeSquare<V>(&source.at(row, column), source.across, panel + row * stride + column,
+                             stride);
+    }
+    for (int64_t row = doneColumns < width ? 0 : doneRows; row < depth; ++row) {
+      if (doneColumns < width) store(panel + row * stride + doneColumns, V{});
+      for (int64_t column = row < doneRows ? doneColumns : 0; column < width; ++column)
+        panel[row * stride + column] = source.at(row, column);
+    }
+  });
+}
+
+void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming) {
+  const int lanes = floatLanes(isa), shift = std::countr_zero(unsigned(lanes)),
+            stripWidth = lanes * lanes / 4;
+  const int64_t tiles = divideCeil(product.rows.size(), kTileRows);
+  // Tiles of equal height, as one of a row or two would be slow.
+  const int64_t lowest = product.rows.size() / tiles, taller = product.rows.size() % tiles;
+  Prefetcher prefetcher(
+      upcoming, product.panel,
+      tiles * divideCeil(product.columns.size(), stripWidth) * product.segments * product.depth);
+  for (int64_t number = 0, first = product.rows.begin; number < tiles; ++number) {
+    int64_t rows = lowest + (number < taller);
+    for (int64_t column = product.columns.begin; column < product.columns.end;
+         column += stripWidth) {
+      int64_t width = std::min<int64_t>(stripWidth, product.columns.end - column);
+      TileFunction* run = kTileFunctions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
+      Tile tile{product.left + (first - product.rows.begin),
+                product.panel + (column - product.columns.begin),
+                &product.result.at(first, column),
+                product.addend.data ? &product.addend.at(first, column) : nullptr,
+                product.result.down,
+                product.addend.down};
+      if ((width & (lanes - 1)) == 0) {
+        run(isa, product, tile, prefetcher);
+        continue;
+      }
+      // Whole vectors would reach past the row.
+      std::array<float, kTileRows * kPanel> spare;
+      run(isa, product, {tile.left, tile.panel, spare.data(), nullptr, kPanel}, prefetcher);
+      for (int64_t row = 0; row < rows; ++row)
+        for (int64_t i = 0; i < width; ++i)
+          tile.result[row * tile.resultStride + i] =
+              spare[row * kPanel + i] +
+              (tile.addend ? tile.addend[row * tile.addendStride + i] : 0);
+    }
+    if (product.epilogue) (*product.epilogue)({first, first + rows}, product.columns);
+    first += rows;
+  }
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,54 @@
+// The innermost level of every matmul and convolution of ours.
+//
+// The right operand is packed into panels: 64 columns, row after row. The left operand stays where
+// it is, and is given as a pointer for each row. A tile of the result, 6 rows of 64 columns (16
+// with AVX2), stays in registers while both are read.
+
+#pragma once
+
+#include "runtime/core/bound_kernel.h"
+
+namespace lazuli::runtime {
+
+inline constexpr int64_t kPanel = 64, kTileRows = 6;
+
+inline int64_t panelsOf(int64_t columns) { return divideCeil(columns, kPanel); }
+inline Span columnsOf(int64_t panel, int64_t columns) {
+  return {panel * kPanel, std::min((panel + 1) * kPanel, columns)};
+}
+
+struct Matrix {
+  float* data;
+  int64_t down, across;
+
+  float& at(int64_t row, int64_t column) const { return data[row * down + column * across]; }
+  Matrix from(int64_t row, int64_t column) const { return {&at(row, column), down, across}; }
+};
+
+/// Copies the first `depth` rows and `width` columns, and pads the rows with zeros.
+void packPanel(InstructionSet isa, const Matrix& source, int64_t depth, int64_t width, float* panel,
+               int64_t stride = kPanel);
+
+/// Memory to fetch into the cache while the arithmetic goes on: `runs` runs of `length` floats.
+struct PrefetchRange {
+  const float* start = nullptr;
+  int64_t length = 0, runs = 1, stride = 0;
+};
+
+struct MicroGemm {
+  /// For each segment, a pointer for each row, to `depth` elements that are `step` apart.
+  const float* const* left;
+  int64_t segments, depth, step;
+  /// `segments * depth` rows.
+  const float* panel;
+  /// The part of the whole result, which starts at `result.data`.
+  Span rows, columns;
+  Matrix result;
+  /// Added to the product, unless its data is null. It may be the result itself.
+  Matrix addend;
+  const EpilogueCall* epilogue = nullptr;
+};
+
+void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming);
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,47 @@
+#include "runtime/platform/host.h"
+
+#include <malloc.h>
+#include <omp.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <dnnl.hpp>
+
+#include "support/error.h"
+
+namespace lazuli::runtime {
+
+InstructionSet hostInstructionSet() {
+  static const InstructionSet isa = [] {
+    auto has = [](dnnl::cpu_isa wanted) {
+      return (unsigned(dnnl::get_effective_cpu_isa()) & unsigned(wanted)) == unsigned(wanted);
+    };
+    require(has(dnnl::cpu_isa::avx2), "Lazuli needs a processor with AVX2");
+    if (has(dnnl::cpu_isa::avx512_core_bf16)) return InstructionSet::Avx512Bfloat16;
+    return has(dnnl::cpu_isa::avx512_core) ? InstructionSet::Avx512 : InstructionSet::Avx2;
+  }();
+  return isa;
+}
+
+Machine hostMachine(int threads) {
+  static const int64_t cacheBytes =
+      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+  return {hostInstructionSet(), omp_in_parallel() ? 1 : threads, cacheBytes};
+}
+
+std::byte* mapPages(size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(memory);
+}
+
+void unmapPages(std::byte* start, size_t bytes) { munmap(start, bytes); }
+
+void trimHeap() { malloc_trim(0); }
+
+void afterForkInChild(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+}  // namespace lazuli::runtime

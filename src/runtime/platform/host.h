@@ -1,0 +1,25 @@
+// All that the runtime asks of the processor and the operating system.
+#pragma once
+
+#include <cstddef>
+
+#include "runtime/platform/machine.h"
+
+namespace lazuli::runtime {
+
+/// oneDNN decides, so `ONEDNN_MAX_CPU_ISA` limits all code alike. Throws `Error` without AVX2.
+InstructionSet hostInstructionSet();
+/// This processor, for a run that may use so many threads.
+Machine hostMachine(int threads);
+
+inline constexpr size_t kPage = 4 << 10, kHugePage = 2 << 20;
+
+/// Null if there is no memory. Any whole pages of it can be unmapped.
+std::byte* mapPages(size_t bytes);
+void unmapPages(std::byte* start, size_t bytes);
+/// Gives the system the free memory in the C library's heap.
+void trimHeap();
+
+void afterForkInChild(void (*handler)());
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,47 @@
+// One source for AVX2 and AVX-512: hand-written kernels are templates over a vector type.
+
+#pragma once
+
+#include "runtime/platform/machine.h"
+
+namespace lazuli::runtime {
+
+using Floats8 [[gnu::vector_size(32)]] = float;
+using Floats16 [[gnu::vector_size(64)]] = float;
+
+template <typename V>
+inline constexpr int kLanes = sizeof(V) / sizeof(float);
+
+template <typename V>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  V value;
+};
+
+template <typename V>
+V load(const float* from) {
+  return reinterpret_cast<const Unaligned<V>*>(from)->value;
+}
+
+template <typename V>
+void store(float* to, V value) {
+  reinterpret_cast<Unaligned<V>*>(to)->value = value;
+}
+
+[[gnu::target("avx512f,avx512vl,avx512dq,fma"), gnu::flatten]] void withAvx512(const auto& body) {
+  body.template operator()<Floats16>();
+}
+
+[[gnu::target("avx2,fma"), gnu::flatten]] void withAvx2(const auto& body) {
+  body.template operator()<Floats8>();
+}
+
+/// Calls `body<V>()` with the instruction set's vector type. All that it calls is inlined, and so
+/// is compiled for the same instructions.
+void vectorized(InstructionSet isa, const auto& body) {
+  if (isa == InstructionSet::Avx2)
+    withAvx2(body);
+  else
+    withAvx512(body);
+}
+
+}  // namespace lazuli::runtime

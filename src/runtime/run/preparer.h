@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/run/loaded_plan.h"
+
+namespace lazuli::runtime {
+
+/// Gives one run the results of its preparations, and repeats those whose inputs have changed.
+class Preparer {
+ public:
+  Preparer(const LoadedPlan& loaded, std::span<const Input> inputs, const RunContext& context)
+      : loaded_(loaded), inputs_(inputs), context_(context), contents_(inputs.size()) {}
+
+  /// The address stays valid as long as the pointer is held. `packing` may be null.
+  std::shared_ptr<std::byte> resultOf(const Preparation& preparation, const Packing* packing);
+
+ private:
+  Hash fingerprintOf(HostBuffer& buffer) const;
+  Hash contentsOf(HostBuffer& buffer) const;
+  Hash sourcesOf(const Preparation& preparation);
+  HostBuffer::Form derive(const Preparation& preparation, const Packing* packing);
+
+  const LoadedPlan& loaded_;
+  std::span<const Input> inputs_;
+  const RunContext& context_;
+  std::vector<std::optional<Hash>> contents_;  ///< By input, so that a run reads each once.
+};
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,298 @@
+// Chooses how a convolution runs. The first row that fits decides.
+//
+//   operands in bfloat16                                   Onednn
+//   a filter of 1x1, with no stride, padding or groups     Matmul
+//   two dimensions, groups that fit in a vector            Grouped
+//   wider groups, or one or three dimensions               Onednn
+//   the gradient for the filter                            FilterGradient: Winograd, or else oneDNN
+//   the gradient for the input, with a stride              Onednn
+//   any other                                              Planar: im2col, Winograd or direct
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/conv/grouped_convolution.h"
+#include "runtime/conv/winograd.h"
+#include "runtime/onednn/steps.h"
+#include "runtime/platform/memory.h"
+#include "runtime/steps/bind.h"
+
+namespace lazuli::runtime {
+namespace {
+
+bool allAre(const Ints& values, int64_t wanted) {
+  return std::ranges::count(values, wanted) == std::ssize(values);
+}
+
+bool isPointwise(const Convolution& conv) {
+  return conv.groups == 1 && allAre(conv.strides, 1) && allAre(conv.padding, 0) &&
+         numel({conv.filter.shape.begin() + 2, conv.filter.shape.end()}).same(1);
+}
+
+Matmul asMatmul(const Convolution& conv) {
+  auto rowsOf = [](View images) {
+    Size channels = std::exchange(images.shape[1], 1);
+    return View{
+        images.slot, images.dtype, {numel(images.shape), channels}, {channels, 1}, images.offset};
+  };
+  auto transposed = [](View view) {
+    view.shape = {view.shape[1], view.shape[0]};
+    view.strides = {view.strides[1], view.strides[0]};
+    return view;
+  };
+  View input = rowsOf(conv.input), output = rowsOf(conv.output), filter = transposed(conv.filter);
+  if (conv.direction == Convolution::Forward) return {input, filter, conv.bias, output};
+  if (conv.direction == Convolution::GradInput) return {output, transposed(filter), {}, input};
+  if (filter.strides[0].same(1)) return {transposed(output), input, {}, transposed(filter)};
+  return {transposed(input), output, {}, filter};
+}
+
+Correlation forwardSizes(const Convolution& conv, Binder& binder) {
+  auto imagesOf = [&](const View& view) {
+    Ints shape = binder.evaluate(view.shape);
+    return Images{shape[0], shape[1], shape[2], shape[3]};
+  };
+  Ints shape = binder.evaluate(conv.filter.shape), strides = binder.evaluate(conv.filter.strides);
+  return {
+      imagesOf(conv.input),
+      imagesOf(conv.output),
+      {shape[0], shape[1], shape[2], shape[3], {strides[0], strides[1], strides[2], strides[3]}},
+      {conv.strides[0], conv.strides[1]},
+      {conv.padding[0], conv.padding[1]},
+      {conv.dilations[0], conv.dilations[1]}};
+}
+
+Correlation correlationOf(const Convolution& conv, Binder& binder) {
+  Correlation sizes = forwardSizes(conv, binder);
+  if (conv.direction != Convolution::GradInput) return sizes;
+  std::swap(sizes.input, sizes.output);
+  std::swap(sizes.filter.inputs, sizes.filter.outputs);
+  std::swap(sizes.filter.strides[0], sizes.filter.strides[1]);
+  for (int dim : {0, 1}) {
+    int64_t last = (dim ? sizes.filter.width : sizes.filter.height) - 1;
+    sizes.filter.offset += last * sizes.filter.strides[2 + dim];
+    sizes.filter.strides[2 + dim] *= -1;
+    sizes.padding[dim] = last * sizes.dilations[dim] - sizes.padding[dim];
+  }
+  return sizes;
+}
+
+/// The products that Winograd's method really does, so that its share of the limit is true.
+void creditWinograd(StepCost& cost, int tile) {
+  cost.detail += std::format(", Winograd {0}x{0}", tile);
+  cost.operations = cost.operations / (9 * tile * tile) * (tile + 2) * (tile + 2);
+}
+
+Hash layoutOf(const Filter& filter) {
+  Hash layout = Hash().add("filter");
+  for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
+    layout.add(number);
+  for (int64_t stride : filter.strides) layout.add(stride);
+  return layout;
+}
+
+/// Finds the operands of a convolution, or of its gradient for the input, in a run.
+class CorrelationPlaces {
+ public:
+  CorrelationPlaces(const Convolution& conv, Binder& binder, const Correlation& sizes)
+      : input_(binder.address(conv.direction == Convolution::Forward ? conv.input : conv.output)),
+        output_(binder.address(conv.direction == Convolution::Forward ? conv.output : conv.input)),
+        filter_(binder.address(conv.filter)),
+        bias_(binder.address(conv.bias)),
+        finish_(conv.epilogue, binder, sizes.output.pixels()) {}
+
+  Correlation::Operands in(const Frame& frame) const {
+    return {elementsAt<float>(input_, frame), elementsAt<float>(filter_, frame),
+            elementsAt<float>(output_, frame), bias_ ? elementsAt<float>(*bias_, frame) : nullptr,
+            finish_.in(frame)};
+  }
+  float* borrowedFilter(const Frame& frame) const {
+    return reinterpret_cast<float*>(filter_.plainIn(frame));
+  }
+
+ private:
+  Address input_, output_, filter_;
+  std::optional<Address> bias_;
+  BoundEpilogue finish_;
+};
+
+Correlation::Operands withFilter(Correlation::Operands operands, float* filter) {
+  operands.filter = filter;
+  return operands;
+}
+
+Task bindIm2col(const Correlation& sizes, const CorrelationPlaces& places, Binder& binder) {
+  Im2colConvolution method(binder.machine, sizes);
+  binder.useThreads(method.threads());
+  binder.needScratch(method.scratchBytes());
+  return [=](const Frame& frame) { method.run(places.in(frame), frame.scratch); };
+}
+
+Task bindDirect(const Correlation& sizes, const View& filter, const CorrelationPlaces& places,
+                Binder& binder) {
+  // Beside many pixels, packing in every run costs next to nothing, and saves a second copy.
+  constexpr int64_t kManyPixels = 256, kSmallFloats = 1 << 18;
+  DirectConvolution method(binder.machine, sizes);
+  binder.useThreads(method.threads());
+  bool isKept = binder.isPrepared(filter) &&
+                (!binder.isBorrowed(filter) || sizes.output.pixels() < kManyPixels ||
+                 method.filterFloats() < kSmallFloats);
+  size_t packedBytes = method.filterFloats() * sizeof(float), staged = isKept ? 0 : packedBytes;
+  binder.needScratch(staged + method.scratchBytes());
+  if (isKept)
+    binder.packings[filter.slot] = {
+        layoutOf(sizes.filter), packedBytes,
+        asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
+        asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
+  return [=](const Frame& frame) {
+    Correlation::Operands operands = places.in(frame);
+    auto* packed = isKept ? operands.filter : reinterpret_cast<float*>(frame.scratch);
+    if (!isKept) method.pack(operands.filter, packed);
+    method.run(withFilter(operands, packed), frame.scratch + staged);
+  };
+}
+
+Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
+                  const CorrelationPlaces& places, Binder& binder) {
+  creditWinograd(binder.cost, tile);
+  WinogradConvolution winograd(binder.machine, sizes, tile);
+  binder.useThreads(winograd.threads());
+  DirectConvolution direct(binder.machine, sizes);
+  // A kept filter holds the direct form too, which lets the plain one be shed. If that stays
+  // anyway, the direct form is made when it is needed, which is seldom.
+  bool isKept = binder.isPrepared(filter), keepsDirect = isKept && !binder.isBorrowed(filter);
+  int64_t directFloats = keepsDirect ? direct.filterFloats() : 0,
+          stagedFloats =
+              std::max(direct.filterFloats() - directFloats, isKept ? 0 : winograd.filterFloats());
+  size_t staged = stagedFloats * sizeof(float);
+  binder.needScratch(staged + std::max(direct.scratchBytes(), winograd.scratchBytes()));
+  if (isKept)
+    binder.packings[filter.slot] = {
+        layoutOf(sizes.filter).add(tile).add(keepsDirect),
+        (directFloats + winograd.filterFloats()) * sizeof(float),
+        asBytes([=](float* plain, float* packed) {
+          if (keepsDirect) direct.pack(plain, packed);
+          winograd.pack(plain, packed + directFloats);
+        }),
+        asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
+
+  return [=](const Frame& frame) {
+    Correlation::Operands operands = places.in(frame);
+    auto* spare = reinterpret_cast<float*>(frame.scratch);
+    if (!isKept) winograd.pack(operands.filter, spare);
+    if (winograd.run(withFilter(operands, isKept ? operands.filter + directFloats : spare),
+                     frame.scratch + staged))
+      return;
+    // This writes all of the result again before the epilogue, which overwrites no operand, reads
+    // it.
+    ++frame.statistics->winogradDeclined;
+    if (!keepsDirect) direct.pack(isKept ? places.borrowedFilter(frame) : operands.filter, spare);
+    direct.run(withFilter(operands, keepsDirect ? operands.filter : spare), frame.scratch + staged);
+  };
+}
+
+Task bindPlanar(const Convolution& conv, Binder& binder) {
+  Correlation sizes = correlationOf(conv, binder);
+  CorrelationPlaces places(conv, binder, sizes);
+  bool isPrepared = binder.isPrepared(conv.filter), isBorrowed = binder.isBorrowed(conv.filter);
+  if ((isBorrowed || !isPrepared) && Im2colConvolution::suits(binder.machine, sizes))
+    return bindIm2col(sizes, places, binder);
+  int tile = conv.allowsWinograd ? chooseWinogradTile(binder.machine, sizes, isPrepared) : 0;
+  // Beside a plain filter that stays, a form that is four times as large must not be huge.
+  constexpr int64_t kMostWeightsForLargeTiles = 2 << 20;
+  if (isBorrowed && binder.evaluate(numel(conv.filter.shape)) > kMostWeightsForLargeTiles)
+    tile = std::min(tile, 2);
+  return tile ? bindWinograd(sizes, tile, conv.filter, places, binder)
+              : bindDirect(sizes, conv.filter, places, binder);
+}
+
+Task bindFilterGradient(const Convolution& conv, Binder& binder) {
+  StepCost cost = binder.cost;
+  Task direct = onednn::bindConvolution(conv, binder);
+  Correlation sizes = correlationOf(conv, binder);
+  int tile = conv.allowsWinograd
+                 ? chooseWinogradTile(binder.machine, sizes, /*isFilterPrepared=*/false)
+                 : 0;
+  if (!tile) return direct;
+  binder.cost = cost;
+  creditWinograd(binder.cost, tile);
+  WinogradFilterGradient winograd(binder.machine, sizes, tile);
+  binder.useThreads(winograd.threads());
+  binder.needScratch(winograd.scratchBytes());
+  return [=, input = binder.address(conv.input), grad = binder.address(conv.output),
+          filter = binder.address(conv.filter)](const Frame& frame) {
+    if (winograd.run(elementsAt<float>(input, frame), elementsAt<float>(grad, frame),
+                     elementsAt<float>(filter, frame), frame.scratch))
+      return;
+    ++frame.statistics->winogradDeclined;
+    direct(frame);
+  };
+}
+
+Task bindGrouped(const Convolution& conv, Binder& binder) {
+  Correlation sizes = forwardSizes(conv, binder);
+  GroupedConvolution method(binder.machine, sizes, conv.direction);
+  binder.useThreads(method.threads());
+  bool isPrepared = binder.isPrepared(conv.filter),
+       isForward = conv.direction == Convolution::Forward;
+  size_t packedBytes = method.filterFloats() * sizeof(float), staged = aligned(packedBytes);
+  binder.needScratch(staged + method.scratchBytes());
+  auto input = binder.address(conv.input), output = binder.address(conv.output),
+       filter = binder.address(conv.filter);
+  if (conv.direction == Convolution::GradFilter)
+    return [=](const Frame& frame) {
+      method.findFilterGradient(elementsAt<float>(input, frame), elementsAt<float>(output, frame),
+                                elementsAt<float>(filter, frame), frame.scratch);
+    };
+  if (isPrepared)
+    binder.packings[conv.filter.slot] = {
+        layoutOf(sizes.filter).add("grouped").add(isForward), packedBytes,
+        asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
+        asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
+  if (!isForward) std::swap(input, output);
+  return [=, bias = binder.address(conv.bias),
+          finish = BoundEpilogue(conv.epilogue, binder,
+                                 (isForward ? sizes.output : sizes.input).pixels())](
+             const Frame& frame) {
+    float *weights = elementsAt<float>(filter, frame),
+          *packed = isPrepared ? weights : reinterpret_cast<float*>(frame.scratch);
+    if (!isPrepared) method.pack(weights, packed);
+    method.run({elementsAt<float>(input, frame), packed, elementsAt<float>(output, frame),
+                bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
+               frame.scratch + staged);
+  };
+}
+
+StepCost costOf(const Convolution& conv, Binder& binder) {
+  Shape input = toShape(binder.evaluate(conv.input.shape)),
+        filter = toShape(binder.evaluate(conv.filter.shape));
+  int64_t outputs = binder.evaluate(numel(conv.output.shape));
+  return {std::format("{} by {}", input, filter),
+          2 * outputs * (numel(filter) / filter[0]).example()};
+}
+
+}  // namespace
+
+ConvolutionMethod chooseMethod(const Convolution& conv, InstructionSet isa) {
+  using enum ConvolutionMethod;
+  if (conv.operandType() != DType::Float32) return Onednn;
+  if (isPointwise(conv)) return Matmul;
+  if (GroupedConvolution::suits(conv, isa)) return Grouped;
+  if (conv.groups > 1 || conv.strides.size() != 2) return Onednn;
+  if (conv.direction == Convolution::GradFilter) return FilterGradient;
+  return conv.direction == Convolution::GradInput && !allAre(conv.strides, 1) ? Onednn : Planar;
+}
+
+Task bindStep(const Convolution& conv, Binder& binder) {
+  if (conv.method == ConvolutionMethod::Matmul)
+    return bindStep(MatmulGroup{{asMatmul(conv)}, conv.epilogue}, binder);
+  binder.cost = costOf(conv, binder);
+  switch (conv.method) {
+    case ConvolutionMethod::Grouped: return bindGrouped(conv, binder);
+    case ConvolutionMethod::Planar: return bindPlanar(conv, binder);
+    case ConvolutionMethod::FilterGradient: return bindFilterGradient(conv, binder);
+    default: return onednn::bindConvolution(conv, binder);
+  }
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,17 @@
+#include "runtime/core/bound_kernel.h"
+#include "runtime/steps/bind.h"
+
+namespace lazuli::runtime {
+
+Task bindStep(const KernelLaunch& launch, Binder& binder) {
+  const Machine& machine = binder.machine;
+  int64_t items = binder.evaluate(launch.items);
+  int threads = binder.useThreads(threadsFor(machine, items, binder.evaluate(launch.work)));
+  return [machine, items, threads, kernel = BoundKernel(launch, binder)](const Frame& frame) {
+    KernelCall call = kernel.in(frame);
+    parallelFor(machine, threads, items,
+                [&](int, int64_t begin, int64_t end) { call(begin, end); });
+  };
+}
+
+}  // namespace lazuli::runtime

@@ -1,0 +1,94 @@
+// Chooses how matmuls run. The first row that fits decides.
+//
+//   operands in bfloat16                        oneDNN
+//   a small result, and a long sum              split-K
+//   few rows, and a weight that stays plain     the skinny GEMM
+//   any other                                   the blocked GEMM
+
+#include "runtime/gemm/bound_matmul.h"
+#include "runtime/gemm/skinny_gemm.h"
+#include "runtime/gemm/split_k.h"
+#include "runtime/onednn/steps.h"
+#include "runtime/steps/bind.h"
+
+namespace lazuli::runtime {
+namespace {
+
+void addCost(StepCost& total, const StepCost& part) {
+  total.detail += (total.detail.empty() ? "" : " and ") + part.detail;
+  total.operations += part.operations;
+}
+
+bool isSkinny(const Matmul& matmul, Binder& binder) {
+  MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
+  return !keepsPacked(matmul, binder) && result.size() == 1 && left.across == 1 &&
+         right.down == 1 &&
+         SkinnyGemm::suits(binder.machine, {result.rows, result.columns, left.columns});
+}
+
+Task bindSkinnyGemm(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder) {
+  MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
+  SkinnyGemm gemm(binder.machine, {result.rows, result.columns, left.columns});
+  addCost(binder.cost, costOf(left, right, result));
+  binder.useThreads(gemm.threads());
+  binder.needScratch(gemm.scratchBytes());
+  return [=, bias = binder.address(matmul.bias),
+          finish = BoundEpilogue(epilogue, binder, result.rows)](const Frame& frame) {
+    auto matrixOf = [&](const MatrixBatch& one) {
+      return Matrix{reinterpret_cast<float*>(one.at(0, frame)), one.down, one.across};
+    };
+    gemm.run({matrixOf(left), matrixOf(right), matrixOf(result),
+              bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
+             frame.scratch);
+  };
+}
+
+Task bindBlockedGemms(const MatmulGroup& group, Binder& binder) {
+  const Machine& machine = binder.machine;
+  std::vector<BoundMatmul> all;
+  int64_t items = 0;
+  int threads = 1;
+  size_t scratch = 0;
+  for (const Matmul& matmul : group.matmuls) {
+    const BoundMatmul& bound = all.emplace_back(matmul, binder, machine.threads);
+    items += bound.items();
+    threads = std::max(threads, bound.threads());
+    scratch = std::max(scratch, bound.scratchBytesPerThread());
+    addCost(binder.cost, bound.cost());
+  }
+  binder.needScratch(scratch * binder.useThreads(threads));
+  int64_t rows = binder.evaluate(group.matmuls[0].result.shape[0]);
+  return [=, finish = BoundEpilogue(group.epilogue, binder, rows)](const Frame& frame) {
+    EpilogueCall epilogue = finish.in(frame);
+    parallelForStealing(machine, threads, items, [&](int thread, int64_t item) {
+      auto matmul = all.begin();
+      while (item >= matmul->items()) item -= matmul++->items();
+      matmul->run(frame, item, frame.scratch + thread * scratch, epilogue);
+    });
+  };
+}
+
+}  // namespace
+
+bool isMatrixLayout(const View& view) {
+  Size rows = view.shape.end()[-2], columns = view.shape.back();
+  Size down = view.strides.end()[-2], across = view.strides.back();
+  if (columns == 1 || across == 1) return rows == 1 || down >= columns;
+  return (rows == 1 || down == 1) && across >= rows;
+}
+
+Task bindStep(const MatmulGroup& group, Binder& binder) {
+  const auto& [matmuls, epilogue] = group;
+  if (matmuls[0].lhs.dtype != DType::Float32) return onednn::bindMatmul(matmuls[0], binder);
+  if (Task split = matmuls.size() == 1 ? bindSplitK(matmuls[0], epilogue, binder) : nullptr)
+    return split;
+  if (!std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); }))
+    return bindBlockedGemms(group, binder);
+  std::vector<Task> tasks;
+  for (const Matmul& matmul : matmuls) tasks.push_back(bindSkinnyGemm(matmul, epilogue, binder));
+  return [tasks](const Frame& frame) {
+    for (const Task& task : tasks) task(frame);
+  };
+}
+
+}  // namespace lazuli::runtime
