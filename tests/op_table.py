@@ -43,7 +43,7 @@ is also right if it is within that tolerance, plus {allowance} times eager's own
 result in float64. Of random ops only shapes and dtypes are compared, and an unstable sort may order
 ties otherwise. TOSA does not get the samples that are empty, denormal or beyond 32 bits.
 
-These entries do not compile on the lazy device in float32:
+These OpInfo entries do not compile on the lazy device in float32:
 
 {exclusions}
 

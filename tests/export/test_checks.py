@@ -41,11 +41,35 @@ def test_a_check_outlives_its_result(target):
         module(BAD)
 
 
-def test_a_check_outlives_its_result_under_compile():
-    compiled = torch.compile(lambda rows: (TABLE.gather(0, rows), rows + 1)[1], backend="lazuli")
-    assert compiled(GOOD).tolist() == [2, 4]
-    with pytest.raises(IndexError, match="out of range"):
-        compiled(BAD)
+DROPPED = {
+    "gather": lambda rows: TABLE.gather(0, rows),
+    "put": lambda rows: TABLE.put(rows, TABLE[:2]),
+    "index_reduce": lambda rows: TABLE.index_reduce(0, rows, TABLE[:2], "prod"),
+    "masked_scatter": lambda rows: TABLE[:2].masked_scatter(rows > 3, TABLE[:0]),
+    "repeat_interleave": lambda rows: rows.repeat_interleave(rows, output_size=4),
+    "max_unpool": lambda rows: torch.nn.functional.max_unpool1d(TABLE[None, :2], rows[None], 2),
+    "floor_divide": lambda rows: rows // (rows < 4),
+    "remainder": lambda rows: rows % (rows < 4),
+}
+
+
+@pytest.mark.parametrize("way", ["compile", "export"])
+@pytest.mark.parametrize("name", DROPPED)
+def test_each_kind_of_check_outlives_its_result(name, way):
+    def program(rows):
+        DROPPED[name](rows)
+        return rows + 1
+
+    torch.compiler.reset()
+    run = (
+        torch.compile(program, backend="lazuli")
+        if way == "compile"
+        else lazuli.export(program, (GOOD,))
+    )
+    assert run(GOOD).tolist() == [2, 4]
+    for each in program, run:
+        with pytest.raises((IndexError, RuntimeError)):
+            each(BAD)
 
 
 @each_target

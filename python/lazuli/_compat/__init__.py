@@ -1,1 +1,1 @@
-"""What depends on PyTorch's release, and every change to PyTorch's Python."""
+"""What depends on PyTorch's release, and the lasting changes to PyTorch's Python."""

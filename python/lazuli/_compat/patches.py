@@ -1,4 +1,4 @@
-"""Every change that Lazuli makes to PyTorch's Python. None affects tensors on other devices."""
+"""The lasting changes that Lazuli makes to PyTorch's Python. None affects other devices."""
 
 import functools
 import importlib

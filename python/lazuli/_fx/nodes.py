@@ -122,6 +122,8 @@ _CHECKED = """
     embedding _embedding_bag index index_select gather take index_put scatter scatter_add
     scatter_reduce index_add index_copy index_fill nll_loss_forward nll_loss2d_forward
     binary_cross_entropy multi_margin_loss multilabel_margin_loss_forward _ctc_loss multinomial
+    put index_reduce masked_scatter repeat_interleave max_unpool2d max_unpool3d histc poisson
+    bernoulli normal div floor_divide remainder fmod
 """
 
 
