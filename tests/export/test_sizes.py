@@ -216,3 +216,12 @@ def test_a_size_that_picks_by_name_is_fixed(spell):
     assert module(torch.ones(4)).tolist() == [2] * 4
     with pytest.raises(RuntimeError, match=r"x.shape\[0\] is 5"):
         module(torch.ones(5))
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_short_window_must_fit(length):
+    sizes = [[torch.export.Dim.AUTO]]
+    module = lazuli.export(lambda x: x.unfold(0, length, 2), (torch.ones(5),), dynamic_shapes=sizes)
+    assert module(torch.ones(8)).shape == (4, length)
+    with pytest.raises((RuntimeError, ValueError)):
+        module(torch.ones(length - 1))

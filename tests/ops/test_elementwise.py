@@ -209,3 +209,8 @@ def test_a_constant_true_is_one(check):
         lambda x: (x == torch.ones_like(x), x + torch.ones_like(x).int()),
         sample(9, dtype=torch.bool),
     )
+
+
+@pytest.mark.parametrize("value", [1.0, 2.75, -1.5])
+def test_addcmul_of_integers_truncates_its_factor(check, value):
+    check(lambda a, b: torch.addcmul(a, b, b, value=value), torch.arange(5), torch.arange(5).int())

@@ -4,7 +4,6 @@ AOTAutograd puts a graph's writes at its end. That is right only while no writte
 another, or they overlap as they did then, and nothing guards that. PyTorch runs any other call.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,8 +14,7 @@ from torch._C._dynamo.guards import compute_overlapping_tensors
 from torch.fx import GraphModule
 
 from lazuli import _C
-from lazuli._dynamo.partition import note_fallback
-from lazuli._fx.nodes import line_of
+from lazuli._dynamo.partition import whole_fallback
 
 
 class _UnforeseenError(Exception):
@@ -86,9 +84,6 @@ class Guard:
         return guarded
 
     def _on_pytorch(self, arguments: Sequence[Any]) -> Any:
-        begin = time.monotonic_ns()
-        results = self._module(*arguments)
         first = next(node for node in self._module.graph.nodes if node.op.startswith("call"))
         reason = "they share memory in a way that was not traced, and one is written"
-        note_fallback("overlapping arguments", reason, line_of(first), begin)
-        return results
+        return whole_fallback(self._module, "overlapping arguments", reason, first)(*arguments)

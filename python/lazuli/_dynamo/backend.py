@@ -13,8 +13,8 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
 from lazuli._dynamo import aliasing, attention, garbage, rematerialization
-from lazuli._dynamo.partition import Options, is_view, partition
-from lazuli._fx import decompositions, tracing
+from lazuli._dynamo.partition import Options, is_view, partition, whole_fallback
+from lazuli._fx import decompositions, expanded_writes, tracing
 from lazuli._fx.nodes import value_of
 
 aten = torch.ops.aten
@@ -109,6 +109,8 @@ def _forward(
 @tracing.faithful()
 def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: object) -> Any:
     """``torch.compile`` hands on its ``mode`` and ``options``, which only tune Inductor."""
+    if expand := expanded_writes.restate(module):
+        return whole_fallback(module, "aten::expand", expanded_writes.REASON, expand)
     guard = aliasing.Guard(module, examples)
     learns = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
     # Backward would repeat an op that is kept for its check alone.

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.fx import Node, map_arg
+from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.node import _side_effectful_functions
 from torch.utils._pytree import tree_leaves
@@ -83,6 +83,18 @@ def note_fallback(name: str, reason: str, line: tuple[str, int], begin: int) -> 
         warnings.warn(
             f"{complaint}, so PyTorch runs it. lazuli.report() counts each time.", stacklevel=1
         )
+
+
+def whole_fallback(module: GraphModule, name: str, reason: str, cause: Node) -> Callable[..., Any]:
+    """PyTorch runs all of one of Dynamo's graphs."""
+
+    def run(*arguments: Any) -> Any:
+        begin = time.monotonic_ns()
+        results = module(*arguments)
+        note_fallback(name, reason, line_of(cause), begin)
+        return results
+
+    return run
 
 
 def _fallback(node: Node, reason: str) -> Step:

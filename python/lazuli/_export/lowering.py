@@ -19,7 +19,7 @@ from lazuli import _C
 from lazuli._export import model_tracing
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
-from lazuli._fx import decompositions, tracing
+from lazuli._fx import decompositions, expanded_writes, tracing
 from lazuli._fx.importer import Function, quoted
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._modules.module import Module, check_target
@@ -47,6 +47,9 @@ def functionalized(trace: Trace) -> Trace:
     """With only the ops that reach a backend in the other front ends."""
     from torch._export.utils import _get_decomp_for_cia
 
+    if expand := expanded_writes.restate(trace.program.graph_module):
+        file, line = line_of(expand)
+        raise NotImplementedError(f"Lazuli cannot export:\n{file}:{line}: {expanded_writes.REASON}")
     ours = decompositions.table()
     implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
     # PyTorch would keep an op whole that has a CPU kernel as well as an implicit one.

@@ -113,6 +113,15 @@ def _one_hot(input: Tensor, num_classes: Any = -1) -> Tensor:
     return torch.nn.functional.one_hot(input, num_classes)
 
 
+def _windows(input: Tensor, dimension: int, size: Any, step: Any) -> Tensor:
+    # PyTorch takes a dynamic size to be 2 or more, and so has no guard for shorter windows.
+    extent = input.size(dimension) if input.dim() else 1
+    if is_dynamic(extent) and isinstance(size, int) and 0 < size <= 2:
+        fits = torch.scalar_tensor(extent, dtype=torch.int64) >= size
+        torch._assert_async(fits, "unfold: the window is longer than its dimension")
+    return input.unfold(dimension, size, step)
+
+
 def _resize_as_(input: Tensor, the_template: Tensor, **options: Any) -> Tensor:
     return input.resize_(the_template.shape, **options)
 
@@ -134,7 +143,7 @@ _RESTATED: dict[Any, Callable[..., Any]] = {
     )
     for owner in (torch, Tensor, torch.nn.functional)
     if hasattr(owner, function.__name__[1:])
-}
+} | {Tensor.unfold: _windows}
 
 
 class Restate(TorchFunctionMode):

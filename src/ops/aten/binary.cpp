@@ -169,7 +169,8 @@ LAZULI_OP("aten::clamp_min", (Tensor x, Tensor low)) { return call("aten::clamp"
 LAZULI_OP("aten::clamp_max", (Tensor x, Tensor high)) { return call("aten::clamp", {x, {}, high}); }
 
 LAZULI_POINTWISE("aten::addcmul", (Tensor self, Tensor a, Tensor b, Scalar value)) {
-  return self + scaled(a, value) * b;
+  require(self.dtype != DType::Bool, "is not defined for bool");
+  return self + a * fitted(value, a.dtype) * b;
 }
 
 LAZULI_POINTWISE("prims::fma", (Tensor a, Tensor b, Tensor c)) { return a * b + c; }
