@@ -54,6 +54,17 @@ def other_extents(program, rng):
             return extents
 
 
+def is_for_a_count_of_one(program, error):
+    """PyTorch traces a size that depends on the data as if nothing squeezed or broadcast it."""
+    selects = [re.search(r"\[v\d+ > 0\]", line) for line in program.lines]
+    tensors = [program.scope[name] for name in program.names]
+    return (
+        any(selects)
+        and any(1 in x.shape for x in tensors)
+        and re.search("Runtime assertion failed|not the declared type|a computed size", str(error))
+    )
+
+
 def judge_call(program, module, extents):
     """A verdict, or an AssertionError."""
     try:
@@ -69,6 +80,8 @@ def judge_call(program, module, extents):
     try:
         results = module(*inputs)
     except (RuntimeError, ValueError) as error:
+        if is_for_a_count_of_one(wanted, error):
+            return "refused"
         assert extents and re.search(r"shape\[\d+\]|the module", str(error)), f"it fails: {error}"
         return "refused"
     found = [*inputs, *(results if isinstance(results, tuple) else [results])]
