@@ -222,6 +222,6 @@ def test_a_size_that_picks_by_name_is_fixed(spell):
 def test_a_short_window_must_fit(length):
     sizes = [[torch.export.Dim.AUTO]]
     module = lazuli.export(lambda x: x.unfold(0, length, 2), (torch.ones(5),), dynamic_shapes=sizes)
-    assert module(torch.ones(8)).shape == (4, length)
+    assert torch.equal(module(torch.arange(9.0)), torch.arange(9.0).unfold(0, length, 2))
     with pytest.raises((RuntimeError, ValueError)):
         module(torch.ones(length - 1))
