@@ -6,7 +6,7 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   message(FATAL_ERROR "Lazuli must be built with gcc, as the MLIR that it links is.")
 endif()
 
-option(LAZULI_WITH_PYTORCH "Also build the lazy device and the Python extension" ON)
+option(LAZULI_WITH_PYTORCH "Also build the core library and the Python extension" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,7 +22,10 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
 
-find_package(MLIR REQUIRED CONFIG)
+find_package(MLIR CONFIG)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "Lazuli is built in the environment of environment.yml; see docs/installing.md.")
+endif()
 find_package(dnnl REQUIRED CONFIG)
 find_package(OpenMP REQUIRED)
 
@@ -32,7 +35,7 @@ target_include_directories(lazuli_mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${L
 # The shared libraries would take far more memory, and could clash with another package's LLVM.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 target_link_libraries(lazuli_mlir INTERFACE ${mlir_archives} z zstd)
-target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--exclude-libs=ALL)
+target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--as-needed)
 target_compile_options(lazuli_mlir INTERFACE -O1)
 
 # The library lazuli_NAME, from the sources in some folders of src/. `tests/test_dependencies.py` checks
@@ -95,8 +98,7 @@ target_include_directories(lazuli_plan_export PUBLIC tools)
 
 add_executable(lazuli-opt tools/lazuli-opt.cpp)
 target_link_libraries(lazuli-opt PRIVATE lazuli_plan_export)
-# It plans but never runs, and so needs neither oneDNN nor OpenMP beside it.
-target_link_options(lazuli-opt PRIVATE LINKER:--as-needed)
+# It plans but never runs, and so needs no library beside it.
 target_link_options(lazuli-opt PRIVATE -static-libstdc++ -static-libgcc)
 # Ops register themselves, so nothing refers to their object files.
 set_target_properties(lazuli-opt PROPERTIES LINK_LIBRARY_OVERRIDE_lazuli_ops WHOLE_ARCHIVE)
@@ -115,6 +117,7 @@ install(FILES src/backends/backend.h DESTINATION ${prefix}/include/lazuli)
 install(FILES cmake/LazuliConfig.cmake DESTINATION ${prefix}/share/cmake/Lazuli)
 
 if(LAZULI_WITH_PYTORCH)
+  include(cmake/core.cmake)
   include(cmake/extension.cmake)
   include(cmake/sanitized.cmake)
 endif()

@@ -4,6 +4,13 @@ ENV := $(CURDIR)/.env
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
 JOBS ?= $(shell nproc)
 
+# What `make wheel` builds for, and `make test-releases` tests.
+PYTHONS ?= 3.11 3.12 3.13 3.14
+RELEASES ?= $(shell "$(ENV)/bin/python" -I python/lazuli/_compat/releases.py)
+RELEASE_TESTS ?= tests/compat tests/ops tests/lazy/test_faults.py tests/lazy/test_traps.py tests/threads
+# For `make install`: the Python of the caller's own path.
+PYTHON ?= $(USERS_PYTHON)
+USERS_PYTHON := $(shell command -v python3)
 # For `make install-check`. One from outside .env/ has the system's libraries, as a user's has.
 WHEEL_PYTHON := $(or $(shell command -v python3.11),$(ENV)/bin/python)
 
@@ -20,7 +27,8 @@ BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type
                 $(shell find python -name '*.py')
 
 .PHONY: build demo test test-slow backend-test interop conformance fuzz sanitize \
-        sanitize-threads soak build-separately op-table ab wheel install-check lint format clean
+        sanitize-threads soak build-separately op-table ab wheel install install-check \
+        test-releases test-nightly lint format clean
 
 build: build/installed
 
@@ -60,7 +68,7 @@ fuzz: build
 # Python leaks by design. The C++ library comes early so that the sanitizer can see exceptions.
 sanitize: build
 	"$(ENV)/bin/ninja" -C build -j $(JOBS) sanitized
-	LD_PRELOAD="$(ENV)/lib/libasan.so $(ENV)/lib/libstdc++.so" PYTHONPATH="$(CURDIR)/tests/sanitized" \
+	LD_PRELOAD="$(ENV)/lib/libasan.so $(ENV)/lib/libstdc++.so $(CURDIR)/build/with-sanitizers/liblazuli.so" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  "$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) --capture=sys -k "not export and not compile" \
 	  tests/cpu tests/fuzz tests/lazy/test_errors.py $(patsubst %,tests/ops/test_%.py,layers order vision)
@@ -94,11 +102,38 @@ ab: build
 	$(COMPILERS) build/ab/env/bin/python $(INSTALL) build/ab/source
 	"$(ENV)/bin/lazuli" bench compare build/ab/env "$(ENV)" $(OPTIONS) --output build/ab
 
-wheel: .env/created
-	$(COMPILERS) packaging/build_wheel.sh
+wheel: $(PYTHONS:%=wheel-%)
 
-install-check: wheel
+wheel-%: build-wheel/python%/bin/python .env/created
+	rm -f dist/torch_lazuli-*-cp$(subst .,,$*)-*.whl
+	$(COMPILERS) packaging/build_wheel.sh "$(CURDIR)/$<" dist $(RELEASES)
+
+.PRECIOUS: build-wheel/python%/bin/python
+build-wheel/python%/bin/python:
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/build-wheel/python$*" --channel conda-forge python=$*
+
+install: .env/created
+	rm -rf build-wheel/own
+	$(COMPILERS) packaging/build_wheel.sh "$(PYTHON)" build-wheel/own
+	"$(ENV)/bin/pip" --python "$(PYTHON)" install --force-reinstall --no-deps build-wheel/own/*.whl
+	"$(ENV)/bin/pip" --python "$(PYTHON)" install "$$(echo build-wheel/own/*.whl)[demo]"
+
+install-check: wheel-3.11
 	PATH="$${PATH#*:}" packaging/check_install.sh "$(WHEEL_PYTHON)" "$(CONDA)"
+
+# The first Python tries every release, and each other one the last release.
+test-releases: wheel
+	set -e; releases="$(RELEASES)"; for python in $(PYTHONS); do \
+	  for release in $$releases; do \
+	    JOBS=$(JOBS) packaging/test_release.sh "$(CURDIR)/build-wheel/python$$python/bin/python" \
+	      "$(CURDIR)"/dist/torch_lazuli-*-cp$$(echo $$python | tr -d .)-*.whl "torch==$$release.*" \
+	      $(RELEASE_TESTS); \
+	  done; releases=$(lastword $(RELEASES)); \
+	done
+
+test-nightly: build-wheel/python$(lastword $(PYTHONS))/bin/python .env/created
+	@test -n "$$PIP_EXTRA_INDEX_URL" || { echo "Set PIP_EXTRA_INDEX_URL to the index of PyTorch's nightly builds."; exit 1; } >&2
+	PIP_PRE=1 JOBS=$(JOBS) packaging/test_release.sh "$(CURDIR)/$<" "" torch $(RELEASE_TESTS)
 
 lint: build
 	"$(ENV)/bin/ruff" check
@@ -115,7 +150,7 @@ format: .env/created
 	@"$(ENV)/bin/clang-format" -i $(CXX_FILES)
 
 clean:
-	rm -rf build
+	rm -rf build build-wheel
 
 .env/created: environment.yml
 	@test -n "$(CONDA)" || { \

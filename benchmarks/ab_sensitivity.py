@@ -12,9 +12,10 @@ SUBSET = "resnet18 --modes eval --engines lazy"
 
 # Makes every step of the worker that it is loaded into longer by a share of its own time.
 SLOWER = f"""
-import sys, time
-sys.path.append(sys.orig_argv[-2])
-from _bench import engines
+import sys, time, types
+sys.modules["_harness"] = types.ModuleType("_harness")
+sys.modules["_harness"].__path__ = [sys.orig_argv[-2]]
+from _harness._bench import engines
 
 def slowed(make):
     def engine(case):

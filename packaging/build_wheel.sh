@@ -1,33 +1,52 @@
 #!/usr/bin/env bash
-# Builds dist/*.whl. MLIR and LLVM are linked in. The shared libraries get names of their own, so
-# that no other package's copy can take their place. Run it by `make wheel`.
+# Usage: build_wheel.sh PYTHON OUTPUT_FOLDER [RELEASE ...]. Run it by `make wheel` or `make install`.
+# The wheel has an extension for each release of PyTorch, or else for the one that PYTHON has.
 set -euo pipefail
+python=$1 output=$2
+shift 2
 prefix=$(python -c "import sys; print(sys.prefix)")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-python -m pip wheel --no-build-isolation --no-deps --wheel-dir "$work" .
+# The first of a release, since a later patch may have more symbols. Any Python's wheel serves.
+folders=""
+for release in "$@"; do
+  folder=$PWD/build-wheel/pytorch/$release
+  if [[ ! -d $folder ]]; then
+    python -m pip download --quiet --no-deps --no-cache-dir --dest "$work/$release" "torch==$release.0"
+    mkdir -p "$folder.part"
+    unzip -qo "$work/$release"/torch-*.whl -d "$folder.part" torch/version.py 'torch/include/*' \
+      torch/lib/lib{c10,torch_cpu,torch_python}.so
+    mv "$folder.part" "$folder"
+    rm -r "${work:?}/$release"
+  fi
+  folders+=${folders:+:}$folder/torch
+done
+
+python -m pip --python "$python" wheel --no-deps --wheel-dir "$work" -C build-dir=build-wheel \
+  -C cmake.define.LAZULI_PYTORCH_FOLDERS="$folders" .
 python -m wheel unpack --dest "$work/tree" "$work"/*.whl
 tree=$(echo "$work"/tree/*)
 cd "$tree/lazuli"
 
-libraries=(libdnnl.so.3 libzstd.so.1 libstdc++.so.6)
+# They get names of their own, so that no other package's copy can take their place.
+libraries=(libdnnl.so.3 libstdc++.so.6)
 for library in "${libraries[@]}"; do
   strip -o "lazuli-$library" "$prefix/lib/$library"
-  patchelf --set-soname "lazuli-$library" "lazuli-$library"
+  patchelf --set-soname "lazuli-$library" --remove-rpath "lazuli-$library"
 done
-for file in _C.*.so lazuli-libdnnl.so.3; do
+for file in torch-*/_C.*.so liblazuli.so lazuli-libdnnl.so.3; do
   for library in "${libraries[@]}"; do
     patchelf --replace-needed "$library" "lazuli-$library" "$file"
   done
   # PyTorch's C++ library comes first. Ours supplies only the few functions that an old one lacks.
   patchelf --add-needed libstdc++.so.6 "$file"
-  patchelf --set-rpath '$ORIGIN' "$file"
+  patchelf --set-rpath "\$ORIGIN$([[ $file != torch-* ]] || echo /..)" "$file"
 done
 patchelf --remove-rpath "$tree"/*.data/scripts/lazuli-opt
 
 licenses=$(echo "$tree"/*.dist-info)/licenses
-for package in llvmdev mlir onednn pybind11 xxhash zstd; do
+for package in llvmdev mlir onednn pybind11 xxhash; do
   unpacked=$(python -c "import json, sys; print(json.load(sys.stdin)['extracted_package_dir'])" \
     < "$prefix/conda-meta/$package"-[0-9]*.json)
   cp -r "$unpacked/info/licenses" "$licenses/$package"
@@ -35,6 +54,17 @@ done
 cp -r "$prefix/share/licenses/libstdc++" "$licenses"
 
 cd - > /dev/null
-mkdir -p dist
-rm -f dist/torch_lazuli-*.whl
-python -m wheel pack --dest-dir dist "$tree"
+mkdir "$work/packed"
+python -m wheel pack --dest-dir "$work/packed" "$tree"
+# It gives the tag only if every symbol allows it. What it skips is PyTorch's, and loaded by then.
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir "$work/tagged" \
+  --exclude 'libtorch_*' --exclude libc10.so --exclude libgomp.so.1 "$work"/packed/*.whl
+
+# PyPI takes no file of more than 100 MB.
+megabytes=$(($# > 1 ? 100 : 60))
+if (($(stat -c %s "$work"/tagged/*.whl) >= megabytes * 1000000)); then
+  echo "The wheel is not under $megabytes MB." >&2
+  exit 1
+fi
+mkdir -p "$output"
+mv "$work"/tagged/*.whl "$output"

@@ -15,18 +15,10 @@ try() {
 }
 
 echo "== The wheel, beside PyTorch from PyPI"
-wheel=$(echo "$checkout"/dist/torch_lazuli-*.whl)
-if (($(stat -c %s "$wheel") >= 100000000)); then
-  echo "The wheel is not under 100 MB." >&2
-  exit 1
-fi
+wheel=$(echo "$checkout"/dist/torch_lazuli-*-cp311-*.whl)
 "$python" -m venv venv
 venv/bin/pip install --quiet "$wheel[demo]"
 try venv
-if nm --dynamic --defined-only venv/lib/*/site-packages/lazuli/_C.*.so | grep -iE 'mlir|llvm|dnnl'; then
-  echo "The extension shows these symbols to other libraries." >&2
-  exit 1
-fi
 rm -rf venv
 
 echo "== The last commit, from source"

@@ -56,12 +56,33 @@ def test_only_one_file_of_the_runtime_asks_the_host():
     assert [file.name for file in files if asks.search(file.read_text())] == ["host.cpp"]
 
 
+def symbols_of(library, *options):
+    command = ["nm", "--demangle", *options, library]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
 @pytest.mark.parametrize("library", ["runtime", "observe", "support"])
 def test_the_runtime_needs_neither_the_compiler_nor_pytorch(library):
-    command = ["nm", "--demangle", ROOT / f"build/liblazuli_{library}.a"]
-    symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    symbols = "\n".join(symbols_of(ROOT / f"build/liblazuli_{library}.a"))
     assert "lazuli::" in symbols
     assert not re.findall(r"\b(?:mlir|llvm|c10|at|torch|pybind11)::\w+| _?Py\w+", symbols)
+
+
+def test_the_core_knows_neither_pytorch_nor_python_and_shows_only_its_own_names():
+    core = ROOT / "build/liblazuli.so"
+    needed = "\n".join(symbols_of(core, "--dynamic", "--undefined-only"))
+    assert not re.findall(r"\b(?:c10|at|torch|pybind11)::\w+| _?Py\w+", needed)
+    shown = symbols_of(core, "--dynamic", "--defined-only")
+    assert shown and all("lazuli::" in line for line in shown)
+
+
+def test_the_extension_has_no_mlir_and_no_second_copy_of_the_cores_variables():
+    (extension,) = (ROOT / "build").glob("torch-*/_C.*.so")
+    symbols = symbols_of(extension, "--defined-only")
+    assert not [line for line in symbols if re.search(r" (mlir|llvm)::", line)]
+    variables = [line for line in symbols if re.match(r"\w+ [bBdDuV] lazuli::", line)]
+    own = r" lazuli::(lazy::|bindings::|\(anonymous)|::k[A-Z]\w*$"
+    assert variables and not [line for line in variables if not re.search(own, line)]
 
 
 def test_the_python_package_has_no_import_cycle():

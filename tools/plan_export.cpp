@@ -1,7 +1,6 @@
 #include "plan_export.h"
 
 #include <mlir/Pass/PassManager.h>
-#include <mlir/Transforms/Passes.h>
 
 #include "ir/attributes.h"
 #include "ir/module.h"
@@ -82,9 +81,7 @@ PlannedExport planExport(ModuleOp module, std::string_view cpu) {
   SizeScope scope(symbols.hints(), symbols.ranges());
   transform(module, [&](OpPassManager& passes) {
     passes.addPass(ops::createLowerTorchToPrim());
-    passes.addPass(passes::createInlineComposites());
-    passes.addPass(createCSEPass());
-    passes.addPass(createCanonicalizerPass());
+    passes::addInliningOfComposites(passes);
     cpu::addPassesBeforePlanning(passes, options);
   });
   return {cpu::plan(function, roles, options), symbols.hints()};

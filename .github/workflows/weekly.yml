@@ -29,3 +29,22 @@ jobs:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - run: make test-slow
+
+  releases:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-releases
+
+  # An early warning. The variable holds the address of the index of PyTorch's nightly CPU builds.
+  nightly:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      PIP_EXTRA_INDEX_URL: ${{ vars.PYTORCH_NIGHTLY_INDEX }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-nightly

@@ -1,6 +1,6 @@
 """Lazuli, a PyTorch compiler built on MLIR. Importing it makes the device ``"lazy"`` work."""
 
-from lazuli._compat import version as _version  # noqa: F401
+from lazuli._compat import extension as _extension  # noqa: F401
 
 # isort: split
 from lazuli._backends import load_backend, register_backend, set_backend

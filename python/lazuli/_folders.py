@@ -24,8 +24,8 @@ INSTALLED = _prefixes(
 MODE_FRAMES = "handle_torch_function", "__torch_function__"
 
 
-def calling_file(inner_file: str, skipped: Collection[str] = ()) -> str:
-    """Of the code that called into `inner_file`, past the functions named in `skipped`."""
+def calling_file(inner_files: Collection[str], skipped: Collection[str] = ()) -> str:
+    """Of the code that called into `inner_files`, past the functions named in `skipped`."""
     codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    outer = itertools.dropwhile(lambda code: code.co_filename == inner_file, codes)
+    outer = itertools.dropwhile(lambda code: code.co_filename in inner_files, codes)
     return next(code.co_filename for code in outer if code.co_name not in skipped)

@@ -135,7 +135,7 @@ class CheckedExecutable : public Executable {
  public:
   CheckedExecutable(Backend& backend, Module& checks, std::span<const ArgumentRole> roles,
                     std::unique_ptr<Executable> main)
-      : meanings_(checks.function()), main_(std::move(main)) {
+      : meanings_(checks), main_(std::move(main)) {
     std::vector<ArgumentRole> reading;
     for (const ArgumentRole& role : roles) reading.push_back({.stable = role.stable});
     checks.function()->removeAttr(attribute::kChecks);

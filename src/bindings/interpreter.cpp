@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <pybind11/pybind11.h>
+#include <sys/syscall.h>
 #include <torch/csrc/Exceptions.h>
 #include <unistd.h>
 
@@ -32,7 +33,7 @@ void raiseIfInterrupted() {
   thread_local Clock::time_point lastPoll;
   if (Clock::now() - lastPoll < kPollEvery) return;
   lastPoll = Clock::now();
-  if (gettid() != getpid() || !Py_IsInitialized()) return;
+  if (syscall(SYS_gettid) != getpid() || !Py_IsInitialized()) return;
   py::gil_scoped_acquire held;
   py::module_ signals = py::module_::import("_signal");
   if (!signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler")) ||

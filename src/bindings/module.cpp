@@ -7,6 +7,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
 
 #include <array>
 
@@ -14,6 +15,7 @@
 #include "bindings/interpreter.h"
 #include "bindings/user_line.h"
 #include "lazy/device.h"
+#include "lazy/schemas.h"
 #include "observe/op_log.h"
 #include "runtime/platform/host.h"
 #include "runtime/platform/roofline.h"
@@ -34,6 +36,12 @@ std::map<std::string, std::vector<std::string>> signatures() {
                                          parameter.isList ? "[]" : "",
                                          parameter.isOptional ? "?" : ""));
   return result;
+}
+
+std::string schemaMismatch(const std::string& text) {
+  c10::FunctionSchema schema = torch::jit::parseSchema(text);
+  const ops::OpDefinition* definition = ops::findOp(c10::toString(schema.operator_name()));
+  return definition ? lazy::mismatchOf(*definition, schema) : "it has no definition";
 }
 
 std::string text(SourceLine at) { return at.file ? std::format("{}:{}", at.file, at.line) : ""; }
@@ -145,6 +153,9 @@ PYBIND11_MODULE(_C, module) {
   bindings::bindBackends(module);
   bindings::bindAutocast(module);
   module.def("signatures", signatures);
+  module.def("schema_mismatch", schemaMismatch);
+  module.def("instruction_set",
+             [] { return runtime::kInstructionSetNames.at(int(runtime::hostInstructionSet())); });
 }
 
 }  // namespace lazuli

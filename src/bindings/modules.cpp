@@ -1,14 +1,12 @@
-#include <mlir/IR/BuiltinOps.h>
-#include <mlir/Pass/Pass.h>
-#include <mlir/Pass/PassManager.h>
 #include <pybind11/stl.h>
 
 #include "bindings/bind.h"
-#include "bindings/module_files.h"
 #include "bindings/tensors.h"
 #include "engine/engine.h"
 #include "ir/module.h"
+#include "support/isolated.h"
 #include "targets/checks.h"
+#include "targets/module_files.h"
 #include "targets/printing.h"
 #include "targets/signature.h"
 #include "targets/weights.h"
@@ -21,8 +19,16 @@ namespace {
 using targets::Port;
 using targets::Signature;
 
+void raiseKeyboardInterrupt() {
+  py::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 std::unique_ptr<Module> parse(std::string_view source, const std::string& name) {
-  if (!name.empty()) return readModuleFile(source, name);
+  if (!name.empty()) {
+    py::gil_scoped_release released;
+    return targets::readModuleFile(source, name);
+  }
   auto module = std::make_unique<Module>(targets::registerDialects);
   module->parse(source, name);
   return module;
@@ -44,23 +50,17 @@ void attach(Module& module, unsigned argument, const std::string& name, py::hand
 }
 
 void lower(Module& module, const std::string& target) {
-  module.transform([&](mlir::OpPassManager& passes) {
-    passes.addPass(targets::createExport(targets::targetNamed(target)));
-  });
+  targets::exportTo(targets::targetNamed(target), module);
 }
 
 std::optional<py::bytes> textAttribute(const Module& module, const std::string& name) {
-  auto text = module.op()->getAttrOfType<mlir::StringAttr>(name);
-  return text ? std::optional(py::bytes(text.str())) : std::nullopt;
+  return module.textAttribute(name);
 }
 
 std::unique_ptr<Module> withTextAttribute(const Module& module, const std::string& name,
                                           const std::optional<std::string>& text) {
   std::unique_ptr<Module> copy = module.clone();
-  if (text)
-    copy->op()->setAttr(name, mlir::StringAttr::get(copy->op().getContext(), *text));
-  else
-    copy->op()->removeAttr(name);
+  copy->setTextAttribute(name, text);
   return copy;
 }
 
@@ -80,6 +80,7 @@ py::tuple takeApart(const Module& whole) {
 }  // namespace
 
 void bindModules(py::module_& module) {
+  checkForInterrupt = raiseKeyboardInterrupt;
   py::class_<Module>(module, "Ir")
       .def(py::init(&parse))
       .def("is_from_file", [](const Module& self) { return self.isFromFile; })
@@ -97,7 +98,7 @@ void bindModules(py::module_& module) {
       .def("take_apart", takeApart)
       .def("checks", [](const Module& self) { return targets::splitOffChecks(*self.clone()); });
   py::class_<targets::Checks>(module, "Checks")
-      .def(py::init([](const Module& checks) { return targets::Checks(checks.function()); }))
+      .def(py::init<const Module&>())
       .def("raise_first",
            [](const targets::Checks& self, const Ints& culprits) { self.raise(culprits); });
   module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());

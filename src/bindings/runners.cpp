@@ -1,4 +1,3 @@
-#include <mlir/Pass/Pass.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -12,7 +11,6 @@
 #include "engine/engine.h"
 #include "engine/graph_lock.h"
 #include "lazy/kernels.h"
-#include "ops/lower.h"
 #include "targets/check/function.h"
 #include "targets/target.h"
 
@@ -20,10 +18,6 @@ namespace py = pybind11;
 
 namespace lazuli::bindings {
 namespace {
-
-std::unique_ptr<mlir::Pass> lowerTorch() {
-  return ops::createLowerTorchToPrim(ops::CheckLines::Full);
-}
 
 /// Modules run on the CPU whatever the backend is, and are not the last graph.
 GraphCache& cacheForModules() {
@@ -36,7 +30,7 @@ class TensorGraph {
  public:
   TensorGraph(const std::string& text, bool isStableHlo, bool isModule,
               std::vector<bool> areWeights, std::vector<bool> areSpent)
-      : graph_(text, isStableHlo ? targets::createReadStableHlo : lowerTorch),
+      : graph_(text, isStableHlo ? targets::createReadStableHlo : TextGraph::lowerTorch),
         isModule_(isModule),
         areWeights_(std::move(areWeights)),
         areSpent_(std::move(areSpent)) {}
@@ -87,13 +81,15 @@ class TensorGraph {
   /// the run can let go of without Python.
   std::vector<Loan> takeOver(const py::list& given, std::vector<at::Tensor>& tensors) const {
     std::vector<size_t> written;
-    for (auto [i, update] : llvm::enumerate(graph_.updatedBy()))
-      if (update >= 0) written.push_back(i);
+    for (size_t i = 0; i < tensors.size(); ++i)
+      if (graph_.updatedBy()[i] >= 0) written.push_back(i);
     std::vector<Loan> loans(tensors.size());
     for (auto [first, second] : overlaps(tensors, written))
       loans[first].isShared = loans[second].isShared = true;
     constexpr size_t kWorthFreeing = 64 << 10;
-    for (auto [i, tensor, loan] : llvm::enumerate(tensors, loans)) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      at::Tensor& tensor = tensors[i];
+      Loan& loan = loans[i];
       if (!tensor.defined()) continue;
       if (!areSpent_.at(i) || tensor.nbytes() < kWorthFreeing || !fillsStorage(tensor)) continue;
       loan.watch = loan.owner = ownerOf(tensor);
@@ -121,11 +117,11 @@ class TensorGraph {
     std::vector<StoredTensor> stored =
         graph_.run(cache, device, arguments, [] { return lazy::drawKey({}); }, site);
     std::vector<bool> isInPlace(stored.size());
-    for (auto [argument, given] : llvm::zip(arguments, tensors))
-      if (const auto* tensor = std::get_if<StoredTensor>(&argument);
+    for (size_t i = 0; i < tensors.size(); ++i)
+      if (const auto* tensor = std::get_if<StoredTensor>(&arguments[i]);
           tensor && tensor->role.donatedTo >= 0) {
         std::byte* address = stored[tensor->role.donatedTo].buffer->hostAddress();
-        isInPlace[tensor->role.donatedTo] = address && address == addressOf(given);
+        isInPlace[tensor->role.donatedTo] = address && address == addressOf(tensors[i]);
       }
     std::vector<at::Tensor> results;
     for (size_t i = 0; i < stored.size(); ++i)

@@ -2,6 +2,9 @@
 
 namespace lazuli {
 
+std::atomic<GraphCache*> currentEngine;
+constinit thread_local int currentOrdinal = 0;
+
 void requireOrdinal(int ordinal) {
   int count = engine()->deviceCount();
   if (ordinal < 0 || ordinal >= count)

@@ -8,11 +8,11 @@
 namespace lazuli {
 
 /// The current backend and its compiled graphs. None is ever freed, since its buffers may live on.
-inline std::atomic<GraphCache*> currentEngine;
+extern std::atomic<GraphCache*> currentEngine;
 inline GraphCache* engine() { return currentEngine; }
 
 /// The device that this thread means by `"lazy"`, and on which its `torch.compile` graphs run.
-inline thread_local int currentOrdinal = 0;
+extern constinit thread_local int currentOrdinal;
 
 /// Throws `Error` unless the current backend has this device.
 void requireOrdinal(int ordinal);

@@ -1,9 +1,6 @@
 #include "engine/graph_cache.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/Pass/Pass.h>
-#include <mlir/Pass/PassManager.h>
-#include <mlir/Transforms/Passes.h>
 
 #include "backends/prim_program.h"
 #include "ir/attributes.h"
@@ -140,11 +137,7 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   std::string text = module.text(/*withLocations=*/true);
   graph.lower(module);
   if (isDumped("prim")) dump("prim", module.text(/*withLocations=*/false));
-  module.transform([](mlir::OpPassManager& passes) {
-    passes.addPass(passes::createInlineComposites());
-    passes.addPass(mlir::createCSEPass());
-    passes.addPass(mlir::createCanonicalizerPass());
-  });
+  module.transform(passes::addInliningOfComposites);
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;
   for (ArgumentRole& role : roles)

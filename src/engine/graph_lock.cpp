@@ -6,6 +6,9 @@
 #include <utility>
 
 namespace lazuli {
+
+Interpreter interpreter;
+
 namespace {
 
 struct Shared {

@@ -36,6 +36,6 @@ struct Interpreter {
   /// May throw an `Interruption`.
   void (*poll)() = [] {};
 };
-inline Interpreter interpreter;
+extern Interpreter interpreter;
 
 }  // namespace lazuli

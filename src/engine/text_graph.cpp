@@ -111,6 +111,10 @@ class TextGraph::Invocation : public Graph {
   mutable std::optional<int64_t> key_;
 };
 
+std::unique_ptr<Pass> TextGraph::lowerTorch() {
+  return ops::createLowerTorchToPrim(ops::CheckLines::Full);
+}
+
 TextGraph::TextGraph(std::string_view source, std::unique_ptr<Pass> (*lowering)())
     : lowering_(lowering) {
   Module module;

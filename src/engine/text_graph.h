@@ -29,6 +29,8 @@ class TextGraph {
  public:
   /// `lowering` makes the pass that restates the text's function in the prim dialect.
   TextGraph(std::string_view source, std::unique_ptr<mlir::Pass> (*lowering)());
+  /// The one for the torch dialect.
+  static std::unique_ptr<mlir::Pass> lowerTorch();
 
   /// For each argument, the result that is its new value, or -1.
   const Ints& updatedBy() const { return updatedBy_; }

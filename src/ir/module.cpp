@@ -133,6 +133,18 @@ std::string Module::bytecode() const {
   return bytes;
 }
 
+std::optional<std::string> Module::textAttribute(const std::string& name) const {
+  auto text = op()->getAttrOfType<StringAttr>(name);
+  return text ? std::optional(text.str()) : std::nullopt;
+}
+
+void Module::setTextAttribute(const std::string& name, const std::optional<std::string>& text) {
+  if (text)
+    op()->setAttr(name, StringAttr::get(&context_->mlir, *text));
+  else
+    op()->removeAttr(name);
+}
+
 void Module::transform(const std::function<void(OpPassManager&)>& populate) {
   PassManager manager(&context_->mlir, ModuleOp::getOperationName(),
                       OpPassManager::Nesting::Implicit);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace mlir {
@@ -37,6 +38,10 @@ class Module {
   mlir::func::FuncOp function() const;
   std::string text(bool withLocations) const;
   std::string bytecode() const;
+
+  std::optional<std::string> textAttribute(const std::string& name) const;
+  /// Removes it if there is no text.
+  void setTextAttribute(const std::string& name, const std::optional<std::string>& text);
 
   /// Runs the passes that `populate` adds. Throws `Refusal` with their diagnostics if one fails.
   void transform(const std::function<void(mlir::OpPassManager&)>& populate);

@@ -75,6 +75,12 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, double threshold) {
   return maskedSelect(order, mask.call(boxes.detach().index_select(0, order), threshold));
 }
 
+template <typename Result, typename... Arguments>
+void implementTyped(const char* space, const char* name, Result (*kernel)(Arguments...)) {
+  implementByHand(space, name, sizeof...(Arguments),
+                  c10::KernelFunction::makeFromUnboxedRuntimeFunction(kernel));
+}
+
 }  // namespace
 
 void replaceMasks(const OperatorHandle& op, Stack& stack) {
@@ -110,15 +116,14 @@ void replaceMasks(const OperatorHandle& op, Stack& stack) {
 }
 
 void registerDataDependentOps() {
-  library("aten", c10::DispatchKey::Lazy)
-      .impl("nonzero", nonzero)
-      .impl("masked_select", maskedSelect)
-      .impl("_unique", uniqueWithoutCounts)
-      .impl("_unique2", unique)
-      .impl("repeat_interleave.Tensor",
-            torch::CppFunction::makeFromBoxedFunction<repeatInterleave>());
+  implementTyped("aten", "nonzero", nonzero);
+  implementTyped("aten", "masked_select", maskedSelect);
+  implementTyped("aten", "_unique", uniqueWithoutCounts);
+  implementTyped("aten", "_unique2", unique);
   library("lazuli").def("nms_mask(Tensor boxes, float threshold) -> Tensor");
-  library("torchvision", c10::DispatchKey::Lazy).impl("nms", nms);
+  implementTyped("torchvision", "nms", nms);
+  implementByHand("aten", "repeat_interleave.Tensor", 2,
+                  c10::KernelFunction::makeFromBoxedFunction<repeatInterleave>());
 }
 
 }  // namespace lazuli::lazy

@@ -26,14 +26,14 @@ struct Inference {
 
 Inference infer(const TracedOp& call) {
   Inference inference;
-  int64_t checksBefore = ops::checksMade;
+  int64_t checksBefore = ops::checksMade();
   for (const ops::Operand& result : (*call.op)(call.arguments)) {
     const ops::Tensor* tensor = result.tensor();
     inference.strides.push_back(tensor ? std::optional(tensor->strides()) : std::nullopt);
     if (tensor)
       inference.shapes.emplace_back(at::ScalarType(tensor->dtype), evaluate(tensor->shape, {}));
   }
-  inference.hasCheck = ops::checksMade != checksBefore;
+  inference.hasCheck = ops::checksMade() != checksBefore;
   return inference;
 }
 

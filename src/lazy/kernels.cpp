@@ -74,11 +74,9 @@ const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
   std::erase_if(inputs, std::mem_fn(&c10::Argument::is_out));
   for (auto entry = ops::opTable().lower_bound(base);
        entry != ops::opTable().end() && entry->first.starts_with(base); ++entry) {
-    size_t dot = entry->first.find('.');
-    std::string name = entry->first.substr(0, dot);
+    std::string name = entry->first.substr(0, entry->first.find('.'));
     if (name != base && (name != base + "_functional" || base == schema.name())) continue;
-    auto functional = c10::Dispatcher::singleton().findSchema(
-        {name, dot == std::string::npos ? "" : entry->first.substr(dot + 1)});
+    std::optional<OperatorHandle> functional = findSchema(entry->first);
     auto sameType = [](const c10::Argument& a, const c10::Argument& b) {
       return *a.type() == *b.type();
     };
@@ -94,12 +92,15 @@ const ops::OpDefinition* findDefinition(const c10::FunctionSchema& schema) {
 }
 
 template <typename Function>
-void implement(const OperatorHandle& op, Function function) {
-  std::string space(op.operator_name().getNamespace().value());
-  library(space.c_str(), DispatchKey::Lazy)
-      .impl(c10::toString(op.operator_name()).c_str(),
-            torch::CppFunction::makeFromBoxedFunctor(
-                std::make_unique<Boxed<Function>>(std::move(function))));
+void implement(const char* space, const char* name, Function function) {
+  library(space, DispatchKey::Lazy)
+      .impl(name, torch::CppFunction::makeFromBoxedFunctor(
+                      std::make_unique<Boxed<Function>>(std::move(function))));
+}
+
+void implement(const OperatorHandle& op, auto function) {
+  implement(std::string(op.operator_name().getNamespace().value()).c_str(),
+            c10::toString(op.operator_name()).c_str(), std::move(function));
 }
 
 void registerOp(const OperatorHandle& op) {
@@ -197,6 +198,22 @@ torch::Library& library(const char* space, std::optional<DispatchKey> key) {
       *new std::map<std::pair<std::string, std::optional<DispatchKey>>, torch::Library>;
   auto kind = key ? torch::Library::IMPL : torch::Library::FRAGMENT;
   return libraries.try_emplace({space, key}, kind, space, key, __FILE__, __LINE__).first->second;
+}
+
+void implementByHand(const char* space, const char* name, size_t arguments,
+                     c10::KernelFunction kernel) {
+  implement(
+      space, name, [arguments, kernel = std::move(kernel)](const OperatorHandle& op, Stack* stack) {
+        if (op.schema().arguments().size() != arguments)
+          return fallBack(op, stack, "its kernel is for other arguments than this PyTorch gives");
+        kernel.callBoxed(op, c10::DispatchKeySet(DispatchKey::Lazy), stack);
+      });
+}
+
+std::optional<OperatorHandle> findSchema(const std::string& name) {
+  size_t dot = name.find('.');
+  return c10::Dispatcher::singleton().findSchema(
+      {name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
 }
 
 void noteSite() { currentOrigin().site = siteFinder(); }

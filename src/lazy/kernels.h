@@ -31,6 +31,14 @@ void registerRecoveryOps();
 /// A place for registrations, which last for ever: for new ops, or for kernels at `key`.
 torch::Library& library(const char* space, std::optional<c10::DispatchKey> key = {});
 
+/// Registers a kernel that is written for an op with so many arguments. If the op turns out to have
+/// another number, it falls back.
+void implementByHand(const char* space, const char* name, size_t arguments,
+                     c10::KernelFunction kernel);
+
+/// The op of a name such as `aten::add.Tensor`.
+std::optional<OperatorHandle> findSchema(const std::string& name);
+
 /// Turns the masks among an indexing op's indices into positions, if the op needs those.
 void replaceMasks(const OperatorHandle& op, Stack& stack);
 
@@ -56,7 +64,7 @@ class RecordedOp {
   const ops::OpDefinition& definition_;
   std::vector<size_t> inputs_, destinations_;  // argument numbers
   bool inPlace_, takesMasks_;
-  std::string counter_;
+  std::string counter_, mismatch_;
 };
 
 /// Runs the op on PyTorch's CPU kernel, and counts that. `reason` says why it was not compiled.

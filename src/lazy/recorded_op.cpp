@@ -5,6 +5,7 @@
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
 #include "lazy/recovery.h"
+#include "lazy/schemas.h"
 #include "lazy/transfer.h"
 
 namespace lazuli::lazy {
@@ -78,6 +79,8 @@ ops::Tensor numberOf(const at::Scalar& scalar) {
 
 RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace)
     : definition_(definition), inPlace_(inPlace), counter_(compiledCounter(op)) {
+  // A form that writes has the inputs of the functional one.
+  mismatch_ = mismatchOf(definition, findSchema(definition.name).value().schema());
   const auto& arguments = op.schema().arguments();
   for (size_t i = 0; i < arguments.size(); ++i)
     (arguments[i].is_out() ? destinations_ : inputs_).push_back(i);
@@ -86,6 +89,7 @@ RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& defini
 }
 
 void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
+  if (!mismatch_.empty()) return fallBack(op, stack, mismatch_);
   OnDevice placed(op, *stack);
   if (takesMasks_) replaceMasks(op, *stack);
   beginOp();
@@ -130,6 +134,8 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
   Operand::List arguments;
   for (const c10::IValue& input : inputs) arguments.push_back(operands.convert(input));
   std::vector<Result> results = lazy::record(definition_, std::move(arguments), operands.values);
+  require(results.size() >= op.schema().returns().size(),
+          "its definition gives fewer results than this PyTorch takes");
   if (c10::get_default_dtype_as_scalartype() != at::kFloat && !operands.hasFloatTensor &&
       !namesDtype)
     require(!results[0].value || results[0].value.shape().scalar_type() != at::kFloat,

@@ -243,9 +243,9 @@ void registerTensorKernels() {
   aten.impl("set_.source_Storage_storage_offset", setWindow)
       .impl("set_.source_Storage", setStorage);
   aten.impl("set_.source_Tensor", setTensor).impl("set_", setEmpty);
-  for (const char* name : {"fill_.Scalar", "fill_.Tensor", "zero_"})
-    aten.impl(name, torch::CppFunction::makeFromBoxedFunction<fill>());
-  aten.impl("copy_", torch::CppFunction::makeFromBoxedFunction<copy>());
+  for (auto [name, arguments] : {std::pair("fill_.Scalar", 2), {"fill_.Tensor", 2}, {"zero_", 1}})
+    implementByHand("aten", name, arguments, c10::KernelFunction::makeFromBoxedFunction<fill>());
+  implementByHand("aten", "copy_", 3, c10::KernelFunction::makeFromBoxedFunction<copy>());
   aten.impl("_copy_from", copyFrom).impl("_copy_from_and_resize", copyFromAndResize);
   aten.impl("_local_scalar_dense", item)
       .impl("equal", equal)

@@ -9,7 +9,7 @@ namespace lazuli {
 
 /// Where counts go. The lazy device sends them to `torch._lazy.metrics`; otherwise they are
 /// dropped.
-inline void (*counterSink)(const std::string& name, int64_t amount) = nullptr;
+extern void (*counterSink)(const std::string& name, int64_t amount);
 
 inline void count(const std::string& name, int64_t amount = 1) {
   if (counterSink) counterSink(name, amount);

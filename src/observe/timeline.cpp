@@ -14,6 +14,8 @@ auto& intervals = *new std::vector<Interval>;
 
 }  // namespace
 
+std::atomic<void (*)(const Interval&)> observer;
+
 bool isRecording() { return recording || observer; }
 
 void start() { require(!recording.exchange(true), "another profile is being recorded"); }

@@ -23,7 +23,7 @@ struct Interval {
 };
 
 /// Sees each interval as it is added, whether or not a profile keeps it.
-inline std::atomic<void (*)(const Interval&)> observer;
+extern std::atomic<void (*)(const Interval&)> observer;
 
 bool isRecording();
 /// Throws if it is recording already.

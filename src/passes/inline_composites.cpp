@@ -1,5 +1,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Transforms/Passes.h>
 
 #include "ir/prim.h"
 #include "passes/passes.h"
@@ -38,5 +40,11 @@ struct InlineComposites : PassWrapper<InlineComposites, OperationPass<func::Func
 }  // namespace
 
 std::unique_ptr<Pass> createInlineComposites() { return std::make_unique<InlineComposites>(); }
+
+void addInliningOfComposites(OpPassManager& pipeline) {
+  pipeline.addPass(createInlineComposites());
+  pipeline.addPass(createCSEPass());
+  pipeline.addPass(createCanonicalizerPass());
+}
 
 }  // namespace lazuli::passes

@@ -9,6 +9,7 @@
 
 namespace mlir {
 class Operation;
+class OpPassManager;
 class Pass;
 }  // namespace mlir
 
@@ -30,5 +31,7 @@ std::span<const Expansion* const> allExpansions();
 std::unique_ptr<mlir::Pass> create(const Expansion& expansion);
 
 std::unique_ptr<mlir::Pass> createInlineComposites();
+/// Adds that pass, and those that then merge and fold what the definitions have in common.
+void addInliningOfComposites(mlir::OpPassManager& pipeline);
 
 }  // namespace lazuli::passes

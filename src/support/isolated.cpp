@@ -156,6 +156,8 @@ class ChildProcess {
 
 }  // namespace
 
+void (*checkForInterrupt)() = [] {};
+
 void allowMoreMemory(size_t bytes) {
   static const rlim_t usersLimit = [] {
     rlimit limit{};

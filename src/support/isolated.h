@@ -31,6 +31,6 @@ Answer runIsolated(const Isolation& isolation, const std::function<Answer()>& wo
 void allowMoreMemory(size_t bytes);
 
 /// Called now and then while a child works. If it throws, the child is ended.
-inline void (*checkForInterrupt)() = [] {};
+extern void (*checkForInterrupt)();
 
 }  // namespace lazuli

@@ -1,5 +1,6 @@
 #include "targets/checks.h"
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 
 #include "ir/attributes.h"
@@ -119,7 +120,8 @@ func::FuncOp outlineChecks(func::FuncOp function) {
   return checks;
 }
 
-Checks::Checks(func::FuncOp function) {
+Checks::Checks(const Module& module) {
+  func::FuncOp function = module.function();
   auto all = function->getAttrOfType<ArrayAttr>(attribute::kChecks);
   auto type = dyn_cast_or_null<RankedTensorType>(
       function.getNumResults() == 1 ? function.getResultTypes()[0] : Type());

@@ -3,11 +3,9 @@
 // its type if the check has passed, and otherwise the number at fault.
 #pragma once
 
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/IR/BuiltinOps.h>
-
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "ir/module.h"
 #include "support/error.h"
@@ -26,7 +24,7 @@ void encloseChecks(mlir::ModuleOp module);
 /// What the elements of that vector mean.
 class Checks {
  public:
-  explicit Checks(mlir::func::FuncOp function);
+  explicit Checks(const Module& module);
 
   size_t size() const { return errors_.size(); }
   /// Throws the error of the first that has failed.

@@ -9,6 +9,7 @@
 #include "ir/module.h"
 #include "ir/torch.h"
 #include "ops/lower.h"
+#include "targets/symbols.h"
 
 using namespace mlir;
 

@@ -4,7 +4,8 @@
 #include <string>
 
 #include "support/dtype.h"
-#include "targets/symbols.h"
+#include "support/shape.h"
+#include "targets/condition.h"
 
 namespace lazuli {
 class Module;

@@ -155,6 +155,10 @@ std::unique_ptr<Pass> createExport(const Target& target, ops::CheckLines checkLi
   return std::make_unique<Export>(target, checkLines);
 }
 
+void exportTo(const Target& target, Module& module) {
+  module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target)); });
+}
+
 const Target& targetNamed(std::string_view name) {
   for (const Target* target : kTargets)
     if (target->name == name) return *target;

@@ -55,6 +55,9 @@ void registerDialects(mlir::DialectRegistry& registry);
 std::unique_ptr<mlir::Pass> createExport(const Target& target,
                                          ops::CheckLines checkLines = ops::CheckLines::Short);
 
+/// Runs that pass.
+void exportTo(const Target& target, Module& module);
+
 /// `stablehlo-to-prim`: reads back the part of StableHLO that Lazuli writes.
 std::unique_ptr<mlir::Pass> createReadStableHlo();
 

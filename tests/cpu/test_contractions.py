@@ -211,3 +211,18 @@ def test_bfloat16_sums_in_float32(name):
 
     for got, want in zip(run(lambda x: x.to("lazy")), run(torch.Tensor.double), strict=True):
         torch.testing.assert_close(got.cpu(), want.bfloat16())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("kept", [(1, 1), (3, 1)])
+def test_a_prepared_operand_that_is_broadcast_stays_plain(dtype, kept):
+    """Packing is for a single matrix with a single reader."""
+
+    def program(weight, x):
+        wide = (weight * 2).expand(3, 2, 6, 6)
+        return x @ wide, wide @ x, x + wide
+
+    weight, x = (torch.randint(-3, 4, (*batch, 6, 6)).to(dtype) for batch in (kept, (3, 2)))
+    found = program(weight.to("lazy"), x.to("lazy").requires_grad_().neg())
+    lazuli.mark_step()
+    torch.testing.assert_close([each.cpu() for each in found], list(program(weight, -x)))

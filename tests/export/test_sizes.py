@@ -123,6 +123,17 @@ def test_a_choice_that_pytorch_passes_over_is_guarded(function, size):
         module(torch.randn(size, 3))
 
 
+def test_a_computed_size_that_is_squeezed_must_stay_1():
+    def function(x):
+        return x[: x.shape[0] // 2].squeeze() + 1
+
+    module = export(function, torch.randn(2, 3), shapes=[{0: Dim.AUTO}])
+    x = torch.randn(3, 3)
+    torch.testing.assert_close(module(x), function(x))
+    with pytest.raises(RuntimeError, match=r"x.shape\[0\] is 4"):
+        module(torch.randn(4, 3))
+
+
 def test_a_choice_without_effect_leaves_size_1_open():
     def attend(x, mask):
         return x + 1 if x.shape[0] > 1 and mask is None else x * 2

@@ -79,12 +79,17 @@ def test_a_fork_after_use(plan_for_threads):
     plan_for_threads(2)
     training = Training()
     training.step()
-    pending = training.x.cos()
+    pending, large = training.x.cos(), torch.rand(512, 512)
+
+    def on_all_threads():
+        return (large.to("lazy") @ large.to("lazy")).sin().cpu()
+
+    expected = on_all_threads()
 
     def child():
         with torch.no_grad():
             found = (training.model(pending) @ torch.ones(8, 4096, device="lazy")).exp().cpu()
-        os._exit(not found.isfinite().all())
+        os._exit(not (found.isfinite().all() and torch.equal(on_all_threads(), expected)))
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()

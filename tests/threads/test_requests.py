@@ -126,7 +126,6 @@ def test_a_fork_while_threads_run():
         statuses = []
         for _ in range(5):
             if not (child := os.fork()):
-                torch.set_num_threads(1)
                 os._exit(weight.sum().item() != 40000)
             statuses.append(os.waitpid(child, 0)[1])
         is_over.set()

@@ -1,5 +1,5 @@
 """``lazuli bench``.
 
-A worker may run under another installation's Python, which loads this folder as the top-level
-package ``_bench``. So imports in it are relative, and only the engines import ``lazuli``.
+A worker may run under another installation's Python, and loads this folder without the package's
+``__init__``. So imports in it are relative, and only the engines import ``lazuli``.
 """

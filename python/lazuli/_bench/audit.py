@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from typing import Any
-from unittest import mock
 
 import numpy
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from .._compat.benchmark_patches import sampling_in_order
 from . import ties
 from .cases import Case, load
 from .engines import ENGINES, Step
@@ -34,17 +34,13 @@ def _stop_dropping(model: nn.Module) -> None:
                 setattr(layer, name, 0.0)
 
 
-def _in_order(count: int, **options: Any) -> Tensor:
-    return torch.arange(count, **options)
-
-
 def evidence(case: Case, step: Step) -> Evidence:
     """Takes one step, with nothing left to chance."""
     if case.model.training:
         _stop_dropping(case.model)
     weights = [weight for weight in case.model.parameters() if weight.requires_grad]
     before = _sampled(weights) if case.model.training else None
-    with mock.patch.object(torch, "randperm", _in_order):
+    with sampling_in_order():
         outputs = step(*tree_map_only(Tensor, Tensor.clone, (case.args, case.kwargs)))
     found = {f"output {i} of shape {[*y.shape]}": _sampled([y]) for i, y in enumerate(outputs)}
     if case.model.training:

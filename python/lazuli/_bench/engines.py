@@ -4,13 +4,14 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from .._compat.patching import replaced
 from .cases import Case, loss_of, tensors_in
 
 Step = Callable[[tuple[Any, ...], dict[str, Any]], list[Tensor]]
@@ -96,10 +97,10 @@ def _onnxruntime(case: Case) -> Step:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # The exporter cannot trace Hugging Face's search for packed sequences. The audit would see any.
-    masking = sys.modules.get("transformers.masking_utils", mock.Mock())
+    masking = sys.modules.get("transformers.masking_utils", SimpleNamespace())
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(masking, "find_packed_sequence_indices", lambda _: None),
+        replaced(masking, "find_packed_sequence_indices", lambda _: None),
     ):
         path = Path(folder, "model.onnx")
         torch.onnx.export(_Flat(case).eval(), examples, path, input_names=names, dynamo=False)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 _LAUNCH = """
-import sys
-sys.path.append(sys.argv[1])
-from _bench.worker import serve
+import sys, types
+sys.modules["_harness"] = types.ModuleType("_harness")
+sys.modules["_harness"].__path__ = [sys.argv[1]]
+from _harness._bench.worker import serve
 serve(int(sys.argv[2]))
 """
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch
+from .._compat.benchmark_patches import watch_mapped_files
 
 _opened: set[str] = set()
 
@@ -37,14 +37,8 @@ def watch() -> None:
         if event == "open" and details[2] & os.O_ACCMODE == os.O_RDONLY:
             _note(details[0])
 
-    def from_file(filename: Any, *args: Any, **kwargs: Any) -> Any:
-        _note(filename)
-        return map_file(filename, *args, **kwargs)
-
     sys.addaudithook(on_event)
-    # safetensors opens a file unseen by Python, and then maps it with this.
-    map_file = torch.UntypedStorage.from_file
-    setattr(torch.UntypedStorage, "from_file", staticmethod(from_file))  # noqa: B010
+    watch_mapped_files(_note)
 
 
 def _is_local(path: Path) -> bool:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import torch
 import torch._lazy.metrics
-import torchvision
 import transformers
 from rich.console import Console
 from rich.progress import track
@@ -37,11 +36,14 @@ class _History:
 
 def _images(steps: int) -> _Task:
     """Each class is one pattern under noise."""
+    config = transformers.ResNetConfig(
+        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=_CLASSES
+    )
     patterns = torch.randn(_CLASSES, 3, 96, 96)
     labels = torch.randint(_CLASSES, (steps, 16))
     return _Task(
         "ResNet-18",
-        torchvision.models.resnet18(num_classes=_CLASSES),
+        transformers.ResNetForImageClassification(config),
         lambda weights: torch.optim.SGD(weights, lr=2e-3, momentum=0.9),
         [(patterns[row] + torch.randn(len(row), 3, 96, 96), row) for row in labels],
     )
@@ -72,8 +74,7 @@ def _train(task: _Task, label: str, console: Console) -> _History:
     for inputs, labels in track(task.batches, f"{task.name}, {label}", console=console):
         start = time.perf_counter()
         optimizer.zero_grad()
-        output = model(inputs.to(device))
-        loss = nn.functional.cross_entropy(getattr(output, "logits", output), labels.to(device))
+        loss = nn.functional.cross_entropy(model(inputs.to(device)).logits, labels.to(device))
         loss.backward()
         optimizer.step()
         history.losses.append(loss.item())

@@ -12,8 +12,8 @@ from lazuli._bench import commands as bench_commands
 from lazuli._modules.module import TARGETS
 
 # The extra that installs each optional package.
-_EXTRAS = {"matplotlib": "bench", "timm": "bench"} | dict.fromkeys(
-    ["rich", "torchvision", "transformers"], "demo"
+_EXTRAS = dict.fromkeys(["matplotlib", "timm", "torchvision"], "bench") | dict.fromkeys(
+    ["rich", "transformers"], "demo"
 )
 
 
@@ -66,8 +66,17 @@ def _ops(options: argparse.Namespace) -> int:
     return 0
 
 
+class _ShowVersions(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from lazuli._cli import versions
+
+        print(versions.describe())
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lazuli", description="A PyTorch compiler built on MLIR.")
+    parser.add_argument("--version", action=_ShowVersions, nargs=0, help="for a bug report")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     demo = commands.add_parser("demo", help="train two models, eagerly and on the lazy device")

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TextIO
-from unittest import mock
 
 from lazuli import _C
 from lazuli._cli import op_table
+from lazuli._compat.patching import replaced
 from lazuli._lazy.device import mark_step
 from lazuli._observe.reporting import place
 from lazuli._tables import markdown
@@ -57,8 +57,9 @@ def _table(heading: str, usages: list[_Usage]) -> str:
 
 def _run(script: Path, arguments: Sequence[str]) -> int:
     """As Python would run it. Gives its exit status."""
-    with mock.patch.multiple(
-        sys, argv=[str(script), *arguments], path=[str(script.resolve().parent), *sys.path]
+    with (
+        replaced(sys, "argv", [str(script), *arguments]),
+        replaced(sys, "path", [str(script.resolve().parent), *sys.path]),
     ):
         try:
             variables = runpy.run_path(str(script), run_name="__main__")

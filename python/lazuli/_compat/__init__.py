@@ -1,1 +1,4 @@
-"""What depends on PyTorch's release, and the lasting changes to PyTorch's Python."""
+"""All that differs between PyTorch's releases, and every patch to PyTorch.
+
+`tests/compat/` has a test for each, which fails when PyTorch no longer needs it.
+"""

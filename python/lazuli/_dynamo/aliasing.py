@@ -8,37 +8,31 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch._C._dynamo.guards import compute_overlapping_tensors
 from torch.fx import GraphModule
 
 from lazuli import _C
 from lazuli._dynamo.partition import whole_fallback
+from lazuli._fx.nodes import storage_of
 
 
 class _UnforeseenError(Exception):
     pass
 
 
-def _storage_of(value: object) -> int | None:
-    if isinstance(value, Tensor) and torch._C._has_storage(value):
-        return int(value.untyped_storage()._cdata)
-    return None
-
-
 def _placement(arguments: Sequence[Any], chosen: Sequence[int]) -> list[tuple[int, int]]:
     """For each of the chosen, the first of them that has its storage, and its offset in that."""
     firsts: dict[int | None, int] = {}
     return [
-        (firsts.setdefault(_storage_of(arguments[i]), i), arguments[i].storage_offset())
+        (firsts.setdefault(storage_of(arguments[i]), i), arguments[i].storage_offset())
         for i in chosen
     ]
 
 
 def _are_interleaved(first: Tensor, second: Tensor) -> bool:
     """Such as two columns of a matrix, which have no element in common."""
-    is_comparable = first.dtype == second.dtype and _storage_of(first) == _storage_of(second)
+    is_comparable = first.dtype == second.dtype and storage_of(first) == storage_of(second)
     return is_comparable and not compute_overlapping_tensors([first, second], symbolic=False)
 
 
@@ -47,7 +41,7 @@ class Guard:
 
     def __init__(self, module: GraphModule, examples: Sequence[Any]) -> None:
         self._module, self._count = module, len(examples)
-        storages = [_storage_of(example) for example in examples]
+        storages = [storage_of(example) for example in examples]
         users = Counter(storages)
         self._sharing = [i for i, each in enumerate(storages) if each and users[each] > 1]
         self._placement = _placement(examples, self._sharing)

@@ -12,9 +12,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
+from lazuli._compat import tracing_patches
 from lazuli._dynamo import aliasing, attention, garbage, rematerialization
 from lazuli._dynamo.partition import Options, is_view, partition, whole_fallback
-from lazuli._fx import decompositions, expanded_writes, tracing
+from lazuli._fx import decompositions, expanded_writes
 from lazuli._fx.nodes import value_of
 
 aten = torch.ops.aten
@@ -106,7 +107,8 @@ def _forward(
     return _boxed(guard.around_forward(run, len(inputs), _written(module, facts)))
 
 
-@tracing.faithful()
+@tracing_patches.unfolding_as_views()
+@tracing_patches.resizing_whole()
 def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: object) -> Any:
     """``torch.compile`` hands on its ``mode`` and ``options``, which only tune Inductor."""
     if expand := expanded_writes.restate(module):
@@ -114,7 +116,7 @@ def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: objec
     guard = aliasing.Guard(module, examples)
     learns = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
     # Backward would repeat an op that is kept for its check alone.
-    checks = contextlib.nullcontext() if learns else tracing.keeping_checks()
+    checks = contextlib.nullcontext() if learns else tracing_patches.keeping_checks()
     with attention.substituted(module), checks:
         compiled = aot_autograd(
             fw_compiler=functools.partial(_forward, guard=guard, learns=True),

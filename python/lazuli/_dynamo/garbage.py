@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from torch import Tensor
 from torch._dynamo.utils import counters
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
+from lazuli._compat.differences import likely_size
 from lazuli._fx.nodes import value_of
 
 # A full collection takes a few tenths of a second.
@@ -21,7 +21,7 @@ _compiles_collected = 0
 
 def are_large(nodes: Iterable[Node]) -> bool:
     tensors = (value for value in map(value_of, nodes) if isinstance(value, Tensor))
-    return sum(optimization_hint(x.numel()) * x.itemsize for x in tensors) >= _LARGE_BYTES
+    return sum(likely_size(x.numel()) * x.itemsize for x in tensors) >= _LARGE_BYTES
 
 
 def collect() -> None:

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node, map_arg
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.node import _side_effectful_functions
 from torch.utils._pytree import tree_leaves
 
 from lazuli import _C
+from lazuli._compat.differences import likely_size
 from lazuli._fx.importer import Function
 from lazuli._fx.nodes import kind_of, line_of, objections, op_name, value_of
 
@@ -116,8 +116,8 @@ def _order_attribute(node: Node, options: Options) -> str:
     value = value_of(node)
     if not isinstance(value, Tensor):
         return ""
-    strides = [optimization_hint(stride) for stride in value.stride()]
-    sizes = [optimization_hint(size) for size in value.shape]
+    strides = [likely_size(stride) for stride in value.stride()]
+    sizes = [likely_size(size) for size in value.shape]
     order = sorted(range(value.dim()), key=lambda dim: (-strides[dim], sizes[dim] == 1))
     order = [0, 2, 3, 1] if node in options.channels_last else order
     return f"torch.order = array<i64: {str(order)[1:-1]}>" if order != sorted(order) else ""

@@ -10,45 +10,27 @@ import operator
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import sympy
 import torch
-from torch import SymBool, SymFloat, SymInt
+from torch import SymBool, SymInt
 from torch.export import ExportedProgram
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from lazuli._compat import symbol_patches
 from lazuli._export.equivalence import are_alike
-from lazuli._folders import FRAMEWORK, MODE_FRAMES, calling_file
+from lazuli._folders import FRAMEWORK, MODE_FRAMES
 
 _LAYERS = str(Path(torch.nn.__file__).parent)
-_COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
 # The frames between a model's `max` or `min` and a size's.
 _EXTREMUM_FRAMES = "sym_max", "sym_min", "_tensor_min_max", *MODE_FRAMES
 _MOST_RETRACED = 3
-_PLAIN_TYPES: dict[type, type] = {SymInt: int, SymFloat: float, SymBool: bool}
-_KNOW_SYMBOLS = (*FRAMEWORK, str(Path(sympy.__file__).parent))
-
-
-def _intercepting(owner: type, name: str, handler: Callable[..., Any]) -> Any:
-    """`handler` takes the original method, and then its arguments."""
-    original = getattr(owner, name)
-    return mock.patch.object(owner, name, lambda *args, **kw: handler(original, *args, **kw))
 
 
 def _is_from_model(skipped: Collection[str] = ()) -> bool:
-    file = calling_file(__file__, skipped)
+    file = symbol_patches.asking_file(__file__, skipped)
     return file.startswith(_LAYERS) or not file.startswith(FRAMEWORK)
-
-
-def _pose_as_plain(original: Callable[[Any, str], Any], value: Any, name: str) -> Any:
-    """`isinstance` asks for the class, and the model must hear what it does in eager."""
-    if name == "__class__" and not calling_file(__file__, ["__instancecheck__"]).startswith(
-        _KNOW_SYMBOLS
-    ):
-        return _PLAIN_TYPES.get(type(value), type(value))
-    return original(value, name)
 
 
 def _plain(value: Any) -> Any:
@@ -97,13 +79,15 @@ class _Recorder:
             return truth
         return self._decide(truth, relation, truth.__bool__)
 
-    def _truth(self, original: Callable[[Any], bool], value: Any) -> bool:
+    def on_truth(self, original: Callable[[Any], bool], value: Any) -> bool:
         if not _is_from_model() or not hasattr(value.node, "shape_env"):
             return original(value)
         relation = _plain(value) if isinstance(value, SymBool) else sympy.Ne(_plain(value), 0)
         return self._decide(value, relation, lambda: original(value))
 
-    def _compare(self, original: Callable[..., Any], left: SymInt, right: Any, name: str) -> Any:
+    def on_comparison(
+        self, original: Callable[..., Any], left: SymInt, right: Any, name: str
+    ) -> Any:
         result = original(left, right)
         # SymPy has answered at once, as it does for `size > 0`.
         is_settled = isinstance(result, bool) or (
@@ -117,7 +101,7 @@ class _Recorder:
             return self._pretended(result)
         return result
 
-    def _extremum(self, original: Callable[..., Any], left: SymInt, right: Any) -> Any:
+    def on_extremum(self, original: Callable[..., Any], left: SymInt, right: Any) -> Any:
         # PyTorch would make `size` of ``max(size, 1)``.
         if isinstance(right, int | SymInt) and _is_from_model(_EXTREMUM_FRAMES):
             pairs = (left, right), (right, left)
@@ -125,11 +109,13 @@ class _Recorder:
             self.checks += [_plain(a) >= _plain(b) for a, b in settled]
         return original(left, right)
 
-    def _check(self, original: Callable[..., Any], node: SymNode, *args: Any, **kwargs: Any) -> Any:
+    def on_check(
+        self, original: Callable[..., Any], node: SymNode, *args: Any, **kwargs: Any
+    ) -> Any:
         self.checks.append(node.expr)
         return original(node, *args, **kwargs)
 
-    def _text(self, original: Callable[[Any], str], size: SymInt) -> str:
+    def on_text(self, original: Callable[[Any], str], size: SymInt) -> str:
         if not _is_from_model() or not size.node.has_hint():
             return original(size)
         self.spelled.append(sympy.Eq(_plain(size), size.node.hint))
@@ -137,19 +123,7 @@ class _Recorder:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        handlers: list[tuple[type, str, Callable[..., Any]]] = [
-            (SymNode, "expect_true", self._check),
-            (SymInt, "__bool__", self._truth),
-            (SymBool, "__bool__", self._truth),
-            (SymInt, "__sym_max__", self._extremum),
-            (SymInt, "__sym_min__", self._extremum),
-            (SymInt, "__repr__", self._text),
-            *((SymInt, f"__{n}__", functools.partial(self._compare, name=n)) for n in _COMPARISONS),
-            *((kind, "__getattribute__", _pose_as_plain) for kind in _PLAIN_TYPES),
-        ]
-        with contextlib.ExitStack() as stack:
-            for handler in handlers:
-                stack.enter_context(_intercepting(*handler))
+        with symbol_patches.listening(self), symbol_patches.posing_as_numbers():
             yield
 
     def with_one(self, name: str, size: Any) -> Any:

@@ -140,8 +140,9 @@ def essential(program: ExportedProgram) -> list[Any]:
         if getattr(node.target, "overloadpacket", None) in _SQUEEZES:
             shape = value_of(node.args[0]).shape
             dims = tree_leaves(node.args[1:]) if node.args[1:] and shape else range(len(shape))
-            sizes = (shape[dim] for dim in dims)
-            guards += [sympy.Ne(size.node.expr, 1) for size in sizes if is_dynamic(size)]
+            for size in filter(is_dynamic, (shape[dim] for dim in dims)):
+                relation = sympy.Eq if size.node.hint == 1 else sympy.Ne
+                guards.append(relation(size.node.expr, 1))
     return guards
 
 

@@ -40,7 +40,7 @@ class LayoutWatch(TorchFunctionMode):
         may_copy = name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs)
         is_watched = (may_copy or name in _READ_STRIDES) and args and _is_dense(args[0])
         position = self._positions.get(args[0].untyped_storage()) if is_watched else None
-        if position is None or calling_file(__file__, MODE_FRAMES).startswith(FRAMEWORK):
+        if position is None or calling_file([__file__], MODE_FRAMES).startswith(FRAMEWORK):
             return func(*args, **kwargs)
         if not may_copy:
             self.sensitive.add(position)

@@ -6,7 +6,6 @@ import operator
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
@@ -16,10 +15,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 
 from lazuli import _C
+from lazuli._compat import tracing_patches
 from lazuli._export import model_tracing
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
-from lazuli._fx import decompositions, expanded_writes, tracing
+from lazuli._fx import decompositions, expanded_writes
 from lazuli._fx.importer import Function, quoted
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._modules.module import Module, check_target
@@ -40,27 +40,37 @@ def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOver
     return {op for op in ops if isinstance(op, OpOverload) and _is_preservable_cia_op(op)}
 
 
-@tracing.faithful()
-@tracing.keeping_checks()
-@tracing.without_needless_guards()
+def _restated(original: ExportedProgram) -> ExportedProgram:
+    """A copy, since the program may be the user's."""
+    program, module = copy.copy(original), original.graph_module
+    if expanded_writes.written_expands(module):
+        program._graph_module = GraphModule(module, copy.deepcopy(module.graph))
+        program._graph_module.meta = module.meta
+        if expand := expanded_writes.restate(program.graph_module):
+            file, line = line_of(expand)
+            raise NotImplementedError(
+                f"Lazuli cannot export:\n{file}:{line}: {expanded_writes.REASON}"
+            )
+    return program
+
+
+@tracing_patches.unfolding_as_views()
+@tracing_patches.resizing_whole()
+@tracing_patches.keeping_checks()
+@tracing_patches.pooling_without_guards()
+@tracing_patches.slicing_without_guards()
 def functionalized(trace: Trace) -> Trace:
     """With only the ops that reach a backend in the other front ends."""
     from torch._export.utils import _get_decomp_for_cia
 
-    if expand := expanded_writes.restate(trace.program.graph_module):
-        file, line = line_of(expand)
-        raise NotImplementedError(f"Lazuli cannot export:\n{file}:{line}: {expanded_writes.REASON}")
+    program = _restated(trace.program)
     ours = decompositions.table()
     implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
-    # PyTorch would keep an op whole that has a CPU kernel as well as an implicit one.
-    tables = {op: ours.get(op, parts) for op, parts in implicit.items()}, ours
-    split = "torch.export.exported_program._split_decomp_table_to_cia_and_python_decomp"
     # With examples it would run the guards' source, and so add guards on their own branches.
-    program = copy.copy(trace.program)
     program._example_inputs = None
     # It also warns about its own copying of the program.
     with (
-        mock.patch(split, lambda _: tables),
+        tracing_patches.decomposing_by({op: ours.get(op, f) for op, f in implicit.items()}, ours),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
         program = program.run_decompositions(implicit | ours)

@@ -6,19 +6,18 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from lazuli._compat import tracing_patches
 from lazuli._export import decisions, guards, input_names, layouts
 from lazuli._export.python_state import Snapshot
 from lazuli._export.rehearsal import Journal, rehearse
 from lazuli._export.restating import Restate
 from lazuli._export.training import NoticeGradients, TakesGradients, record_step
-from lazuli._fx import tracing
 from lazuli._fx.nodes import kind_of
 
 
@@ -185,10 +184,10 @@ class _Tracer:
         return Trace(program, tensor_names, [], replay.names, self._dim_orders())
 
 
-# PyTorch would keep only the frames of functions that are called `forward`.
-@mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", lambda _, frames: frames)
-@tracing.keeping_checks()
-@tracing.without_needless_guards()
+@tracing_patches.keeping_all_frames()
+@tracing_patches.keeping_checks()
+@tracing_patches.pooling_without_guards()
+@tracing_patches.slicing_without_guards()
 def trace(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> Trace:

@@ -8,7 +8,6 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from lazuli._compat.differences import as_if_compiling
 from lazuli._export.python_state import Snapshot
 from lazuli._export.rehearsal import Journal, copies, rehearse
 
@@ -52,14 +52,12 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
                     raise NotImplementedError(
                         "SGD with dampening has a first step of its own; take it before exporting"
                     )
-                stack.enter_context(
-                    mock.patch.dict(
-                        group, {name: settings[name] for name in settings if name in group}
-                    )
-                )
+                changed = settings.keys() & group.keys()
+                stack.callback(group.update, {name: group[name] for name in changed})
+                group.update({name: settings[name] for name in changed})
 
         stack.enter_context(register_optimizer_step_pre_hook(adapt))
-        stack.enter_context(mock.patch("torch.compiler._is_compiling_flag", True))
+        stack.enter_context(as_if_compiling())
         yield found
 
 

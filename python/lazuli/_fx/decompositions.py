@@ -31,7 +31,7 @@ def _from_pytorch(names: list[str]) -> Table:
 def _tensor_by_tensor(op: OpOverload) -> Callable[..., Any]:
     if op is torch.ops.aten._foreach_copy.default:
         return lambda tensors, sources, *_: list(map(torch.ops.aten.copy, tensors, sources))
-    loop = torch._C.DispatchKey.CompositeExplicitAutograd
+    loop = torch.DispatchKey.CompositeExplicitAutograd
     return lambda *args, **kwargs: op._op_dk(loop, *args, **kwargs)
 
 
@@ -75,7 +75,7 @@ def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
         )
         # An op that PyTorch takes apart has no gradient of its own, so its parts must have theirs.
         is_implicit = overload.has_kernel_for_dispatch_key(
-            torch._C.DispatchKey.CompositeImplicitAutograd
+            torch.DispatchKey.CompositeImplicitAutograd
         )
         for key in ("Lazy", "AutogradLazy") if is_implicit else ("Lazy",):
             with warnings.catch_warnings(action="ignore"):

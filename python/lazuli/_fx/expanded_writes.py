@@ -8,11 +8,12 @@ import operator
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
+
+from lazuli._fx.nodes import storage_of
 
 REASON = "it writes through an expand that repeats elements"
 
@@ -31,8 +32,7 @@ def _value_of(node: Node) -> Any:
 
 
 def _storages_of(node: Node) -> set[int]:
-    tensors = (x for x in tree_leaves(_value_of(node)) if isinstance(x, Tensor))
-    return {x.untyped_storage()._cdata for x in tensors if torch._C._has_storage(x)}
+    return set(filter(None, map(storage_of, tree_leaves(_value_of(node)))))
 
 
 def _written_by(node: Node) -> list[Any]:
@@ -51,7 +51,7 @@ def _written_by(node: Node) -> list[Any]:
     return [node.args[:1] if is_in_place else (), node.kwargs.get("out")]
 
 
-def _written_expands(module: GraphModule) -> list[Node]:
+def written_expands(module: GraphModule) -> list[Node]:
     behind: dict[Node, list[Node]] = {}
     written: dict[Node, None] = {}
     for node in module.graph.nodes:
@@ -70,7 +70,7 @@ def _written_expands(module: GraphModule) -> list[Node]:
 
 def restate(module: GraphModule) -> Node | None:
     """Makes each such `expand` a plain view. Gives one that repeats elements, and so cannot be."""
-    expands = _written_expands(module)
+    expands = written_expands(module)
     for node in expands:
         base = node.all_input_nodes[0]
         before, after = _value_of(base), _value_of(node)

@@ -1,5 +1,6 @@
 """What the nodes of an FX graph of ATen ops are, and which of them Lazuli can take."""
 
+import functools
 import math
 import operator
 import re
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from lazuli import _C
@@ -58,6 +60,13 @@ _CONVERSIONS: dict[Any, str] = {
 def value_of(argument: Any) -> Any:
     """A fake tensor or a symbolic number for a node. Anything else is itself."""
     return argument.meta.get("val") if isinstance(argument, Node) else argument
+
+
+def storage_of(value: object) -> int | None:
+    """A number that tensors have in common if they share a storage."""
+    if isinstance(value, Tensor) and torch._C._has_storage(value):
+        return StorageWeakRef(value.untyped_storage()).cdata  # type: ignore[no-any-return]
+    return None
 
 
 def kind_of(value: object) -> str | None:
@@ -146,6 +155,12 @@ def objection_to_value(value: object) -> str | None:
     return None if is_plain or kind_of(value) else f"a {type(value).__name__} is not supported"
 
 
+@functools.cache
+def _schema_mismatch(target: Any) -> str:
+    is_defined = isinstance(target, OpOverload) and target.name() in DEFINED
+    return _C.schema_mismatch(str(target._schema)) if is_defined else ""
+
+
 def objections(node: Node) -> list[tuple[Node, str]]:
     """Why a call cannot be imported: for itself, or for the calls in its branches."""
     if node.op != "call_function" or node.target is operator.getitem:
@@ -157,5 +172,7 @@ def objections(node: Node) -> list[tuple[Node, str]]:
         torch.sym_sum,
     ):
         return [(node, "it has no definition")]
+    if mismatch := _schema_mismatch(node.target):
+        return [(node, mismatch)]
     values = tree_leaves([value_of(leaf) for leaf in tree_leaves((node, node.args, node.kwargs))])
     return [(node, reason) for reason in map(objection_to_value, values) if reason][:1]

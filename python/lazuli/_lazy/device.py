@@ -4,7 +4,7 @@ import torch
 import torch._lazy
 
 from lazuli import _C, _backends
-from lazuli._compat import patches
+from lazuli._compat import device_patches
 from lazuli._folders import FRAMEWORK, INSTALLED
 from lazuli._lazy import device_module, optimizers
 
@@ -18,5 +18,5 @@ def install() -> None:
     _backends.set_backend("cpu")
     _C.install(list(FRAMEWORK), list(INSTALLED))
     torch._register_device_module("lazy", device_module)
-    patches.install()
+    device_patches.install()
     optimizers.install()

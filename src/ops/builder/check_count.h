@@ -6,6 +6,6 @@ namespace lazuli::ops {
 
 /// How often this thread has called `check`. While shapes are only inferred, nothing else shows
 /// that an op can fail a run.
-inline thread_local int64_t checksMade = 0;
+int64_t checksMade();
 
 }  // namespace lazuli::ops

@@ -294,8 +294,12 @@ Tensor roiAlignGrad(const Tensor& grad, const Tensor& regions, const Shape& inpu
   return emit<prim::RoiAlignGradOp>(input, grad.dtype, grad, regions, uint64_t(samples));
 }
 
+static thread_local int64_t checkCount = 0;
+
+int64_t checksMade() { return checkCount; }
+
 void check(const Tensor& culprit, const std::string& message, bool aboutIndex) {
-  ++checksMade;
+  ++checkCount;
   if (!current) return;
   current->builder.create<prim::CheckOp>(current->location, toValue(culprit),
                                          current->opName + ": " + message, current->origin,

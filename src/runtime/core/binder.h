@@ -103,11 +103,14 @@ class Binder {
 
   KernelFunction* kernel(int number) const { return kernels_[number].get(); }
   size_t slotCount() const { return plan_.slots.size(); }
-  bool isPrepared(const View& view) const { return plan_.slots[view.slot].kind == Slot::Prepared; }
-  /// Whether it is prepared, and its plain form is someone else's. Each run has to read all of that
+  bool mayPack(const View& view) const {
+    const Slot& slot = plan_.slots[view.slot];
+    return slot.kind == Slot::Prepared && plan_.preparations[slot.index].isWeight;
+  }
+  /// Whether it is a weight, and its plain form is someone else's. Each run has to read all of that
   /// to know whether a packed form still holds, so packing must gain more than this costs.
   bool isBorrowed(const View& view) const {
-    return areWeightsBorrowed_ && isPrepared(view) &&
+    return areWeightsBorrowed_ && mayPack(view) &&
            !plan_.preparations[plan_.slots[view.slot].index].subplan;
   }
 

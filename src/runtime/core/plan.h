@@ -42,6 +42,9 @@ struct Preparation {
   Hash recipe;
   std::vector<int> inputs;     ///< The result is kept with the first.
   std::optional<int> subplan;  ///< None if the result is the first input, perhaps packed.
+  /// Then one step reads the result, whole, and may have it packed. Any other may have many
+  /// readers.
+  bool isWeight = false;
 };
 
 struct Plan {

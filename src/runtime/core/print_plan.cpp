@@ -132,7 +132,12 @@ std::string textOf(const Step& step) {
 
 std::string bodyOf(const Plan& plan) {
   std::string text;
-  for (const Guard& guard : plan.guards) text += std::format("guard {}\n", toString(guard));
+  for (const Guard& guard : plan.guards) {
+    std::vector<std::string> names;
+    for (int i = 0; i <= std::max(guard.left.lastSymbol(), guard.right.lastSymbol()); ++i)
+      names.push_back(std::format("s{}", i));
+    text += std::format("guard {}\n", guard.inPython(names));
+  }
   for (size_t i = 0; i < plan.slots.size(); ++i)
     if (plan.slots[i].kind != Slot::Unused)
       text += std::format("%{} = {}\n", i, textOf(plan.slots[i]));

@@ -54,7 +54,7 @@ Packing panelPacking(const Machine& machine, const MatrixBatch& right) {
 }  // namespace
 
 bool keepsPacked(const Matmul& matmul, const Binder& binder) {
-  return binder.isPrepared(matmul.rhs) && !binder.isBorrowed(matmul.rhs);
+  return binder.mayPack(matmul.rhs) && !binder.isBorrowed(matmul.rhs);
 }
 
 BoundMatmul::BoundMatmul(const Matmul& matmul, Binder& binder, int threads)

@@ -74,7 +74,7 @@ Task bindConvolution(const Convolution& conv, Binder& binder) {
   int threads = binder.useThreads(binder.machine.threads);
   binder.cost.detail += ", oneDNN";
   Layout plain = filterLayout(conv, binder);
-  bool prepared = binder.isPrepared(conv.filter),
+  bool prepared = binder.mayPack(conv.filter),
        writesFilter = conv.direction == Convolution::GradFilter;
   Primitive primitive =
       createPrimitive(threads, conv, imageLayout(conv.input, binder), plain.get_dims(),

@@ -35,7 +35,7 @@ Task bindMatmul(const Matmul& matmul, Binder& binder) {
   binder.cost = costOf(left, right, result);
   DType dtype = matmul.lhs.dtype;
   Layout weights = matrixLayout(right, dtype);
-  bool isKept = binder.isPrepared(matmul.rhs) && !binder.isBorrowed(matmul.rhs);
+  bool isKept = binder.mayPack(matmul.rhs) && !binder.isBorrowed(matmul.rhs);
   if (Layout packed = isKept ? packedLayout(threads, right, dtype) : weights; packed != weights)
     binder.packings[matmul.rhs.slot] = packing(threads, std::exchange(weights, packed), packed);
 

@@ -134,7 +134,7 @@ Task bindDirect(const Correlation& sizes, const View& filter, const CorrelationP
   constexpr int64_t kManyPixels = 256, kSmallFloats = 1 << 18;
   DirectConvolution method(binder.machine, sizes);
   binder.useThreads(method.threads());
-  bool isKept = binder.isPrepared(filter) &&
+  bool isKept = binder.mayPack(filter) &&
                 (!binder.isBorrowed(filter) || sizes.output.pixels() < kManyPixels ||
                  method.filterFloats() < kSmallFloats);
   size_t packedBytes = method.filterFloats() * sizeof(float), staged = isKept ? 0 : packedBytes;
@@ -160,7 +160,7 @@ Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
   DirectConvolution direct(binder.machine, sizes);
   // A kept filter holds the direct form too, which lets the plain one be shed. If that stays
   // anyway, the direct form is made when it is needed, which is seldom.
-  bool isKept = binder.isPrepared(filter), keepsDirect = isKept && !binder.isBorrowed(filter);
+  bool isKept = binder.mayPack(filter), keepsDirect = isKept && !binder.isBorrowed(filter);
   int64_t directFloats = keepsDirect ? direct.filterFloats() : 0,
           stagedFloats =
               std::max(direct.filterFloats() - directFloats, isKept ? 0 : winograd.filterFloats());
@@ -194,7 +194,7 @@ Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
 Task bindPlanar(const Convolution& conv, Binder& binder) {
   Correlation sizes = correlationOf(conv, binder);
   CorrelationPlaces places(conv, binder, sizes);
-  bool isPrepared = binder.isPrepared(conv.filter), isBorrowed = binder.isBorrowed(conv.filter);
+  bool isPrepared = binder.mayPack(conv.filter), isBorrowed = binder.isBorrowed(conv.filter);
   if ((isBorrowed || !isPrepared) && Im2colConvolution::suits(binder.machine, sizes))
     return bindIm2col(sizes, places, binder);
   int tile = conv.allowsWinograd ? chooseWinogradTile(binder.machine, sizes, isPrepared) : 0;
@@ -233,8 +233,7 @@ Task bindGrouped(const Convolution& conv, Binder& binder) {
   Correlation sizes = forwardSizes(conv, binder);
   GroupedConvolution method(binder.machine, sizes, conv.direction);
   binder.useThreads(method.threads());
-  bool isPrepared = binder.isPrepared(conv.filter),
-       isForward = conv.direction == Convolution::Forward;
+  bool isPrepared = binder.mayPack(conv.filter), isForward = conv.direction == Convolution::Forward;
   size_t packedBytes = method.filterFloats() * sizeof(float), staged = aligned(packedBytes);
   binder.needScratch(staged + method.scratchBytes());
   auto input = binder.address(conv.input), output = binder.address(conv.output),

@@ -87,7 +87,7 @@ class Planner {
   }
 
   int prepare(HoistedWork& work, Size bytes) {
-    runtime::Preparation preparation{.inputs = work.inputs};
+    runtime::Preparation preparation{.inputs = work.inputs, .isWeight = work.isWeight};
     if (work.function) {
       std::string text;
       llvm::raw_string_ostream stream(text);

@@ -35,7 +35,7 @@ std::optional<HoistedWork> extract(Value value, bool isWeight) {
   });
   if (arguments.empty() || !(computes || isWeight)) return {};
   llvm::stable_sort(arguments, [](Value a, Value b) { return elementsOf(a) > elementsOf(b); });
-  HoistedWork work;
+  HoistedWork work{.isWeight = isWeight};
   for (Value argument : arguments)
     work.inputs.push_back(int(cast<BlockArgument>(argument).getArgNumber()));
   if (!value.getDefiningOp()) return work;

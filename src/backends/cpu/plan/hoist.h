@@ -8,6 +8,7 @@ namespace lazuli::cpu {
 /// Work on stable arguments, taken out of a function, which has a new argument for its result.
 struct HoistedWork {
   std::vector<int> inputs;  ///< Argument numbers, from the largest tensor.
+  bool isWeight = false;    ///< Of a matmul or a convolution, which has it to itself.
   /// Null if the result is the one input itself, which is then only to be packed.
   mlir::OwningOpRef<mlir::func::FuncOp> function;
 };

@@ -1,4 +1,4 @@
-"""The lasting changes that Lazuli makes to PyTorch's Python. None affects other devices."""
+"""The lasting patches that the lazy device needs. None affects other devices."""
 
 import functools
 import importlib
@@ -77,7 +77,7 @@ def _adapt_ltc_functions() -> None:
 
 
 def _share_the_cpus_autocast() -> None:
-    """To autocast, "lazy" is another name for "cpu"."""
+    """Autocast does not know "lazy", which becomes another name for "cpu"."""
     for function in (
         torch.is_autocast_enabled,
         torch.get_autocast_dtype,
@@ -89,6 +89,8 @@ def _share_the_cpus_autocast() -> None:
 
 
 def _make_generators() -> None:
+    """``torch.Generator`` has no way for the lazy device to supply its own."""
+
     def make(device: object = None, *_: object, **__: object) -> object:
         return torch.ops.lazuli._generator(torch.device(str(device))) if _is_lazy(device) else None
 
@@ -213,18 +215,25 @@ def _take_the_cpus_precision() -> None:
         return original(*map(on_cpu, args), **{key: on_cpu(x) for key, x in kwargs.items()})
 
     _hide_from_dynamo(on_cpu)
-    _wrap(torch.nn.LinearCrossEntropyOptions, "_adjust", adjust)
+    if options := getattr(torch.nn, "LinearCrossEntropyOptions", None):  # since 2.13
+        _wrap(options, "_adjust", adjust)
+
+
+PATCHES = [
+    _take_the_cpus_precision,
+    _prefer_foreach,
+    _adapt_ltc_functions,
+    _share_the_cpus_autocast,
+    _make_generators,
+    _save_as_cpu_data,
+    _fail_before_saving,
+    _take_back_assignments,
+    _send_between_processes,
+    _deepcopy_views_together,
+]
 
 
 def install() -> None:
     _hide_from_dynamo(_is_lazy)
-    _take_the_cpus_precision()
-    _prefer_foreach()
-    _adapt_ltc_functions()
-    _share_the_cpus_autocast()
-    _make_generators()
-    _save_as_cpu_data()
-    _fail_before_saving()
-    _take_back_assignments()
-    _send_between_processes()
-    _deepcopy_views_together()
+    for patch in PATCHES:
+        patch()

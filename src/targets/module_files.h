@@ -5,10 +5,10 @@
 
 #include "ir/module.h"
 
-namespace lazuli::bindings {
+namespace lazuli::targets {
 
 /// Parses the contents of a file, which may be damaged in any way. A child process goes first, so
-/// that a crash becomes an `Error`. The caller holds the GIL.
+/// that a crash becomes an `Error`.
 std::unique_ptr<Module> readModuleFile(std::string_view source, const std::string& name);
 
-}  // namespace lazuli::bindings
+}  // namespace lazuli::targets

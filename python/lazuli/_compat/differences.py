@@ -1,0 +1,25 @@
+"""One name for what PyTorch's releases call differently."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch.fx.experimental import symbolic_shapes
+
+from lazuli._compat.patching import replaced, shared
+
+_GUESS_FOR_DATA_SIZES = 8192
+
+
+def likely_size(size: int | torch.SymInt) -> int:
+    """That of the example, or a guess. It adds no guard. 2.11 calls this `size_hint`."""
+    names = vars(symbolic_shapes)
+    return int((names.get("optimization_hint") or names["size_hint"])(size, _GUESS_FOR_DATA_SIZES))
+
+
+def as_if_compiling() -> AbstractContextManager[Any]:
+    """Only then do optimizers on a CPU keep their counts in tensors. Up to 2.12 this is a flag."""
+    if session := vars(torch.compiler).get("_compile_session_context"):
+        context: AbstractContextManager[Any] = session()
+        return context
+    return shared(as_if_compiling, lambda: replaced(torch.compiler, "_is_compiling_flag", True))

@@ -1,0 +1,111 @@
+"""For each lasting patch, by its name, a use of the lazy device that needs it.
+
+As a script, it runs the use of each patch in a child that lacks that patch, and prints those that
+still work.
+"""
+
+import copy
+import importlib.util
+import io
+import os
+import sys
+import tempfile
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+
+def ones(*shape):
+    return torch.ones(shape, device="lazy")
+
+
+def bad_row():
+    return ones(3, 2)[torch.tensor([7]).to("lazy")][0]
+
+
+def take_the_cpus_precision():
+    options = nn.LinearCrossEntropyOptions()
+    found = [
+        options._adjust(64, 32, 1000, torch.bfloat16, torch.device(d)) for d in ("lazy", "cpu")
+    ]
+    assert found[0] == found[1]
+
+
+def prefer_foreach():
+    from torch.optim.optimizer import _default_to_fused_or_foreach
+
+    assert _default_to_fused_or_foreach([ones(2)], differentiable=False) == (False, True)
+
+
+def adapt_ltc_functions():
+    assert "sin" in torch._C._lazy._get_tensors_text([ones(2).sin()])
+
+
+def share_the_cpus_autocast():
+    with torch.autocast("lazy", torch.bfloat16):
+        assert (ones(2, 2) @ ones(2, 2)).dtype == torch.bfloat16
+
+
+def make_generators():
+    assert torch.Generator("lazy").device.type == "lazy"
+
+
+def save_as_cpu_data():
+    torch.save(ones(2), file := io.BytesIO())
+    file.seek(0)
+    assert torch.load(file).device.type == "cpu"
+
+
+def fail_before_saving():
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(ones(2), path := Path(folder, "last.pt"))
+        with pytest.raises(IndexError):
+            torch.save(bad_row(), path)
+        assert torch.load(path).tolist() == [1, 1]
+
+
+def take_back_assignments():
+    module = nn.Module()
+    module.total = nn.Buffer(ones(2))
+    torch._lazy.mark_step()
+    module.total = module.total + bad_row()
+    with pytest.raises(IndexError):
+        torch._lazy.mark_step()
+    assert module.total.tolist() == [1, 1]
+
+
+def send_between_processes():
+    assert ForkingPickler.loads(ForkingPickler.dumps(ones(2))).tolist() == [1, 1]
+
+
+def deepcopy_views_together():
+    base = ones(4)
+    whole, part = copy.deepcopy((base, base[:2]))
+    part.zero_()
+    assert whole.tolist() == [0, 0, 1, 1]
+
+
+def is_needless(patch):
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        device_patches.PATCHES.remove(patch)
+        spec.loader.exec_module(sys.modules["lazuli"])
+        print("tried", patch.__name__, flush=True)
+        globals()[patch.__name__[1:]]()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    spec = importlib.util.find_spec("lazuli")
+    sys.modules["lazuli"] = importlib.util.module_from_spec(spec)
+    importlib.import_module("lazuli._compat.extension")
+    device_patches = importlib.import_module("lazuli._compat.device_patches")
+    for patch in device_patches.PATCHES:
+        if is_needless(patch):
+            print("needless", patch.__name__, flush=True)
