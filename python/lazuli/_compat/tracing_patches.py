@@ -147,7 +147,7 @@ def keeping_all_frames() -> Iterator[None]:
 
 @contextlib.contextmanager
 def decomposing_by(implicit: dict[Any, Any], explicit: dict[Any, Any]) -> Iterator[None]:
-    """`run_decompositions` would keep whole each implicit op that is not named, and list them all."""
+    """`run_decompositions` would list all implicit ops, and keep whole each that is not named."""
     split = "_split_decomp_table_to_cia_and_python_decomp"
     with intercepted(exported_program, split, lambda *_: (implicit, explicit)):
         yield
