@@ -90,7 +90,7 @@ lazuli_library(plan FOLDERS backends/cpu/plan LINKS PUBLIC lazuli_passes lazuli_
 lazuli_library(codegen FOLDERS backends/cpu/codegen LINKS PUBLIC lazuli_plan)
 lazuli_library(jit FOLDERS backends/cpu/jit LINKS PUBLIC lazuli_codegen)
 lazuli_library(cpu FOLDERS backends/cpu LINKS PUBLIC lazuli_backends lazuli_jit)
-lazuli_library(engine FOLDERS engine LINKS PUBLIC lazuli_backends lazuli_observe lazuli_ops PRIVATE lazuli_passes)
+lazuli_library(engine FOLDERS engine LINKS PUBLIC lazuli_backends lazuli_observe lazuli_ops PRIVATE lazuli_ir)
 
 add_library(lazuli_plan_export STATIC tools/plan_export.cpp)
 target_link_libraries(lazuli_plan_export PUBLIC lazuli_plan lazuli_targets)

@@ -30,7 +30,7 @@ def slowed(make):
         return slow_step
     return engine
 
-engines.ENGINES.update({{name: slowed(make) for name, make in engines.ENGINES.items()}})
+engines.ENGINES["eval"] = {{name: slowed(make) for name, make in engines.ENGINES["eval"].items()}}
 """
 
 

@@ -5,7 +5,6 @@
 #include "ir/attributes.h"
 #include "ir/module.h"
 #include "ops/lower.h"
-#include "passes/passes.h"
 #include "targets/symbols.h"
 #include "targets/weights.h"
 
@@ -81,7 +80,6 @@ PlannedExport planExport(ModuleOp module, std::string_view cpu) {
   SizeScope scope(symbols.hints(), symbols.ranges());
   transform(module, [&](OpPassManager& passes) {
     passes.addPass(ops::createLowerTorchToPrim());
-    passes::addInliningOfComposites(passes);
     cpu::addPassesBeforePlanning(passes, options);
   });
   return {cpu::plan(function, roles, options), symbols.hints()};

@@ -4,6 +4,7 @@ from lazuli._compat import extension as _extension  # noqa: F401
 
 # isort: split
 from lazuli._backends import load_backend, register_backend, set_backend
+from lazuli._capture.captured import capture
 from lazuli._export.lowering import export
 from lazuli._fx.decompositions import register_decomposition
 from lazuli._lazy.device import install as _install
@@ -18,6 +19,7 @@ __all__ = [
     "Profile",
     "Report",
     "average_gradients",
+    "capture",
     "export",
     "last_graph",
     "load",

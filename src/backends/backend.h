@@ -40,6 +40,8 @@ struct ArgumentRole {
   int donatedTo = -1;
   /// Nobody reads the buffer after a run has begun, so it may let go of its owner on the way.
   bool spent = false;
+  /// It lives on the device, as the results will. They may be read by runs alone.
+  bool resident = false;
 };
 
 /// An MLIR module with one function, in the backend's target. It lasts while `compile` runs.

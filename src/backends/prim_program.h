@@ -9,8 +9,9 @@ namespace lazuli {
 struct PrimProgram : Program {
   PrimProgram(Module& module, std::string_view source) : module(module), source(source) {}
 
-  std::string text() const override { return module.text(/*withLocations=*/false); }
-  std::string bytecode() const override { return module.bytecode(); }
+  /// Both are in primitives alone.
+  std::string text() const override;
+  std::string bytecode() const override;
 
   Module& module;           ///< It may be rewritten.
   std::string_view source;  ///< Its text before it was lowered.

@@ -11,6 +11,8 @@ void bindRunners(pybind11::module_& module);
 void bindModules(pybind11::module_& module);
 /// `Backend`, and the functions that make and select one.
 void bindBackends(pybind11::module_& module);
+/// `Recorder`, `Recording` and `Replay`, for `lazuli.capture`.
+void bindCapture(pybind11::module_& module);
 /// `share_cpu_autocast`.
 void bindAutocast(pybind11::module_& module);
 

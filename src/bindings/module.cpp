@@ -151,6 +151,7 @@ PYBIND11_MODULE(_C, module) {
   bindings::bindRunners(module);
   bindings::bindModules(module);
   bindings::bindBackends(module);
+  bindings::bindCapture(module);
   bindings::bindAutocast(module);
   module.def("signatures", signatures);
   module.def("schema_mismatch", schemaMismatch);

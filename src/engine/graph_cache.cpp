@@ -7,7 +7,6 @@
 #include "observe/counters.h"
 #include "observe/dump.h"
 #include "ops/builder/emission.h"
-#include "passes/passes.h"
 #include "support/switches.h"
 
 namespace lazuli {
@@ -137,7 +136,6 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   std::string text = module.text(/*withLocations=*/true);
   graph.lower(module);
   if (isDumped("prim")) dump("prim", module.text(/*withLocations=*/false));
-  module.transform(passes::addInliningOfComposites);
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;
   for (ArgumentRole& role : roles)

@@ -180,9 +180,9 @@ LogicalResult RoiAlignOp::verify() { return verifyPooling(*this, getInput(), get
 LogicalResult RoiAlignGradOp::verify() { return verifyPooling(*this, getResult(), getGrad()); }
 
 bool sumsInResultType(Operation* contraction) {
-  DType operands = dtypeOf(contraction->getOperand(0));
-  return dtypeOf(contraction->getOperand(1)) == operands &&
-         dtypeOf(contraction->getResult(0)) == widened(operands);
+  return llvm::all_of(contraction->getOperands(), [&](Value operand) {
+    return widened(dtypeOf(operand)) == dtypeOf(contraction->getResult(0));
+  });
 }
 
 LogicalResult MatmulOp::verify() {

@@ -49,11 +49,15 @@ struct Attention : torch::autograd::Function<Attention> {
 
 /// Whether this is the common case. PyTorch's own code takes the rest, and raises the errors.
 bool isPlain(const Tensor& query, const Tensor& key, const Tensor& value,
-             const optional<Tensor>& mask, double p, bool causal) {
+             const optional<Tensor>& mask, double p, bool causal, bool groupedQuery) {
   for (const Tensor& tensor : {query, key, value})
     if (tensor.dim() != 4 || tensor.numel() == 0 || tensor.dtype() != query.dtype() ||
-        tensor.sizes().slice(0, 2) != query.sizes().slice(0, 2))
+        tensor.size(0) != query.size(0) ||
+        (groupedQuery ? query.size(1) % tensor.size(1) != 0 : tensor.size(1) != query.size(1)))
       return false;
+  // `vmap` and `grad` have rules for PyTorch's parts.
+  if (c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode))
+    return false;
   if (mask && (causal || mask->requires_grad() ||
                (mask->scalar_type() != at::kBool && mask->dtype() != query.dtype()) ||
                !at::is_expandable_to(mask->sizes(),
@@ -69,7 +73,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const optional<Tensor>& given, double p, bool causal, optional<double> scale,
                  bool groupedQuery) {
   optional<Tensor> mask = given && given->defined() ? given : std::nullopt;
-  if (isPlain(query, key, value, mask, p, causal))
+  if (isPlain(query, key, value, mask, p, causal, groupedQuery))
     return Attention::apply(query, key, value, mask, p, causal, scale);
   return at::native::scaled_dot_product_attention(query, key, value, mask, p, causal, scale,
                                                   groupedQuery);

@@ -24,7 +24,8 @@ constexpr CutKind kCuts[] = {{"CutAtStep", "the end of a step"},
                              {"CutAtReinterpretation", "a storage changes its dtype or size"},
                              {"CutAtLength", "the graph grew too long; call mark_step"},
                              {"CutAtCollective", "a collective"},
-                             {"CutAtOtherThread", "another thread needs a value"}};
+                             {"CutAtOtherThread", "another thread needs a value"},
+                             {"CutAtCapture", "a captured function begins or ends"}};
 
 /// A device that has work pending. Those with checks come first, since what has run stays.
 std::optional<int> busyDevice(const PendingWork& work) {
@@ -90,7 +91,7 @@ void runWork(PendingWork& work, Cut cause) {
   }
   leaveStep();
   for (const auto& storage : work.changedStorages()) storage->forgetHistory();
-  work.lease = std::make_shared<const PendingWork*>(&work);
+  work.endLease();
 }
 
 /// Those that the work's thread must hear of, as one. The first in the program decides the type.

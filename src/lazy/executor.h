@@ -15,7 +15,8 @@ enum class Cut : uint8_t {
   Reinterpretation,
   Length,
   Collective,
-  OtherThread
+  OtherThread,
+  Capture
 };
 
 /// Computes every storage and makes every check that this thread has pending. If the graph fails,

@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 
 #include "lazy/executor.h"
+#include "lazy/recorder.h"
 #include "support/window.h"
 
 namespace lazuli::lazy {
@@ -80,6 +81,7 @@ void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> o
   };
   for (claim(all); std::ranges::any_of(read, isReinterpreted); claim(all))
     runPending(Cut::Reinterpretation);
+  if (Recorder* recorder = Recorder::current()) recorder->noteUse(all);
 }
 
 Value read(const at::Tensor& tensor) {

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 
 #include "lazy/kernels.h"
+#include "lazy/recorder.h"
 
 namespace lazuli::lazy {
 namespace {
@@ -41,8 +42,13 @@ at::Generator onHost(const at::Generator& generator) {
 int64_t drawKey(const std::optional<at::Generator>& generator) {
   auto* source = at::check_generator<at::CPUGeneratorImpl>(
       generator ? onHost(*generator) : at::detail::getDefaultCPUGenerator());
-  std::lock_guard lock(source->mutex_);
-  return int64_t(source->random64()) & engine()->keyMask();
+  std::unique_lock drawing(source->mutex_);
+  int64_t key = int64_t(source->random64()) & engine()->keyMask();
+  drawing.unlock();
+  auto lock = graphLock();
+  if (Recorder* recorder = Recorder::current())
+    recorder->noteKey(key, source == at::detail::getDefaultCPUGenerator().unsafeGetGeneratorImpl());
+  return key;
 }
 
 void registerGenerator() {

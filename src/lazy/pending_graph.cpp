@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "lazy/functionalize.h"
+#include "lazy/recorder.h"
 
 namespace lazuli::lazy {
 
@@ -39,6 +40,7 @@ void PendingGraph::run() {
   // The graph may have written over the buffers in these.
   for (const auto& storage : work_.changedStorages())
     if (storage->ordinal == ordinal_) storage->forgetHistory();
+  if (work_.recorder) work_.recorder->noteGraph(ordinal_, trace_, inputs_, values);
 }
 
 void PendingGraph::collect() {
@@ -76,7 +78,7 @@ void PendingGraph::assignRoles() {
     const DeviceData& data = *input->data;
     if (auto [entry, added] = donors.emplace(&data, int(trace_.roles.size())); !added)
       entry->second = -1;
-    trace_.roles.push_back({.stable = data.holders > 0 && !data.fresh});
+    trace_.roles.push_back({.stable = data.holders > 0 && !data.fresh, .resident = true});
   }
   bool isAnyLeased = false;
   for (size_t i = 0; i < roots_.size(); ++i) {

@@ -16,6 +16,7 @@
 namespace lazuli::lazy {
 
 struct OpNode;
+class Recorder;
 class Storage;
 
 /// An op that can fail a run. It runs at the next cut even if nothing uses its results.
@@ -46,6 +47,7 @@ struct PendingWork : std::enable_shared_from_this<PendingWork> {
 
   /// From the oldest, the storages whose contents are not settled or may yet be taken back.
   std::vector<std::shared_ptr<Storage>> changedStorages() const;
+  void endLease() { lease = std::make_shared<const PendingWork*>(this); }
 
   std::map<int64_t, Storage*> changed;  ///< By their ids.
   std::vector<PendingCheck> checks;
@@ -53,6 +55,8 @@ struct PendingWork : std::enable_shared_from_this<PendingWork> {
   std::map<int64_t, std::shared_ptr<Failure>> failures;
   /// Lives until the work has run. Data that the work may read remembers it.
   std::shared_ptr<const PendingWork*> lease = std::make_shared<const PendingWork*>(this);
+
+  Recorder* recorder = nullptr;  ///< While a captured function is traced.
 
   std::atomic<int64_t> ops = 0;
   size_t uploadedBytes = 0;

@@ -4,6 +4,7 @@
 
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
+#include "lazy/recorder.h"
 #include "lazy/recovery.h"
 #include "lazy/schemas.h"
 #include "lazy/transfer.h"
@@ -174,6 +175,11 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     if (!value) continue;
     if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
     write(outputs[i], value);
+  }
+  if (Recorder* recorder = Recorder::current(); recorder && node) {
+    recorder->noteCall(node->call);
+    for (const at::Tensor& output : outputs)
+      if (output.defined()) recorder->noteUse(output);
   }
   // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
   if (node && node->hasCheck) PendingWork::current().checks.push_back({node, currentOrdinal});

@@ -50,11 +50,14 @@ Storage::~Storage() {
 }
 
 Storage& Storage::of(const at::Tensor& tensor) {
-  auto* storage = tensor.has_storage()
-                      ? tensor.storage().data_ptr().cast_context<std::shared_ptr<Storage>>(release)
-                      : nullptr;
-  TORCH_CHECK(storage, "this lazy tensor was not made by Lazuli");
-  return **storage;
+  return of(tensor.unsafeGetTensorImpl()->unsafe_storage());
+}
+
+Storage& Storage::of(const c10::Storage& storage) {
+  auto* own =
+      storage ? storage.data_ptr().cast_context<std::shared_ptr<Storage>>(release) : nullptr;
+  TORCH_CHECK(own, "this lazy tensor was not made by Lazuli");
+  return **own;
 }
 
 c10::Allocator* Storage::allocator() {
@@ -114,14 +117,17 @@ void Storage::remember(const Contents& contents, size_t place) {
   history_.insert(history_.begin() + int64_t(place), contents);
 }
 
+void Storage::reserve() {
+  if (owner_) return;
+  owner_ = PendingWork::current().shared_from_this();
+  owner_->changed.emplace(unique_id, this);
+}
+
 void Storage::noteChange() {
-  bool isChanged = !contents_.isSettled() || !history_.empty();
-  if (isChanged && !owner_) {
-    owner_ = PendingWork::current().shared_from_this();
-    owner_->changed.emplace(unique_id, this);
-  } else if (!isChanged && owner_) {
+  if (!contents_.isSettled() || !history_.empty())
+    reserve();
+  else if (owner_)
     std::exchange(owner_, nullptr)->changed.erase(unique_id);
-  }
 }
 
 void Storage::lose(std::shared_ptr<Failure> failure) {

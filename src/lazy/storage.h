@@ -33,10 +33,13 @@ class Storage : public ltc::LazyTensor::Data, public std::enable_shared_from_thi
   ~Storage() override;
 
   static Storage& of(const at::Tensor& tensor);
+  static Storage& of(const c10::Storage& storage);
   static c10::Allocator* allocator();
 
   /// The work that has changed it and has not run. Null if there is none.
   const std::shared_ptr<PendingWork>& owner() const { return owner_; }
+  /// Makes the current work its owner, unless it has one, until it next changes.
+  void reserve();
 
   /// Raises the error that lost them, if they are lost.
   const Contents& contents() const;

@@ -7,6 +7,7 @@
 
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
+#include "lazy/recorder.h"
 #include "lazy/recovery.h"
 #include "lazy/transfer.h"
 
@@ -62,7 +63,7 @@ void growStorage(const Tensor& tensor) {
   auto lock = graphLock();
   Storage& storage = Storage::of(tensor);
   if (bytes <= storage.bytes) return;
-  claim(tensor);
+  claimForTracing({}, tensor);
   if (storage.bytes == 0 || !storage.ir_value) {
     storage.assign({});
     return tensor.storage().set_nbytes(storage.bytes = bytes);
@@ -162,8 +163,11 @@ void fill(const OperatorHandle& op, Stack* stack) {
     // Eager's own conversion raises its error for a number that does not fit.
     Tensor(at::detail::empty_cpu({self.numel() == 1 ? 1 : 2}, self.scalar_type()))
         .fill_(given.toScalar());
-    return full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(),
-                self.scalar_type());
+    Value filled =
+        full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(), self.scalar_type());
+    if (Recorder* recorder = Recorder::current())
+      recorder->noteCall(static_cast<const OpNode&>(*filled.node).call);
+    return filled;
   });
 }
 

@@ -9,6 +9,7 @@
 #include "backends/serial_backend.h"
 #include "lazy/functionalize.h"
 #include "lazy/placement.h"
+#include "lazy/recorder.h"
 #include "support/window.h"
 
 namespace lazuli::lazy {
@@ -30,6 +31,7 @@ c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count
   if (count == 0) return host;
   std::span bytes(static_cast<std::byte*>(host.mutable_data()), count);
   auto lock = graphLock();
+  if (Recorder* recorder = Recorder::current()) recorder->noteRead();
   settle(tensor, cause);
   const Storage& storage = Storage::of(tensor);
   TORCH_CHECK(offset + count <= storage.bytes, "a lazy tensor reaches beyond its storage");
@@ -54,10 +56,9 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
   GraphCache* maker = engine();
   int ordinal = ordinalOf(c10::Device(c10::kLazy, c10::DeviceIndex(storage.ordinal)));
   BufferPtr buffer;
-  runUnlocked([&] {
-    buffer = maker->backend().upload(ordinal, {static_cast<const std::byte*>(source), count});
-  });
-  claim(tensor);
+  const std::span bytes(static_cast<const std::byte*>(source), count);
+  runUnlocked([&] { buffer = maker->backend().upload(ordinal, bytes); });
+  claimForTracing({}, tensor);
   // Data that comes before any op, as a model's weights do, is not held up by a graph.
   PendingWork& work = PendingWork::current();
   work.uploadedBytes = work.ops ? work.uploadedBytes + count : 0;
@@ -70,6 +71,8 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
              permuted(tensor.sizes().vec(),
                       denseOrder(shapeOf(tensor.sizes()), shapeOf(tensor.strides())).value())};
   storage.assign(Contents::contiguous(dataValue(std::move(buffer), maker, shape, /*fresh=*/false)));
+  if (Recorder* recorder = Recorder::current())
+    recorder->noteUpload(storage.contents().value, ordinal, bytes);
 }
 
 }  // namespace

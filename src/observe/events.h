@@ -21,7 +21,7 @@ struct Site {
 };
 
 struct Event {
-  std::string kind;  ///< "cut", "compile" or "fallback".
+  std::string kind;  ///< "cut", "compile", "fallback" or "capture".
   std::string cause;
   Site site;
   auto operator<=>(const Event&) const = default;

@@ -24,7 +24,7 @@ std::span<const Expansion* const> allExpansions() {
       &kExpandDivision, &kExpandErf,          &kExpandFunctions,     &kExpandIndexing,
       &kExpandPut,      &kExpandReversals,    &kExpandScan,          &kExpandSteps,
       &kExpandThreefry, &kExpandUpdate,       &kExpandWindows,       &kGuardIntegers,
-      &kRemoveEmpty,    &kWidenOperands,      &kWidenFloat16Operands};
+      &kRemoveEmpty,    &kWidenOperands,      &kWidenAllButWeights,  &kWidenFloat16ButWeights};
   return kAll;
 }
 

@@ -23,17 +23,18 @@ void inlineDefinition(prim::CompositeOp op) {
 
 struct InlineComposites : PassWrapper<InlineComposites, OperationPass<func::FuncOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(InlineComposites)
-  InlineComposites() = default;
-  InlineComposites(const InlineComposites& other) : PassWrapper(other) {}
+  explicit InlineComposites(bool (*stays)(prim::CompositeOp) = nullptr) : stays(stays) {}
+  InlineComposites(const InlineComposites& other) : PassWrapper(other), stays(other.stays) {}
   StringRef getArgument() const override { return "inline-composites"; }
   StringRef getDescription() const override { return "Replace composites by their definitions"; }
 
   void runOnOperation() override {
     getOperation().walk([&](prim::CompositeOp op) {
-      if (!llvm::is_contained(kept, op.getKind())) inlineDefinition(op);
+      if (!llvm::is_contained(kept, op.getKind()) && !(stays && stays(op))) inlineDefinition(op);
     });
   }
 
+  bool (*stays)(prim::CompositeOp);
   ListOption<std::string> kept{*this, "keep", llvm::cl::desc("The kinds that stay")};
 };
 
@@ -41,8 +42,8 @@ struct InlineComposites : PassWrapper<InlineComposites, OperationPass<func::Func
 
 std::unique_ptr<Pass> createInlineComposites() { return std::make_unique<InlineComposites>(); }
 
-void addInliningOfComposites(OpPassManager& pipeline) {
-  pipeline.addPass(createInlineComposites());
+void addInliningOfComposites(OpPassManager& pipeline, bool (*stays)(prim::CompositeOp)) {
+  pipeline.addPass(std::make_unique<InlineComposites>(stays));
   pipeline.addPass(createCSEPass());
   pipeline.addPass(createCanonicalizerPass());
 }

@@ -16,12 +16,16 @@ mlir::Value inFloat32(mlir::Value value) {
   return wide->getResult(0);
 }
 
-template <DType... Narrow>
+template <bool KeepsRight, DType... Narrow>
 Replacement widenOperands(Operation* op) {
-  if (!prim::isContraction(op) || ((prim::dtypeOf(op->getOperand(0)) != Narrow) && ...)) return {};
-  auto operands = llvm::map_to_vector(op->getOperands(), inFloat32);
+  if (!prim::isContraction(op)) return {};
+  auto widened = op->getOperands().take_front(KeepsRight && isa<prim::MatmulOp>(op) ? 1 : 2);
+  if (llvm::none_of(widened,
+                    [](mlir::Value each) { return ((prim::dtypeOf(each) == Narrow) || ...); }))
+    return {};
+  auto operands = llvm::map_to_vector(widened, inFloat32);
   Operation* wide = currentEmission()->builder.clone(*op);
-  wide->setOperands(operands);
+  wide->setOperands(0, operands.size(), operands);
   return fromValue(wide->getResult(0));
 }
 
@@ -29,10 +33,14 @@ Replacement widenOperands(Operation* op) {
 
 const Expansion kWidenOperands{"widen-operands",
                                "Give matmuls and convolutions float32 in place of half precision",
-                               widenOperands<DType::Float16, DType::BFloat16>};
+                               widenOperands<false, DType::Float16, DType::BFloat16>};
 
-const Expansion kWidenFloat16Operands{"widen-float16-operands",
-                                      "The same, for a machine that multiplies bfloat16",
-                                      widenOperands<DType::Float16>};
+const Expansion kWidenAllButWeights{
+    "widen-all-but-weights", "The same, but for a matmul's right operand, which stays as it is",
+    widenOperands<true, DType::Float16, DType::BFloat16>};
+
+const Expansion kWidenFloat16ButWeights{"widen-float16-but-weights",
+                                        "The same, for a machine that multiplies bfloat16",
+                                        widenOperands<true, DType::Float16>};
 
 }  // namespace lazuli::passes

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cmath>
+#include <cstdint>
 
 namespace lazuli {
 
@@ -22,6 +24,7 @@ Word threefry(const auto& math, Word low, Word high, Word x, Word y) {
                           math.exclusiveOr(math.exclusiveOr(low, high), math.constant(0x1BD11BDA))};
   x = math.add(x, key[0]);
   y = math.add(y, key[1]);
+#pragma GCC unroll 20
   for (int round = 0; round < 20; ++round) {
     x = math.add(x, y);
     y = math.exclusiveOr(math.rotateLeft(y, kRotations[round % 8]), x);
@@ -32,5 +35,11 @@ Word threefry(const auto& math, Word low, Word high, Word x, Word y) {
   }
   return x;
 }
+
+/// Dropout keeps an element if so many of its random bits make at least the threshold.
+inline constexpr int kDropoutBits = 30;
+inline int64_t dropoutThreshold(double p) { return std::llround(std::ldexp(p, kDropoutBits)); }
+/// What it multiplies those by, to keep the mean.
+inline double dropoutFactor(double p) { return p == 1 ? 0 : 1 / (1 - p); }
 
 }  // namespace lazuli

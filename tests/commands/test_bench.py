@@ -216,3 +216,29 @@ def test_the_interval_holds_the_true_median_as_often_as_it_says():
     rng = random.Random(0)
     intervals = [median_with_interval([rng.gauss() for _ in range(20)]) for _ in range(2000)]
     assert 0.94 < sum(low < 0 < high for low, _, high in intervals) / 2000 < 0.975
+
+
+LANGUAGE_MODEL = """
+import torch, transformers
+
+def get_module():
+    config = transformers.LlamaConfig(
+        vocab_size=100, hidden_size=64, intermediate_size=96, num_hidden_layers=1, pad_token_id=0
+    )
+    return transformers.LlamaForCausalLM(config), torch.randint(1, 100, (1, 9))
+"""
+
+
+def test_generating(capsys):
+    Path("llm.py").write_text(LANGUAGE_MODEL)
+    assert command("bench llm.py --modes generate --engines lazy capture --rounds 1") == 0
+    assert len(rows_in()) == 3 and "Tokens a second" in capsys.readouterr().out
+    for row in rows_in().values():
+        assert row["status"] == "right" and row["prompt_rate"] > 0 and row["token_rate"] > 0
+
+
+def test_a_model_that_does_not_suit_the_mode(capsys):
+    assert command("bench resnet18 --modes generate") == 1
+    assert command("bench llama_135m") == 1
+    complaints = capsys.readouterr().err
+    assert "needs --modes eval or train" in complaints and "needs --modes generate" in complaints

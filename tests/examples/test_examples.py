@@ -14,9 +14,9 @@ from PIL import Image
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run(name, *arguments, launcher=()):
+def run(name, *arguments, launcher=(), typed=""):
     command = [sys.executable, *launcher, EXAMPLES / name, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, input=typed, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -59,6 +59,14 @@ def test_drawing_masks(tmp_path, monkeypatch):
 def test_generating():
     reachable("distilbert/distilgpt2")
     assert "five" in run("generate.py", "One, two, three, four,", "--tokens=3")
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_chatting():
+    reachable("HuggingFaceTB/SmolLM2-135M-Instruct")
+    typed = "What is the capital of France?\n\nAnd what is the capital of Italy?\n"
+    assert re.search(r"Paris[\s\S]*Rome", run("chat.py", "--tokens=20", typed=typed))
 
 
 @pytest.mark.hub

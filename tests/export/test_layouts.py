@@ -57,3 +57,9 @@ def test_other_models_take_any_layout(mode):
     with mode():
         module = lazuli.export(step, (PLAIN.clone(), PLAIN.clone()))
     assert torch.equal(module(TRANSPOSED.clone(), TRANSPOSED + 1), step(PLAIN.clone(), PLAIN + 1))
+
+
+def test_a_model_that_uses_vmap():
+    function = torch.vmap(lambda row: row.reshape(-1).cumsum(0))
+    module = lazuli.export(function, (PLAIN.clone(),))
+    assert torch.equal(module(TRANSPOSED.clone()), function(TRANSPOSED))

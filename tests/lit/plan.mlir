@@ -28,13 +28,10 @@ func.func @epilogue(%x: !torch.vtensor<[64,512],f32>, %weight: !torch.vtensor<[2
 
 // -----
 
-// Attention runs head by head, and its scores are in no slot of the arena.
+// Attention is one step, and its scores are in no slot of the arena.
 // CHECK-LABEL: plan for avx2
 // CHECK-NOT: temporary
-// CHECK: step 0, {{.*}}: for each of 12
-// CHECK-NEXT: matmul
-// CHECK-NEXT: kernel
-// CHECK-NEXT: matmul
+// CHECK: step 0, {{.*}}: attention
 // CHECK-NOT: step 1
 func.func @attention(%q: !torch.vtensor<[1,12,128,64],f32>) -> !torch.vtensor<[1,12,128,64],f32> {
   %none = torch.constant.none

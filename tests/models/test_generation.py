@@ -1,5 +1,6 @@
 import copy
 
+import lazuli
 import pytest
 import torch
 import transformers
@@ -23,11 +24,14 @@ def generate():
     )
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     models = {"cpu": model, "lazy": copy.deepcopy(model).to("lazy")}
+    models["capture"] = captured = copy.deepcopy(models["lazy"])
+    captured.forward = lazuli.capture(captured.forward)
 
-    def run(device, prompt, length, **options):
+    def run(way, prompt, length, **options):
+        device = "cpu" if way == "cpu" else "lazy"
         inputs = tokenizer(prompt, return_tensors="pt", padding=True).to(device)
         return (
-            models[device]
+            models[way]
             .generate(**inputs, max_new_tokens=length, min_new_tokens=length, **options)
             .tolist()
         )
@@ -59,3 +63,12 @@ def test_sampling_obeys_the_seed(generate):
         )
 
     assert sample(1) == sample(1) != sample(2)
+
+
+@pytest.mark.parametrize("prompt", [PROMPTS[0], PROMPTS[1:]], ids=["one", "padded"])
+def test_a_captured_step_serves_each_new_cache(generate, prompt):
+    expected = generate("cpu", prompt, 20)
+    for _ in range(2):
+        before = count("Replayed")
+        assert generate("capture", prompt, 20, cache_implementation="static") == expected
+    assert count("Replayed") - before == 19

@@ -60,7 +60,7 @@ def _in_float64(name: str, mode: str, tied_inputs: list[Tensor]) -> Evidence:
     )
     try:
         with ties.chosen_as_for(tied_inputs, case.model):
-            return evidence(case, ENGINES["eager"](case))
+            return evidence(case, ENGINES[mode]["eager"](case))
     except RuntimeError:  # a model may make float32 tensors of its own
         return {}
 
@@ -68,7 +68,7 @@ def _in_float64(name: str, mode: str, tied_inputs: list[Tensor]) -> Evidence:
 def references(name: str, mode: str) -> tuple[Evidence, Evidence]:
     """Eager's evidence in the model's own dtypes, and in float64."""
     case = load(name, mode)
-    own = evidence(case, ENGINES["eager"](case))
+    own = evidence(case, ENGINES[mode]["eager"](case))
     del case
     exact = _in_float64(name, mode, [])
     return own, exact if exact.keys() == own.keys() else own
@@ -82,12 +82,12 @@ def _error(found: Any, exact: Any) -> float:
     return float(difference / max(size, numpy.finfo(numpy.float32).tiny))
 
 
-def faults(found: Evidence, own: Evidence, exact: Evidence) -> list[str]:
+def faults(found: Evidence, own: Evidence, exact: Evidence, tolerance: float) -> list[str]:
     errors = {part: _error(found[part], exact[part]) for part in exact if part in found}
     return [f"{part} is not in both" for part in sorted(found.keys() ^ exact.keys())] + [
         f"{part}: relative error {error:.1e}"
         for part, error in errors.items()
-        if not error <= max(TOLERANCE, TIMES_EAGERS_ERROR * _error(own[part], exact[part]))
+        if not error <= max(tolerance, TIMES_EAGERS_ERROR * _error(own[part], exact[part]))
     ]
 
 

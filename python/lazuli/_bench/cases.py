@@ -38,7 +38,9 @@ def from_file(path: Path, mode: str) -> Case:
     if "get_module" in names:
         found = names["get_module"]()
     elif hasattr(names.get("Model"), "get_module"):
-        found = names["Model"](test=mode, device="cpu").get_module()
+        found = names["Model"](
+            test="train" if mode == "train" else "eval", device="cpu"
+        ).get_module()
     else:
         raise ValueError(f"{path} has neither a function get_module nor a class Model with one")
     match found:
@@ -51,11 +53,19 @@ def from_file(path: Path, mode: str) -> Case:
     raise ValueError(f"get_module of {path} must return an nn.Module and its inputs")
 
 
+def _can_generate(case: Case) -> bool:
+    prompt = case.args[0] if case.args else case.kwargs.get("input_ids")
+    is_one = isinstance(prompt, Tensor) and prompt.dim() == 2 and len(prompt) == 1
+    return is_one and hasattr(case.model, "generate")
+
+
 def load(name: str, mode: str) -> Case:
     """The same weights and inputs in every process."""
-    from .suite import SUITE
+    from .suite import BUILT_IN
 
     torch.manual_seed(0)
-    case = SUITE[name](mode == "train") if name in SUITE else from_file(Path(name), mode)
+    case = BUILT_IN[name](mode == "train") if name in BUILT_IN else from_file(Path(name), mode)
     case.model.train(mode == "train")
+    if mode == "generate" and not _can_generate(case):
+        raise ValueError("to generate, give a Hugging Face model and the ids of one prompt")
     return case

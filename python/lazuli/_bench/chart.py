@@ -13,9 +13,12 @@ from .results import Row
 
 _COLOURS = {
     "lazy": "#1f4e9e",
+    "capture": "#0b2545",
     "compile": "#5b9bd5",
     "inductor": "#e69f00",
     "onnxruntime": "#999999",
+    "llama.cpp": "#009e73",
+    "llama.cpp-flash": "#7fceb9",
 }
 
 
@@ -40,7 +43,7 @@ def draw(rows: list[Row], path: Path) -> None:
         panel.set(title=mode, xlabel="times as fast as eager", ylim=(len(models) - 0.5, -0.5))
         panel.set_yticks(range(len(models)), list(map(_label, models)))
     keys = [Patch(color=_COLOURS[name], label=name) for name in engines]
-    figure.legend(handles=keys, loc="outside upper center", ncols=len(_COLOURS), frameon=False)
+    figure.legend(handles=keys, loc="outside upper center", ncols=4, frameon=False)
     content = io.BytesIO()
     figure.savefig(content, format="svg", metadata={"Date": None})
     write_file(path, content.getvalue())

@@ -10,9 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .engines import ENGINES
-from .results import OURS
-from .suite import SUITE
+from .engines import ENGINES, NEEDS
+from .suite import BUILT_IN, GENERATORS, SUITE
 
 _MODES = "eval", "train"
 _QUICK = "hf_DistilBert", "resnet18", "mobilenet_v2"
@@ -21,11 +20,13 @@ _FEWEST_PAIRED_ROUNDS = 6
 
 
 def _model(text: str) -> str:
-    if text not in SUITE and os.path.isfile(text) and zipfile.is_zipfile(text):
+    if text not in BUILT_IN and os.path.isfile(text) and zipfile.is_zipfile(text):
         raise argparse.ArgumentTypeError(f"{text} is an archive, and not a Python file")
-    if text in SUITE or os.path.isfile(text):
+    if text in BUILT_IN or os.path.isfile(text):
         return text
-    near = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(text, SUITE, 1))
+    near = "".join(
+        f"; did you mean {name}?" for name in difflib.get_close_matches(text, BUILT_IN, 1)
+    )
     raise argparse.ArgumentTypeError(f"'{text}' is neither a model of the suite nor a file{near}")
 
 
@@ -64,10 +65,12 @@ def _compare(options: argparse.Namespace) -> int:
 def add_to(commands: Any, count: Callable[[str], int]) -> None:
     bench = commands.add_parser(
         "bench",
-        help="time models beside eager, Inductor and ONNX Runtime",
-        epilog=f"The suite: {', '.join(SUITE)}. See also `lazuli bench compare --help`.",
+        help="time models beside eager, Inductor, ONNX Runtime and llama.cpp",
+        epilog=f"The suite: {', '.join(SUITE)}. For --modes generate: {', '.join(GENERATORS)}. "
+        "See also `lazuli bench compare --help`.",
     )
-    installed = [e for e in ENGINES if e != "onnxruntime" or importlib.util.find_spec(e)]
+    known = dict.fromkeys(name for engines in ENGINES.values() for name in engines)
+    installed = [name for name in known if all(map(importlib.util.find_spec, NEEDS.get(name, ())))]
     bench.add_argument("--fresh", action="store_true", help="replace the earlier results")
     bench.set_defaults(action=_bench)
 
@@ -76,14 +79,14 @@ def add_to(commands: Any, count: Callable[[str], int]) -> None:
     compare.add_argument("new", type=_python, help="another")
     compare.set_defaults(action=_compare)
 
-    for parser, models, engines, rounds in (
-        (bench, list(SUITE), installed, 5),
-        (compare, _QUICK, OURS, 20),
+    for parser, models, modes, engines, rounds in (
+        (bench, [], list(ENGINES), installed, 5),
+        (compare, _QUICK, _MODES, ["lazy", "compile"], 20),
     ):
         add, shown = parser.add_argument, "(default: %(default)s)"
         which = "all of the suite" if parser is bench else " ".join(models)
         add("models", type=_model, nargs="*", default=models, help=f"names or files ({which})")
-        add("--modes", nargs="+", choices=_MODES, default=_MODES)
+        add("--modes", nargs="+", choices=modes, default=_MODES)
         add("--engines", nargs="+", choices=engines, default=engines)
         add("--rounds", type=count, default=rounds, help=f"turns for each engine {shown}")
         add("--timeout", type=count, default=1800, help=f"seconds for a start or a turn {shown}")

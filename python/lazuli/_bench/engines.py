@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .._compat.patching import replaced
+from . import generation, llama_peer
 from .cases import Case, loss_of, tensors_in
 
 Step = Callable[[tuple[Any, ...], dict[str, Any]], list[Tensor]]
@@ -115,10 +116,19 @@ def _onnxruntime(case: Case) -> Step:
     return step
 
 
-ENGINES = {
+_FOR_TRAINING = {
     "eager": _eager,
     "inductor": _inductor,
-    "onnxruntime": _onnxruntime,
     "lazy": _lazy,
     "compile": _compile,
+}
+#: By mode.
+ENGINES: dict[str, Mapping[str, Callable[[Case], Step]]] = {
+    "eval": {"eager": _eager, "inductor": _inductor, "onnxruntime": _onnxruntime} | _FOR_TRAINING,
+    "train": _FOR_TRAINING,
+    "generate": generation.ENGINES | llama_peer.ENGINES,
+}
+#: The packages that the optional peers need.
+NEEDS = {"onnxruntime": ["onnxruntime"]} | {
+    name: ["llama_cpp", "gguf"] for name in llama_peer.ENGINES
 }

@@ -1,7 +1,7 @@
 """A run's rows as text."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._tables import list_item, markdown
@@ -66,6 +66,25 @@ def _means(rows: list[Row]) -> str:
     )
 
 
+def _rates(rows: list[Row]) -> str:
+    """Each rate is held against the best that a peer has for it."""
+    rates = {
+        (row.model, row.engine): (row.prompt_rate, row.token_rate)
+        for row in rows
+        if row.status == "right" and row.prompt_rate and row.token_rate
+    }
+
+    def cells(model: str, engine: str) -> Iterator[str]:
+        yield from (model, engine)
+        peers = [pair for (m, e), pair in rates.items() if m == model and e not in OURS]
+        for part, rate in enumerate(rates[model, engine]):
+            yield f"{rate:.1f}"
+            yield f"{rate / max(pair[part] for pair in peers):.2f}" if peers else ""
+
+    header = ["Tokens a second", "Engine", "Prompt", "x best peer", "Reply", "x best peer"]
+    return markdown(header, (list(cells(*key)) for key in rates)) if rates else ""
+
+
 def text(rows: list[Row], setting: dict[str, Any]) -> str:
     notes = [
         list_item(f"{row.model}, {row.mode}, {row.engine}: {note}")
@@ -77,6 +96,7 @@ def text(rows: list[Row], setting: dict[str, Any]) -> str:
         "{processor}, {threads} threads, PyTorch {torch}".format(**setting),
         markdown(_HEADER, (_cells(row, rows) for row in rows)),
         _means(rows),
+        _rates(rows),
         "\n".join(notes),
     ]
     return "\n\n".join(filter(None, parts))

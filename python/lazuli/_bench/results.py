@@ -11,7 +11,7 @@ import torch
 
 from .outputs import write_text
 
-OURS = "lazy", "compile"
+OURS = "lazy", "capture", "compile"
 _FORMAT = 1
 
 
@@ -27,6 +27,9 @@ class Row:
     rounds_ms: list[float] = field(default_factory=list)
     first_step_s: float | None = None
     peak_mb: int | None = None
+    # Tokens a second, in the mode `generate`.
+    prompt_rate: float | None = None
+    token_rate: float | None = None
     graphs_per_step: float | None = None
     compiles: int | None = None
     graph_breaks: int | None = None

@@ -11,9 +11,10 @@ from typing import Any
 
 from .. import _C
 from . import chart, outputs, report, results, sources
+from .engines import ENGINES
 from .process import Failure, Worker
 from .results import OURS, Row
-from .suite import SUITE
+from .suite import BUILT_IN, GENERATORS, SUITE
 
 _TURN_SECONDS = 0.5
 # Inductor's and ONNX Runtime's guides advise an allocator that keeps freed memory.
@@ -24,7 +25,7 @@ def _references(rows: dict[str, Row], log: Path, timeout: float) -> Any:
     """Eager's evidence. The rows of a user's model learn which files it is made from."""
     name, mode = rows["eager"].model, rows["eager"].mode
     with Worker(sys.executable, log, timeout) as worker:
-        if name in SUITE:
+        if name in BUILT_IN:
             return worker.call("references", name, mode)
         own = sources.digests([os.path.abspath(name)])
         for row in rows.values():
@@ -99,11 +100,26 @@ def _without_stale(rows: list[Row], models: Sequence[str]) -> list[Row]:
         # In another working folder, the same name is another file.
         is_other = row.model in models and os.path.abspath(row.model) not in row.sources
         is_unchanged = bool(row.sources) and row.sources.items() <= now.items()
-        return row.model in SUITE or (is_unchanged and not is_other)
+        return row.model in BUILT_IN or (is_unchanged and not is_other)
 
     for name in dict.fromkeys(row.model for row in rows if not is_current(row)):
         print(f"{name} has changed, so its earlier rows are dropped", file=sys.stderr)
     return list(filter(is_current, rows))
+
+
+def _tasks(models: Sequence[str], modes: Sequence[str]) -> list[tuple[str, str]]:
+    """No models stands for all that are built in."""
+    tasks = [
+        (name, mode)
+        for name in models or BUILT_IN
+        for mode in modes
+        if name not in (SUITE if mode == "generate" else GENERATORS)
+    ]
+    for name in models:
+        if name not in dict(tasks):
+            own = "generate" if name in GENERATORS else "eval or train"
+            raise ValueError(f"{name} needs --modes {own}")
+    return tasks
 
 
 def run(
@@ -116,15 +132,15 @@ def run(
     fresh: bool,
 ) -> int:
     """Gives the exit status."""
+    tasks = _tasks(models, modes)
     path, setting = folder / "results.json", results.setting(Path(_C.__file__))
     earlier = [] if fresh else results.read(path, setting)
     log = outputs.prepare(folder, [path.name, "table.md", "chart.svg"])
     rows = _without_stale(earlier, models)
-    tasks = [(name, mode) for name in models for mode in modes]
     for number, task in enumerate(tasks, 1):
         old = [row for row in rows if (row.model, row.mode) == task]
         wanted = ["eager", *engines, *(row.engine for row in old)]
-        new = {e: Row(*task, e) for e in wanted if e != "onnxruntime" or task[1] == "eval"}
+        new = {e: Row(*task, e) for e in wanted if e in ENGINES[task[1]]}
         is_done = len(old) == len(new) and all(map(_is_settled, old))
         print(f"[{number}/{len(tasks)}]", *task, "is done" * is_done, file=sys.stderr)
         if not is_done:

@@ -177,3 +177,32 @@ SUITE: dict[str, Builder] = {
     "timm_vision_transformer": functools.partial(_timm, "vit_small_patch16_224", 4),
     "vision_maskrcnn": _mask_rcnn,
 }
+
+
+def _llama(dtype: torch.dtype, sizes: tuple[int, ...], _trains: bool) -> Case:
+    import transformers
+
+    width, inner, layers, heads, shared_heads, vocabulary = sizes
+    config = transformers.LlamaConfig(
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        num_key_value_heads=shared_heads,
+        vocab_size=vocabulary,
+        pad_token_id=0,
+    )
+    prompt = torch.randint(1, vocabulary, (1, 256))
+    return Case(transformers.LlamaForCausalLM(config).to(dtype), (prompt,))
+
+
+#: For the mode `generate`. They have the sizes of SmolLM2-135M and Qwen2.5-0.5B.
+GENERATORS: dict[str, Builder] = {
+    f"llama_{name}{suffix}": functools.partial(_llama, dtype, sizes)
+    for name, sizes in [
+        ("135m", (576, 1536, 30, 9, 3, 49152)),
+        ("500m", (896, 4864, 24, 14, 2, 151936)),
+    ]
+    for suffix, dtype in [("", torch.float32), ("_bf16", torch.bfloat16)]
+}
+BUILT_IN = SUITE | GENERATORS

@@ -1,6 +1,7 @@
 """One engine on one model, in a process of its own. It answers calls that come through a pipe."""
 
 import re
+import statistics
 import sys
 import time
 import traceback
@@ -14,9 +15,10 @@ import torch._lazy.metrics
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from . import audit, sources, ties
+from . import audit, llama_peer, sources, ties
 from .cases import load
 from .engines import ENGINES
+from .generation import Replier
 
 _WARM_UP_STEPS = 3
 
@@ -49,7 +51,7 @@ class _Session:
     def start(self, engine: str) -> None:
         self._engine = engine
         begin = time.perf_counter()
-        self._step = ENGINES[engine](self._case)
+        self._step = ENGINES[self._mode][engine](self._case)
         self._timed_step()
         self._first_step = time.perf_counter() - begin
         for _ in range(_WARM_UP_STEPS - 1):
@@ -73,10 +75,13 @@ class _Session:
         # ru_maxrss would start from the parent's.
         (peak,) = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
         found = {"first_step_s": self._first_step, "peak_mb": int(peak) // 1024}
+        if isinstance(self._step, Replier):
+            rates = zip(*self._step.rates[_WARM_UP_STEPS:], strict=True)
+            found["prompt_rate"], found["token_rate"] = map(statistics.median, rates)
         if self._engine in ("inductor", "compile"):
             found["graph_breaks"] = _graph_breaks()
             found["compiles"] = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-        if self._engine not in ("lazy", "compile"):
+        if self._engine not in ("lazy", "capture", "compile"):
             return found
         counters = _counters()
         return found | {
@@ -93,7 +98,8 @@ class _Session:
     def verdict(self, own: audit.Evidence, exact: audit.Evidence) -> tuple[list[str], str]:
         """The faults, and a remark."""
         found = self._evidence()
-        faults = audit.faults(found, own, exact)
+        tolerance = llama_peer.TOLERANCE if self._engine in llama_peer.ENGINES else audit.TOLERANCE
+        faults = audit.faults(found, own, exact, tolerance)
         if len(faults) == 1 and faults[0].startswith("gradients:"):
             inputs = ties.inputs_during(self._case.model, self._evidence)
             if audit.is_explained_by_ties(found, self._name, inputs):

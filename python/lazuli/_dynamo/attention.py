@@ -1,12 +1,9 @@
 """Replaces PyTorch's attention by one op with dropout, before autograd takes it apart."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule
 from torch.nn.functional import scaled_dot_product_attention
 
 _PARAMETERS = (
@@ -63,12 +60,15 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
+    def serves_all_heads(x: Tensor) -> bool:
+        heads = x.shape[1]
+        return heads == query.shape[1] or (enable_gqa and heads > 0 and query.shape[1] % heads == 0)
+
     tensors = query, key, value
     is_plain = (
-        all(
-            x.dim() == 4 and x.is_cpu and x.shape[:2] == query.shape[:2] and x.dtype == query.dtype
-            for x in tensors
-        )
+        all(x.dim() == 4 and x.is_cpu and x.dtype == query.dtype for x in tensors)
+        and all(x.shape[0] == query.shape[0] and serves_all_heads(x) for x in tensors)
+        and not torch._C._are_functorch_transforms_active()
         and (
             attn_mask is None
             or (attn_mask.dtype in (torch.bool, query.dtype) and not attn_mask.requires_grad)
@@ -86,20 +86,5 @@ def _attention(
     return torch.ops.lazuli.keyed_attention(*tensors, attn_mask, dropout_p, is_causal, scale, seed)
 
 
-def _replace(module: GraphModule, old: Callable[..., Any], new: Callable[..., Any]) -> None:
-    for inner in module.modules():
-        if isinstance(inner, GraphModule):
-            for node in inner.graph.nodes:
-                if node.target is old:
-                    node.target = new
-            inner.recompile()
-
-
-@contextlib.contextmanager
-def substituted(module: GraphModule) -> Iterator[None]:
-    """Only for tracing, since PyTorch cannot run the op."""
-    _replace(module, scaled_dot_product_attention, _attention)
-    try:
-        yield
-    finally:
-        _replace(module, _attention, scaled_dot_product_attention)
+#: Only for tracing, since PyTorch cannot run the op.
+SUBSTITUTES = {scaled_dot_product_attention: _attention}

@@ -12,10 +12,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
-from lazuli._compat import tracing_patches
+from lazuli._compat import flex_attention, tracing_patches
 from lazuli._dynamo import aliasing, attention, garbage, rematerialization
 from lazuli._dynamo.partition import Options, is_view, partition, whole_fallback
-from lazuli._fx import decompositions, expanded_writes
+from lazuli._fx import decompositions, expanded_writes, substitution
 from lazuli._fx.nodes import value_of
 
 aten = torch.ops.aten
@@ -117,7 +117,8 @@ def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: objec
     learns = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
     # Backward would repeat an op that is kept for its check alone.
     checks = contextlib.nullcontext() if learns else tracing_patches.keeping_checks()
-    with attention.substituted(module), checks:
+    substitutes = {**attention.SUBSTITUTES, **flex_attention.SUBSTITUTES}
+    with substitution.substituted(module, substitutes), checks:
         compiled = aot_autograd(
             fw_compiler=functools.partial(_forward, guard=guard, learns=True),
             inference_compiler=functools.partial(_forward, guard=guard, learns=False),

@@ -39,7 +39,7 @@ class LayoutWatch(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         may_copy = name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs)
         is_watched = (may_copy or name in _READ_STRIDES) and args and _is_dense(args[0])
-        position = self._positions.get(args[0].untyped_storage()) if is_watched else None
+        position = self._positions.get(_storage_of(args[0])) if is_watched else None
         if position is None or calling_file([__file__], MODE_FRAMES).startswith(FRAMEWORK):
             return func(*args, **kwargs)
         if not may_copy:
@@ -47,7 +47,7 @@ class LayoutWatch(TorchFunctionMode):
             return func(*args, **kwargs)
         with counting_writes():
             result = func(*args, **kwargs)
-        self._positions[result.untyped_storage()] = position
+        self._positions[_storage_of(result)] = position
         self._versions += [(position, x, x._version) for x in (args[0], result)]
         return result
 
@@ -55,6 +55,11 @@ class LayoutWatch(TorchFunctionMode):
 def counting_writes() -> AbstractContextManager[Any]:
     """A tensor that is made in inference mode would have no version."""
     return torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
+
+
+def _storage_of(tensor: Tensor) -> torch.UntypedStorage:
+    """Inside `vmap`, a tensor has none of its own."""
+    return torch.func.debug_unwrap(tensor).untyped_storage()
 
 
 def _is_dense(value: Any) -> bool:

@@ -15,11 +15,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 
 from lazuli import _C
-from lazuli._compat import tracing_patches
+from lazuli._compat import flex_attention, tracing_patches
 from lazuli._export import model_tracing
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
-from lazuli._fx import decompositions, expanded_writes
+from lazuli._fx import decompositions, expanded_writes, substitution
 from lazuli._fx.importer import Function, quoted
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._modules.module import Module, check_target
@@ -72,6 +72,7 @@ def functionalized(trace: Trace) -> Trace:
     with (
         tracing_patches.decomposing_by({op: ours.get(op, f) for op, f in implicit.items()}, ours),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
+        substitution.substituted(program.graph_module, flex_attention.SUBSTITUTES),
     ):
         program = program.run_decompositions(implicit | ours)
     # Taking an op apart may add guards.

@@ -14,11 +14,11 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 
 from lazuli._compat import tracing_patches
 from lazuli._export import decisions, guards, input_names, layouts
-from lazuli._export.python_state import Snapshot
 from lazuli._export.rehearsal import Journal, rehearse
 from lazuli._export.restating import Restate
 from lazuli._export.training import NoticeGradients, TakesGradients, record_step
 from lazuli._fx.nodes import kind_of
+from lazuli._python_state import Snapshot
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lazuli._export.layouts import counting_writes
-from lazuli._export.python_state import Snapshot
+from lazuli._python_state import Snapshot
 
 
 def _storages(tree: Any) -> set[StorageWeakRef]:

@@ -18,8 +18,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from lazuli._compat.differences import as_if_compiling
-from lazuli._export.python_state import Snapshot
 from lazuli._export.rehearsal import Journal, copies, rehearse
+from lazuli._python_state import Snapshot
 
 _GRADIENTS = Tensor.backward, torch.autograd.backward, torch.autograd.grad
 

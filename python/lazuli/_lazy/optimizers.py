@@ -6,8 +6,9 @@ restored here.
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import torch
@@ -35,6 +36,20 @@ _TRACED_WHOLE = (
     optim.RMSprop,
     optim.SGD,
 )
+
+
+class Substitute(Protocol):
+    """Makes an optimizer's updates in its place, while a captured function is recorded."""
+
+    def begin_step(self, optimizer: Optimizer, has_closure: bool) -> None: ...
+    def end_step(self) -> None: ...
+
+
+class _ThreadState(threading.local):
+    substitute: Substitute | None = None
+
+
+this_thread = _ThreadState()
 
 
 def _is_lazy(value: object) -> bool:
@@ -134,10 +149,15 @@ def _begin_step(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Arguments | None:
     if not _is_on_device(optimizer):
+        if not torch.compiler.is_dynamo_compiling() and this_thread.substitute:
+            this_thread.substitute.begin_step(optimizer, has_closure=False)
         return None
     _unfuse(optimizer)
     _begin_updates(optimizer)
     interrupts.hold(sys._getframe(1).f_code)
+    if this_thread.substitute:
+        has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+        this_thread.substitute.begin_step(optimizer, has_closure)
     if callable(kwargs.get("closure")):
         kwargs = {**kwargs, "closure": _before_updates(optimizer, kwargs["closure"])}
     elif len(args) == 2 and callable(args[1]) and _takes_closure(optimizer):
@@ -152,6 +172,8 @@ def _takes_closure(optimizer: Optimizer) -> bool:
 def _end_step(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
     if not _is_on_device(optimizer):
         return
+    if this_thread.substitute:
+        this_thread.substitute.end_step()
     try:
         torch._lazy.mark_step()
     except Exception:

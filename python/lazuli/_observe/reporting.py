@@ -12,6 +12,7 @@ from lazuli import _C
 
 _HEADINGS = {
     "break": "Graph breaks in torch.compile",
+    "capture": "Captured calls that were traced",
     "cut": "Graph cuts",
     "compile": "Compiles",
     "fallback": "Fallbacks",
@@ -19,6 +20,8 @@ _HEADINGS = {
 
 # Dynamo's graph breaks from before the last reset.
 _forgotten: list[Any] = []
+# And the time that it had taken by then.
+_earlier_dynamo_seconds = 0.0
 
 
 class Report(str):
@@ -26,6 +29,13 @@ class Report(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def _dynamo_seconds() -> float:
+    """With AOTAutograd, which runs inside it."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    spent = dynamo.calculate_time_spent() if dynamo else {}
+    return float(spent.get("entire_frame_compile", 0))
 
 
 def _summary() -> list[str]:
@@ -38,12 +48,15 @@ def _summary() -> list[str]:
     ops = sorted((name for name in counts if "::" in name), key=count, reverse=True)
     compiled = [name for name in ops if name.startswith("lazy::")]
     fallbacks = [f"{name} x{count(name)}" for name in ops if name not in compiled]
+    in_dynamo = _dynamo_seconds() - _earlier_dynamo_seconds
     rows = {
         "graphs run": count("UncachedCompile") + count("CachedCompile"),
         "graphs compiled": count("UncachedCompile"),
+        **({"calls replayed": count("Replayed")} if count("Replayed") else {}),
         "kernels compiled": count("KernelCompile"),
         "ops traced": f"{sum(map(count, compiled))} of {len(compiled)} kinds",
         "fallbacks": ", ".join(fallbacks) or "none",
+        **({"time in Dynamo": f"{in_dynamo:.2f} s"} if in_dynamo > 0 else {}),
         "time compiling": f"{count('CompileMicroseconds') / 1e6:.2f} s",
         "time running": f"{count('RunMicroseconds') / 1e6:.2f} s",
     }
@@ -76,6 +89,8 @@ def _break_events() -> list[tuple[str, str, str, str, int]]:
 
 
 def reset() -> None:
+    global _earlier_dynamo_seconds
+    _earlier_dynamo_seconds = _dynamo_seconds()
     _C.clear_events()
     _forgotten[:] = _graph_breaks()
 

@@ -27,7 +27,7 @@ struct Weights {
       : scale(scaleOf(query, givenScale)),
         p(p),
         probabilities(safeSoftmax(scores(query, key, mask, causal), {query.rank() - 1})),
-        kept(keepMask(seed, probabilities.shape, p)) {}
+        kept(p == 0 ? Tensor(true) : keepMask(seed, probabilities.shape, p)) {}
 
   Tensor scores(const Tensor& query, const Tensor& key, const optional<Tensor>& mask,
                 bool causal) const {
@@ -49,8 +49,6 @@ struct Weights {
   Tensor probabilities, kept;
 };
 
-}  // namespace
-
 /// A key or a value with the query's leading dimensions, of which it may share heads.
 Tensor forEachHead(const Tensor& x, const Tensor& query) {
   require(x.rank() >= 2 && query.rank() >= 2, "needs matrices, not the shape {}", x.shape);
@@ -66,16 +64,19 @@ Tensor forEachHead(const Tensor& x, const Tensor& query) {
 
 /// The gradient of `forEachHead`, for the four dimensions that flash attention has.
 Tensor sumOverHeads(const Tensor& grad, const Tensor& x) {
+  if (grad.shape == x.shape) return likeOperands(grad, {x});
   require(x.rank() == 4 && grad.rank() == 4, "needs four dimensions, not the shape {}", x.shape);
-  if (grad.shape == x.shape) return grad;
   Shape grouped = x.shape;
   grouped.insert(grouped.begin() + 2, grad.shape[1] / x.shape[1]);
   return reshape(sum(reshape(grad, grouped), {2}), x.shape);
 }
 
+}  // namespace
+
 LAZULI_CONTRACTING_OP("lazuli::attention lazuli::keyed_attention",
                       (Tensor query, Tensor key, Tensor value, optional<Tensor> mask, double p,
                        bool causal, optional<double> scale, Key seed)) {
+  key = forEachHead(key, query), value = forEachHead(value, query);
   auto define = [&] {
     Weights weights(query, key, mask, p, causal, scale, seed);
     return Tensors{matmul(weights.dropped(weights.probabilities), wide(value))};
@@ -88,8 +89,10 @@ LAZULI_CONTRACTING_OP("lazuli::attention lazuli::keyed_attention",
 }
 
 LAZULI_CONTRACTING_OP("lazuli::attention_backward lazuli::keyed_attention_backward",
-                      (Tensor grad, Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
-                       double p, bool causal, optional<double> scale, Key seed)) {
+                      (Tensor grad, Tensor query, Tensor givenKey, Tensor givenValue,
+                       optional<Tensor> mask, double p, bool causal, optional<double> scale,
+                       Key seed)) {
+  Tensor key = forEachHead(givenKey, query), value = forEachHead(givenValue, query);
   auto define = [&] {
     Weights weights(query, key, mask, p, causal, scale, seed);
     Tensor forValue = matmul(transposed(weights.dropped(weights.probabilities)), wide(grad));
@@ -107,15 +110,14 @@ LAZULI_CONTRACTING_OP("lazuli::attention_backward lazuli::keyed_attention_backwa
                              {"mask", mask},
                              {"seed", seed}},
                             settingsOf(scaleOf(query, scale), p, causal), define);
-  return {likeOperands(grads[0], {query}), likeOperands(grads[1], {key}),
-          likeOperands(grads[2], {value})};
+  return {likeOperands(grads[0], {query}), sumOverHeads(grads[1], givenKey),
+          sumOverHeads(grads[2], givenValue)};
 }
 
 LAZULI_IMPLICIT_OP("aten::scaled_dot_product_attention",
                    (Tensor query, Tensor key, Tensor value, Any mask, Any p, Any causal, Any scale,
                     Ignored /*groupedQuery*/, Key seed)) {
-  return call("lazuli::attention", {query, forEachHead(key, query), forEachHead(value, query), mask,
-                                    p, causal, scale, seed});
+  return call("lazuli::attention", {query, key, value, mask, p, causal, scale, seed});
 }
 
 LAZULI_IMPLICIT_OP("aten::_scaled_dot_product_flash_attention_for_cpu",
@@ -141,10 +143,8 @@ LAZULI_IMPLICIT_OP("aten::_scaled_dot_product_flash_attention_for_cpu_backward",
                    (Any grad, Tensor query, Tensor key, Tensor value, Ignored /*result*/,
                     Ignored /*logSums*/, double p, Any causal, Any mask, Any scale)) {
   require(p == 0, "has no dropout");
-  Results grads = call("lazuli::attention_backward",
-                       {grad, query, forEachHead(key, query), forEachHead(value, query), mask,
-                        Tensor(0.0), causal, scale, Tensor(0)});
-  return {grads[0], sumOverHeads(grads[1], key), sumOverHeads(grads[2], value)};
+  return call("lazuli::attention_backward",
+              {grad, query, key, value, mask, Tensor(0.0), causal, scale, Tensor(0)});
 }
 
 }  // namespace lazuli::ops

@@ -6,6 +6,7 @@
 
 #include "ops/aten/order.h"
 #include "ops/define.h"
+#include "support/approximations.h"
 
 namespace lazuli::ops {
 namespace {
@@ -82,12 +83,11 @@ Tensor standardNormal(const Key& key, const Shape& shape, DType dtype) {
 
 Tensor keepMask(const Key& key, const Shape& shape, double p) {
   require(p >= 0 && p <= 1, "a probability cannot be {}", p);
-  constexpr int kBits = 30;
-  return bits(key, shape, kBits) >= std::llround(std::ldexp(p, kBits));
+  return bits(key, shape, kDropoutBits) >= dropoutThreshold(p);
 }
 
 Tensor dropout(const Tensor& x, const Tensor& mask, double p) {
-  return x * mask.to(x.dtype) * (p == 1 ? 0 : 1 / (1 - p));
+  return x * mask.to(x.dtype) * dropoutFactor(p);
 }
 
 // The schema has no generator, so the key is an extra operand.

@@ -100,7 +100,7 @@ void DirectConvolution::run(const Correlation::Operands& operands, std::byte* sc
   WindowRows windows(sizes_, operands.input);
   parallelForStealing(machine_, threads_, gemm_.parts(), [&](int thread, int64_t part) {
     gemm_.run({windows,
-               {operands.filter},
+               {operands.filter, 0, 0},
                {operands.output, sizes_.filter.outputs, 1},
                operands.bias,
                operands.epilogue},

@@ -69,6 +69,11 @@ auto asBytes(auto function) {
 
 /// What a step tells the profiler.
 struct StepCost {
+  void add(const StepCost& part) {
+    detail += (detail.empty() ? "" : " and ") + part.detail;
+    operations += part.operations;
+  }
+
   std::string detail;
   int64_t operations = 0;
 };

@@ -1,5 +1,7 @@
 #include "runtime/core/host_buffer.h"
 
+#include <algorithm>
+
 namespace lazuli::runtime {
 
 uint64_t HostBuffer::nextVersion() {
@@ -12,7 +14,10 @@ std::shared_ptr<std::byte> HostBuffer::bytes() {
   std::lock_guard lock(mutex_);
   if (!block_) {
     auto block = std::make_shared<Block>(bytes_);
-    restore_(block->data());
+    if (growing_)
+      growing_->readRowMajor({block->data(), bytes_});
+    else
+      restore_(block->data());
     block_ = block;
   }
   return {block_, block_->data()};
@@ -25,11 +30,25 @@ void HostBuffer::shed(std::function<void(std::byte*)> restore) {
   block_ = nullptr;
 }
 
+std::shared_ptr<GrowingBlock> HostBuffer::extended(GrowthShape shape, size_t newBytes) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<GrowingBlock> own = growing_ && growing_->shape() == shape ? growing_ : nullptr;
+  lock.unlock();
+  if (own && own->tryToExtend(bytes_, newBytes)) return own;
+  auto larger = std::make_shared<GrowingBlock>(shape, newBytes);
+  if (own)
+    std::copy_n(own->data(), bytes_, larger->data());
+  else
+    larger->writeRowMajor({bytes().get(), bytes_});
+  return larger;
+}
+
 void HostBuffer::markOverwritten() {
   std::lock_guard lock(mutex_);
   version_ = nextVersion();
   forms_.clear();
   restore_ = nullptr;
+  growing_ = nullptr;
 }
 
 std::optional<HostBuffer::Form> HostBuffer::findForm(const Hash& recipe) {

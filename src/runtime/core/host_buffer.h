@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "runtime/platform/memory.h"
+#include "runtime/core/growing_block.h"
 #include "support/hash.h"
 #include "support/lru_cache.h"
 
@@ -29,6 +29,9 @@ class HostBuffer {
         borrowed_(borrowed.data()),
         isBorrowed_(true),
         owner_(std::move(owner)) {}
+  /// The first `bytes` of that block. They are put in row-major order only if someone asks.
+  HostBuffer(size_t bytes, std::shared_ptr<GrowingBlock> growing)
+      : bytes_(bytes), growing_(std::move(growing)) {}
 
   size_t size() const { return bytes_; }
   bool isBorrowed() const { return isBorrowed_; }
@@ -41,6 +44,8 @@ class HostBuffer {
   /// Frees the bytes, which `restore` can write again from a packed copy. A weight then takes its
   /// memory once, not twice. Bytes that have had to be restored stay.
   void shed(std::function<void(std::byte*)> restore);
+  /// A block that begins with these contents, and whose rest up to `newBytes` is the caller's.
+  std::shared_ptr<GrowingBlock> extended(GrowthShape shape, size_t newBytes);
 
   /// Unique to these contents of this buffer, unless it is borrowed: others write that unseen.
   uint64_t version() const { return version_; }
@@ -67,6 +72,7 @@ class HostBuffer {
 
   std::mutex mutex_;  // guards the rest
   std::shared_ptr<Block> block_;
+  std::shared_ptr<GrowingBlock> growing_;
   std::function<void(std::byte*)> restore_;
   LruCache<Hash, Form> forms_{kFormsKept};
 };

@@ -17,6 +17,12 @@
 
 namespace lazuli::runtime {
 
+/// Of an output that begins with all of an input, which no step copies. It is a `GrowingBlock`.
+struct Growth {
+  int input;
+  Size sequences, runBytes;
+};
+
 /// A piece of memory that steps refer to by number.
 struct Slot {
   enum Kind : uint8_t {
@@ -35,6 +41,7 @@ struct Slot {
   bool isSpent = false;
   /// It takes over an input, and the step that writes to it can be undone.
   bool isLogged = false;
+  std::optional<Growth> growth;
 };
 
 /// Work on inputs that rarely change. Its result is kept until one of them does.

@@ -57,6 +57,22 @@ std::string textOf(const Chain& chain) {
   return text;
 }
 
+std::string textOf(const AttentionInputs& inputs) {
+  return std::format("{}attention of {}{}{}", inputs.causal ? "causal " : "",
+                     textOf(std::vector{inputs.query, inputs.key, inputs.value}),
+                     inputs.mask ? ", mask " + textOf(*inputs.mask) : "",
+                     inputs.seed ? std::format(", dropout {}", inputs.dropout) : "");
+}
+
+std::string textOf(const Attention& step) {
+  return std::format("{} to {}", textOf(step.inputs), textOf(step.result));
+}
+
+std::string textOf(const AttentionGradient& step) {
+  return std::format("gradient of {}, from {} to {}", textOf(step.inputs), textOf(step.grad),
+                     textOf(std::vector{step.forQuery, step.forKey, step.forValue}));
+}
+
 std::string textOf(const Convolution& conv) {
   constexpr std::array kNames{"conv", "conv_grad_input", "conv_grad_filter"};
   return std::format(
@@ -115,6 +131,7 @@ std::string textOf(const Slot& slot) {
                          : std::format("{} {}", kKinds.at(slot.kind), slot.index);
   text += std::format(", {} bytes", slot.bytes);
   if (slot.reuses >= 0) text += std::format(", in %{}", slot.reuses);
+  if (slot.growth) text += std::format(", extends input {}", slot.growth->input);
   return slot.isSpent ? text + ", spent" : text;
 }
 

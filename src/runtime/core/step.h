@@ -58,8 +58,9 @@ struct Check {
   bool aboutIndex;
 };
 
-/// The operands are in float32 or bfloat16, with contiguous rows or columns. The result's rows and
-/// the bias are contiguous, and in float32.
+/// The operands have contiguous rows or columns. Both are in bfloat16, or else `lhs` is in float32
+/// and `rhs` in that or in half precision. The result's rows and the bias are contiguous, and in
+/// float32.
 struct Matmul {
   View lhs, rhs;
   std::optional<View> bias;
@@ -75,13 +76,32 @@ struct MatmulGroup {
 };
 
 /// Batched matmuls and kernels that a thread can run one after another for one item of the batch,
-/// such as one head of attention.
+/// such as one head of attention that a model spells out.
 struct Chain {
   Size batch;
   std::vector<std::variant<Matmul, KernelLaunch>> links;
   std::vector<int> slots;
   /// Slots, with their bytes, that nothing else uses. They lie in scratch memory.
   std::vector<std::pair<int, Size>> inner;
+};
+
+/// The composite of this name. All views but the seed have the same leading dimensions, and all but
+/// that and the mask have contiguous rows. What is read may be in half precision.
+struct AttentionInputs {
+  View query, key, value;
+  std::optional<View> mask, seed;
+  double scale, dropout;
+  bool causal;
+};
+
+struct Attention {
+  AttentionInputs inputs;
+  View result;
+};
+
+struct AttentionGradient {
+  AttentionInputs inputs;
+  View grad, forQuery, forKey, forValue;
 };
 
 /// `convolution_step.cpp` says what each is for.
@@ -150,9 +170,9 @@ struct Control {
   std::vector<View> results;
 };
 
-using Action =
-    std::variant<KernelLaunch, Transpose, InPlace, Check, MatmulGroup, Chain, Convolution,
-                 ReferenceContraction, Scan, Argsort, Nms, RoiAlign, Control>;
+using Action = std::variant<KernelLaunch, Transpose, InPlace, Check, MatmulGroup, Chain, Attention,
+                            AttentionGradient, Convolution, ReferenceContraction, Scan, Argsort,
+                            Nms, RoiAlign, Control>;
 
 /// The op that a step comes from, and its source line.
 struct Provenance {

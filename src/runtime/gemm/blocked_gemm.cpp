@@ -61,15 +61,14 @@ Span BlockedGemm::rowsOfRight(const Slice& slice) const {
           (slice.segments.end - 1) * sizes_.depth + slice.depth.end};
 }
 
-PrefetchRange BlockedGemm::upcoming(const Matrix& right, const Slice& slice, int64_t panel,
+PrefetchRange BlockedGemm::upcoming(const SourceMatrix& right, const Slice& slice, int64_t panel,
                                     bool isPacked) const {
   Span depth = rowsOfRight(slice), columns = columnsOf(panel, sizes_.columns);
   if (isPacked)
-    return {right.data + (panel * sizes_.segments * sizes_.depth + depth.begin) * kPanel,
+    return {static_cast<const float*>(right.data) +
+                (panel * sizes_.segments * sizes_.depth + depth.begin) * kPanel,
             depth.size() * kPanel};
-  const float* start = &right.at(depth.begin, columns.begin);
-  return right.across == 1 ? PrefetchRange{start, columns.size(), depth.size(), right.down}
-                           : PrefetchRange{start, depth.size(), columns.size(), right.across};
+  return right.memoryOf(depth, columns);
 }
 
 void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) const {

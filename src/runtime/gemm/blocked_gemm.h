@@ -25,7 +25,7 @@ class BlockedGemm {
   };
   struct Operands {
     const LeftOperand& left;
-    Matrix right;  ///< If it is packed, only its data counts.
+    SourceMatrix right;  ///< If it is packed, only its data counts.
     Matrix result;
     float* bias;  ///< May be null.
     const EpilogueCall& epilogue;
@@ -45,7 +45,7 @@ class BlockedGemm {
   };
   void divide(int threads);
   Span rowsOfRight(const Slice& slice) const;
-  PrefetchRange upcoming(const Matrix& right, const Slice& slice, int64_t panel,
+  PrefetchRange upcoming(const SourceMatrix& right, const Slice& slice, int64_t panel,
                          bool isPacked) const;
 
   Machine machine_;

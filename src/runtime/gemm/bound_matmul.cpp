@@ -12,8 +12,7 @@ class MatrixRows : public LeftOperand {
               float* spare) const override {
     Matrix part = matrix_.from(rows.begin, depth.begin);
     if (part.across != 1) {
-      // An odd number of cache lines keeps the rows in different sets.
-      int64_t stride = (divideCeil(depth.size(), 16) | 1) * 16;
+      int64_t stride = conflictFreeStride(depth.size());
       for (int64_t at = 0; at < depth.size(); at += kPanel)
         packPanel(isa_, part.from(0, at), rows.size(), std::min(kPanel, depth.size() - at),
                   spare + at, stride);
@@ -54,7 +53,8 @@ Packing panelPacking(const Machine& machine, const MatrixBatch& right) {
 }  // namespace
 
 bool keepsPacked(const Matmul& matmul, const Binder& binder) {
-  return binder.mayPack(matmul.rhs) && !binder.isBorrowed(matmul.rhs);
+  return matmul.rhs.dtype == DType::Float32 && binder.mayPack(matmul.rhs) &&
+         !binder.isBorrowed(matmul.rhs);
 }
 
 BoundMatmul::BoundMatmul(const Matmul& matmul, Binder& binder, int threads)
@@ -74,13 +74,11 @@ BoundMatmul::BoundMatmul(const Matmul& matmul, Binder& binder, int threads)
 
 void BoundMatmul::run(const Frame& frame, int64_t item, std::byte* scratch,
                       const EpilogueCall& epilogue) const {
-  int64_t batch = result_.size();
-  auto matrixOf = [&](const MatrixBatch& all) {
-    return Matrix{reinterpret_cast<float*>(all.at(item % batch, frame)), all.down, all.across};
-  };
-  gemm_.run({MatrixRows(isa_, matrixOf(left_)), matrixOf(right_), matrixOf(result_),
-             bias_ ? elementsAt<float>(*bias_, frame) : nullptr, epilogue},
-            int(item / batch), scratch);
+  int64_t batch = result_.size(), number = item % batch;
+  gemm_.run(
+      {MatrixRows(isa_, left_.matrix(number, frame)), right_.source(number, frame),
+       result_.matrix(number, frame), bias_ ? elementsAt<float>(*bias_, frame) : nullptr, epilogue},
+      int(item / batch), scratch);
 }
 
 }  // namespace lazuli::runtime

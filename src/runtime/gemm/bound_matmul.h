@@ -5,7 +5,8 @@
 
 namespace lazuli::runtime {
 
-/// Checking a packed copy against a borrowed weight would cost more than it saves.
+/// Checking a packed copy against a borrowed weight would cost more than it saves. One in half
+/// precision has to be widened anyway, which is done as it is packed for one use.
 bool keepsPacked(const Matmul& matmul, const Binder& binder);
 
 /// A `Matmul` in float32 for known sizes. Its items are the parts of each product of its batch.

@@ -27,20 +27,21 @@ Floats4 addLanes(const std::array<V, kDotColumns>& vectors) {
          __builtin_shufflevector(half, half, 4, 5, 6, 7);
 }
 
-template <typename V, int Rows>
-void multiplyRows(const MicroGemm& product, int64_t stride, const PrefetchRange& upcoming) {
-  constexpr int kLinesPerStep = kDotColumns * sizeof(V) / kAlignment;
+template <typename V, typename T, int Rows>
+void multiplyRows(const MicroGemm& product, const SourceMatrix& matrix,
+                  const PrefetchRange& upcoming) {
+  constexpr int kLinesPerStep = kDotColumns * kLanes<V> * sizeof(T) / kAlignment;
   const int64_t steps = product.depth / kLanes<V>, whole = steps * kLanes<V>;
-  Prefetcher prefetcher(upcoming, product.panel,
+  Prefetcher prefetcher(upcoming, product.left[0],
                         divideCeil(product.columns.size(), kDotColumns) * steps * kLinesPerStep);
   std::array<const float*, Rows> left;
   std::copy_n(product.left, Rows, left.begin());
   for (int64_t first = 0; first < product.columns.size(); first += kDotColumns) {
     const int64_t width = std::min<int64_t>(kDotColumns, product.columns.size() - first);
-    std::array<const float*, kDotColumns> right;  // the last column stands in for missing ones
+    std::array<const T*, kDotColumns> right;  // the last column stands in for missing ones
 #pragma GCC unroll 4
     for (int i = 0; i < kDotColumns; ++i)
-      right[i] = product.panel + (first + std::min<int64_t>(i, width - 1)) * stride;
+      right[i] = matrix.address<T>(0, first + std::min<int64_t>(i, width - 1));
     std::array<std::array<V, kDotColumns>, Rows> sums = {};
     for (int64_t at = 0; at < whole; at += kLanes<V>) {
 #pragma GCC unroll 4
@@ -57,8 +58,8 @@ void multiplyRows(const MicroGemm& product, int64_t stride, const PrefetchRange&
     for (int64_t at = whole; at < product.depth; ++at)
 #pragma GCC unroll 6
       for (int row = 0; row < Rows; ++row)
-        totals[row] +=
-            left[row][at] * Floats4{right[0][at], right[1][at], right[2][at], right[3][at]};
+        totals[row] += left[row][at] * Floats4{toFloat(right[0][at]), toFloat(right[1][at]),
+                                               toFloat(right[2][at]), toFloat(right[3][at])};
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
       const int64_t y = product.rows.begin + row, x = product.columns.begin + first;
@@ -74,12 +75,13 @@ void multiplyRows(const MicroGemm& product, int64_t stride, const PrefetchRange&
 
 template <size_t... I>
 constexpr auto dotFunctions(std::index_sequence<I...>) {
-  return std::array<void (*)(InstructionSet, const MicroGemm&, int64_t, const PrefetchRange&),
-                    sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product, int64_t stride,
-                                     const PrefetchRange& upcoming) {
-    vectorized(isa, [&]<typename V>() {
+  return std::array<void (*)(InstructionSet, const MicroGemm&, const SourceMatrix&,
+                             const PrefetchRange&),
+                    sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product,
+                                     const SourceMatrix& right, const PrefetchRange& upcoming) {
+    vectorized(isa, right.dtype, [&]<typename V, typename T>() {
       if constexpr (int(I) < mostDotRows(kLanes<V>))
-        multiplyRows<V, I + 1>(product, stride, upcoming);
+        multiplyRows<V, T, I + 1>(product, right, upcoming);
     });
   }...};
 }
@@ -87,9 +89,9 @@ constexpr auto kDotFunctions = dotFunctions(std::make_index_sequence<kTileRows>(
 
 }  // namespace
 
-void multiplyByColumns(InstructionSet isa, const MicroGemm& product, int64_t stride,
+void multiplyByColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right,
                        const PrefetchRange& upcoming) {
-  kDotFunctions[product.rows.size() - 1](isa, product, stride, upcoming);
+  kDotFunctions[product.rows.size() - 1](isa, product, right, upcoming);
 }
 
 }  // namespace lazuli::runtime

@@ -10,9 +10,9 @@ namespace lazuli::runtime {
 /// As many as the registers allow.
 constexpr int mostDotRows(int lanes) { return lanes == 16 ? kTileRows : kTileRows / 2; }
 
-/// Like `multiply`, for so few rows, one segment with a step of 1, and no epilogue. The panel is
-/// the first of its columns, which are `stride` apart.
-void multiplyByColumns(InstructionSet isa, const MicroGemm& product, int64_t stride,
+/// Like `multiply`, for so few rows, one segment with a step of 1, and no epilogue. `right` takes
+/// the place of the panel.
+void multiplyByColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right,
                        const PrefetchRange& upcoming);
 
 }  // namespace lazuli::runtime

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/core/binder.h"
+#include "runtime/gemm/matrix.h"
 
 namespace lazuli::runtime {
 
@@ -8,7 +9,7 @@ namespace lazuli::runtime {
 class MatrixBatch {
  public:
   MatrixBatch(const View& view, Binder& binder)
-      : start_(binder.address(view)), width_(byteWidth(view.dtype)) {
+      : dtype(view.dtype), start_(binder.address(view)), width_(byteWidth(view.dtype)) {
     Ints shape = binder.evaluate(view.shape), strides = binder.evaluate(view.strides);
     rows = shape.end()[-2], columns = shape.back();
     // The stride along an extent of 1 may be anything.
@@ -30,7 +31,24 @@ class MatrixBatch {
     }
     return address;
   }
+  /// For float32 alone.
+  Matrix matrix(int64_t number, const Frame& frame) const {
+    return {reinterpret_cast<float*>(at(number, frame)), down, across};
+  }
+  SourceMatrix source(int64_t number, const Frame& frame) const {
+    return {at(number, frame), down, across, dtype};
+  }
+  /// How many neighbours in the batch are one and the same matrix.
+  int64_t repeats() const {
+    int64_t count = 1;
+    for (auto [extent, stride] : outer_) {
+      if (extent > 1 && stride != 0) break;
+      count *= extent;
+    }
+    return count;
+  }
 
+  DType dtype;
   int64_t rows, columns, down, across;
 
  private:

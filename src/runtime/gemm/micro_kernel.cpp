@@ -24,7 +24,7 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
   auto forEachSum = [&](const auto& visit) {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row)
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int i = 0; i < Vectors; ++i) visit(sums[row][i], row, i * kLanes<V>);
   };
   forEachSum([&](V&, int row, int column) {
@@ -58,7 +58,13 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
 }
 
 using TileFunction = void(InstructionSet, const MicroGemm&, const Tile&, Prefetcher&);
-constexpr int kMostVectors = 4;
+constexpr int kMostVectors = 8;
+
+/// The vectors across a tile: as many as the registers allow, up to a panel.
+constexpr int vectorsAcross(int lanes, int64_t rows) {
+  if (lanes == 16) return 4;
+  return rows == 1 ? 8 : rows <= 3 ? 4 : 2;
+}
 
 /// By rows and vectors. Each is a function of its own, so that it has all the registers.
 template <size_t... I>
@@ -66,7 +72,7 @@ constexpr auto tileFunctions(std::index_sequence<I...>) {
   return std::array<TileFunction*, sizeof...(I)>{
       [](InstructionSet isa, const MicroGemm& product, const Tile& tile, Prefetcher& prefetcher) {
         vectorized(isa, [&]<typename V>() {
-          if constexpr (int(I % kMostVectors) < kLanes<V> / 4)
+          if constexpr (int(I % kMostVectors) < vectorsAcross(kLanes<V>, I / kMostVectors + 1))
             multiplyTile<V, I / kMostVectors + 1, I % kMostVectors + 1>(product, tile, prefetcher);
         });
       }...};
@@ -75,35 +81,52 @@ constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows
 
 }  // namespace
 
-void packPanel(InstructionSet isa, const Matrix& source, int64_t depth, int64_t width, float* panel,
-               int64_t stride) {
-  vectorized(isa, [=]<typename V>() {
+void packPanel(InstructionSet isa, const SourceMatrix& given, int64_t depth, int64_t width,
+               float* panel, int64_t stride) {
+  vectorized(isa, given.dtype, [=]<typename V, typename T>() {
     constexpr int kSide = kLanes<V>;
+    const SourceMatrix source = given;  // no store can change a local copy
     int64_t doneRows = 0, doneColumns = width / kSide * kSide;
     if (source.across == 1) {
       for (; doneRows < depth; ++doneRows)
 #pragma GCC unroll 8
         for (int64_t column = 0; column < kPanel; column += kSide)
           if (column < doneColumns)
-            store(panel + doneRows * stride + column, load<V>(&source.at(doneRows, column)));
+            store(panel + doneRows * stride + column,
+                  load<V>(source.address<T>(doneRows) + column));
     } else if (source.down == 1) {
       doneRows = depth / kSide * kSide;
       for (int64_t column = 0; column < doneColumns; column += kSide)
         for (int64_t row = 0; row < doneRows; row += kSide)
-          transposeSquare<V>(&source.at(row, column), source.across, panel + row * stride + column,
-                             stride);
+          transposeSquare<V>(source.address<T>(row, column), source.across,
+                             panel + row * stride + column, stride);
     }
     for (int64_t row = doneColumns < width ? 0 : doneRows; row < depth; ++row) {
       if (doneColumns < width) store(panel + row * stride + doneColumns, V{});
       for (int64_t column = row < doneRows ? doneColumns : 0; column < width; ++column)
-        panel[row * stride + column] = source.at(row, column);
+        panel[row * stride + column] = toFloat(*source.address<T>(row, column));
+    }
+  });
+}
+
+void copyRows(InstructionSet isa, const SourceMatrix& source, int64_t rows, int64_t columns,
+              const Matrix& copy, float factor) {
+  vectorized(isa, source.dtype, [&]<typename V, typename T>() {
+    const int64_t step = source.across, count = columns,
+                  whole = step == 1 ? count / kLanes<V> * kLanes<V> : 0;
+    const float scale = factor;
+    for (int64_t row = 0; row < rows; ++row) {
+      const T* from = source.address<T>(row);
+      float* to = &copy.at(row, 0);
+      for (int64_t i = 0; i < whole; i += kLanes<V>) store(to + i, load<V>(from + i) * scale);
+      for (int64_t i = whole; i < count; ++i) to[i] = toFloat(from[i * step]) * scale;
     }
   });
 }
 
 void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming) {
   const int lanes = floatLanes(isa), shift = std::countr_zero(unsigned(lanes)),
-            stripWidth = lanes * lanes / 4;
+            stripWidth = lanes * vectorsAcross(lanes, std::min(product.rows.size(), kTileRows));
   const int64_t tiles = divideCeil(product.rows.size(), kTileRows);
   // Tiles of equal height, as one of a row or two would be slow.
   const int64_t lowest = product.rows.size() / tiles, taller = product.rows.size() % tiles;

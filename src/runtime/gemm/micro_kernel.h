@@ -2,11 +2,12 @@
 //
 // The right operand is packed into panels: 64 columns, row after row. The left operand stays where
 // it is, and is given as a pointer for each row. A tile of the result, 6 rows of 64 columns (16
-// with AVX2), stays in registers while both are read.
+// with AVX2, or more if the rows are fewer), stays in registers while both are read.
 
 #pragma once
 
 #include "runtime/core/bound_kernel.h"
+#include "runtime/gemm/matrix.h"
 
 namespace lazuli::runtime {
 
@@ -17,23 +18,13 @@ inline Span columnsOf(int64_t panel, int64_t columns) {
   return {panel * kPanel, std::min((panel + 1) * kPanel, columns)};
 }
 
-struct Matrix {
-  float* data;
-  int64_t down, across;
-
-  float& at(int64_t row, int64_t column) const { return data[row * down + column * across]; }
-  Matrix from(int64_t row, int64_t column) const { return {&at(row, column), down, across}; }
-};
-
 /// Copies the first `depth` rows and `width` columns, and pads the rows with zeros.
-void packPanel(InstructionSet isa, const Matrix& source, int64_t depth, int64_t width, float* panel,
-               int64_t stride = kPanel);
+void packPanel(InstructionSet isa, const SourceMatrix& source, int64_t depth, int64_t width,
+               float* panel, int64_t stride = kPanel);
 
-/// Memory to fetch into the cache while the arithmetic goes on: `runs` runs of `length` floats.
-struct PrefetchRange {
-  const float* start = nullptr;
-  int64_t length = 0, runs = 1, stride = 0;
-};
+/// Copies the first `rows` and `columns` of a matrix whose rows are contiguous, or else slowly.
+void copyRows(InstructionSet isa, const SourceMatrix& source, int64_t rows, int64_t columns,
+              const Matrix& copy, float factor = 1);
 
 struct MicroGemm {
   /// For each segment, a pointer for each row, to `depth` elements that are `step` apart.

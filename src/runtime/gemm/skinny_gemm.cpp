@@ -60,7 +60,12 @@ SkinnyGemm::SkinnyGemm(const Machine& machine, const Sizes& sizes)
 int64_t SkinnyGemm::sharedFloats() const { return packedFloats(sizes_.depth, packedRows_); }
 
 /// The transposed sums of the panels under way, and one panel of the result.
-int64_t SkinnyGemm::ownFloats() const { return (panelsUnderWay_ + 1) * kPanel * paddedRows_; }
+int64_t SkinnyGemm::sumFloats() const { return (panelsUnderWay_ + 1) * kPanel * paddedRows_; }
+
+/// After the sums come the columns at hand in float32, if they are not so already.
+int64_t SkinnyGemm::ownFloats() const {
+  return sumFloats() + (sizes_.isRightHalf && packedRows_ ? kColumnsAtOnce * sliceDepth_ : 0);
+}
 
 void SkinnyGemm::packRows(const Matrix& left, float* packed) const {
   constexpr int64_t kPiece = 128;
@@ -77,19 +82,24 @@ void SkinnyGemm::packRows(const Matrix& left, float* packed) const {
 }
 
 /// What to fetch while working on `columns`.
-PrefetchRange SkinnyGemm::fetch(const Matrix& right, Span columns, Span depth) const {
-  constexpr int64_t kStreamsByItself = 1024;  // the processor's own prefetching is then faster
+PrefetchRange SkinnyGemm::fetch(const SourceMatrix& right, Span columns, Span depth) const {
+  constexpr int64_t kStreamsByItself = 4096;  // bytes; the processor's own prefetching is faster
   int64_t first = columns.begin + kColumnsAtOnce,
           count = std::min(columns.size(), sizes_.columns - first);
-  if (count <= 0 || depth.size() >= kStreamsByItself) return {};
-  return {&right.at(depth.begin, first), depth.size(), count, right.across};
+  if (count <= 0 || depth.size() * right.width() >= kStreamsByItself) return {};
+  return right.memoryOf(depth, {first, first + count});
 }
 
-void SkinnyGemm::multiplyPacked(const Matrix& right, Span columns, Span depth, const float* packed,
-                                const Matrix& sums) const {
+void SkinnyGemm::multiplyPacked(const SourceMatrix& right, Span columns, Span depth,
+                                const float* packed, const Matrix& sums, float* widened) const {
+  SourceMatrix rows = right.from(depth.begin, columns.begin).transposed();
+  if (sizes_.isRightHalf) {
+    const Matrix copy{widened, sliceDepth_, 1};
+    copyRows(machine_.isa, rows, columns.size(), depth.size(), copy);
+    rows = copy;
+  }
   std::array<const float*, kColumnsAtOnce> pointers;
-  for (int64_t i = 0; i < columns.size(); ++i)
-    pointers[i] = &right.at(depth.begin, columns.begin + i);
+  for (int64_t i = 0; i < columns.size(); ++i) pointers[i] = rows.address<float>(i);
   for (int64_t panel = 0, panels = panelsOf(packedRows_); panel < panels; ++panel)
     multiply(machine_.isa,
              {pointers.data(),
@@ -114,10 +124,9 @@ void SkinnyGemm::multiplyRest(const Operands& operands, Span columns, Span depth
       pointers[j] = &operands.left.at(rows.begin + j, depth.begin);
     multiplyByColumns(
         machine_.isa,
-        {pointers.data(), 1, depth.size(), 1, &operands.right.at(depth.begin, columns.begin), rows,
-         columns, operands.result,
+        {pointers.data(), 1, depth.size(), 1, nullptr, rows, columns, operands.result,
          depth.begin == 0 ? Matrix{operands.bias, 0, 1} : operands.result},
-        operands.right.across,
+        operands.right.from(depth.begin, columns.begin),
         packedRows_ ? PrefetchRange() : fetch(operands.right, columns.share(i, count), depth));
   }
 }
@@ -148,7 +157,9 @@ void SkinnyGemm::runPanels(const Operands& operands, Span panels, const float* p
       Matrix sums{own + (1 + panel % panelsUnderWay_) * kPanel * paddedRows_, paddedRows_, 1};
       for (int64_t first = columns.begin; first < columns.end; first += kColumnsAtOnce) {
         Span some{first, std::min(first + kColumnsAtOnce, columns.end)};
-        multiplyPacked(operands.right, some, depth, packed, sums.from(first - columns.begin, 0));
+        if (packedRows_)
+          multiplyPacked(operands.right, some, depth, packed, sums.from(first - columns.begin, 0),
+                         own + sumFloats());
         multiplyRest(operands, some, depth);
       }
       if (depth.end == sizes_.depth) writeOut(operands, columns, sums, own);

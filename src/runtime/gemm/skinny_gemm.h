@@ -13,10 +13,11 @@ class SkinnyGemm {
  public:
   struct Sizes {
     int64_t rows, columns, depth;
+    bool isRightHalf = false;
   };
   struct Operands {
-    Matrix left;   ///< With contiguous rows.
-    Matrix right;  ///< With contiguous columns.
+    Matrix left;         ///< With contiguous rows.
+    SourceMatrix right;  ///< With contiguous columns.
     Matrix result;
     float* bias;  ///< May be null.
     const EpilogueCall& epilogue;
@@ -35,12 +36,13 @@ class SkinnyGemm {
 
  private:
   int64_t sharedFloats() const;
+  int64_t sumFloats() const;
   int64_t ownFloats() const;
   void packRows(const Matrix& left, float* packed) const;
   void runPanels(const Operands& operands, Span panels, const float* packed, float* own) const;
-  PrefetchRange fetch(const Matrix& right, Span columns, Span depth) const;
-  void multiplyPacked(const Matrix& right, Span columns, Span depth, const float* packed,
-                      const Matrix& sums) const;
+  PrefetchRange fetch(const SourceMatrix& right, Span columns, Span depth) const;
+  void multiplyPacked(const SourceMatrix& right, Span columns, Span depth, const float* packed,
+                      const Matrix& sums, float* widened) const;
   void multiplyRest(const Operands& operands, Span columns, Span depth) const;
   void writeOut(const Operands& operands, Span columns, const Matrix& sums, float* spare) const;
 

@@ -24,7 +24,7 @@ struct SplitKPart {
     return aligned((rows * width() + kSliceDepth * kPanel) * sizeof(float) + rows * sizeof(float*));
   }
 
-  void sum(const Matrix& left, const Matrix& right, Span depth, float* scratch) const {
+  void sum(const Matrix& left, const SourceMatrix& right, Span depth, float* scratch) const {
     Matrix sums{scratch, width(), 1};
     float* panel = std::fill_n(scratch, rows * width(), 0.0F);
     auto** pointers = reinterpret_cast<const float**>(panel + kSliceDepth * kPanel);
@@ -36,13 +36,13 @@ struct SplitKPart {
         packPanel(machine.isa, right.from(at, i * kPanel), length, columnsOf(i, columns).size(),
                   panel);
         // Each call fetches its share of the next slice of the wider operand.
-        int64_t stride = std::max(left.across, right.down);
-        Span share = Span{0, std::min(kSliceDepth, depth.end - next) * stride}.share(i, panels);
-        const float* wider = (stride == right.down ? right : left).data + next * stride;
+        SourceMatrix wider = right.down >= left.across ? right : SourceMatrix(left).transposed();
+        Span share = Span{0, std::min(kSliceDepth, depth.end - next) * wider.down}.share(i, panels);
+        SourceMatrix slice(wider.from(next, 0).data, 0, 1, wider.dtype);
         multiply(
             machine.isa,
             {pointers, 1, length, left.across, panel, {0, rows}, columnsOf(i, width()), sums, sums},
-            share.size() ? PrefetchRange{wider + share.begin, share.size()} : PrefetchRange{});
+            share.size() ? slice.memoryOf({0, 1}, share) : PrefetchRange{});
       }
     }
   }
@@ -66,16 +66,14 @@ Task bindSplitK(const Matmul& matmul, const std::optional<Epilogue>& epilogue, B
   binder.useThreads(parts);
   binder.needScratch(parts * part.bytes());
   return [=, finish = BoundEpilogue(epilogue, binder, part.rows)](const Frame& frame) {
-    auto matrixOf = [&](const MatrixBatch& one) {
-      return Matrix{reinterpret_cast<float*>(one.at(0, frame)), one.down, one.across};
-    };
     auto scratchOf = [&](int64_t i) {
       return reinterpret_cast<float*>(frame.scratch + i * part.bytes());
     };
     parallelForStealing(machine, parts, parts, [&](int, int64_t i) {
-      part.sum(matrixOf(left), matrixOf(right), Span{0, depth}.share(i, parts), scratchOf(i));
+      part.sum(left.matrix(0, frame), right.source(0, frame), Span{0, depth}.share(i, parts),
+               scratchOf(i));
     });
-    Matrix total = matrixOf(result);
+    Matrix total = result.matrix(0, frame);
     for (int64_t row = 0, width = part.width(); row < part.rows; ++row) {
       float* to = &total.at(row, 0);
       std::copy_n(scratchOf(0) + row * width, part.columns, to);

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include "runtime/platform/machine.h"
 
 namespace lazuli::runtime {
@@ -11,6 +13,12 @@ using Floats16 [[gnu::vector_size(64)]] = float;
 
 template <typename V>
 inline constexpr int kLanes = sizeof(V) / sizeof(float);
+
+using Words8 [[gnu::vector_size(32)]] = uint32_t;
+using Words16 [[gnu::vector_size(64)]] = uint32_t;
+/// As many unsigned integers as `V` has floats.
+template <typename V>
+using WordsLike = std::conditional_t<kLanes<V> == 8, Words8, Words16>;
 
 template <typename V>
 struct [[gnu::packed, gnu::may_alias]] Unaligned {
@@ -27,11 +35,12 @@ void store(float* to, V value) {
   reinterpret_cast<Unaligned<V>*>(to)->value = value;
 }
 
-[[gnu::target("avx512f,avx512vl,avx512dq,fma"), gnu::flatten]] void withAvx512(const auto& body) {
+[[gnu::target("avx512f,avx512vl,avx512dq,fma,f16c"), gnu::flatten]] void withAvx512(
+    const auto& body) {
   body.template operator()<Floats16>();
 }
 
-[[gnu::target("avx2,fma"), gnu::flatten]] void withAvx2(const auto& body) {
+[[gnu::target("avx2,fma,f16c"), gnu::flatten]] void withAvx2(const auto& body) {
   body.template operator()<Floats8>();
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "runtime/platform/simd.h"
+#include "runtime/platform/half.h"
 
 namespace lazuli::runtime {
 
@@ -14,7 +14,7 @@ V interleave(V a, V b, std::index_sequence<Lane...>) {
 
 /// Interleaving the two halves of a square, once for each bit of its side, transposes it.
 template <typename V>
-void transposeSquare(const float* from, int64_t stride, float* to, int64_t toStride) {
+void transposeSquare(const auto* from, int64_t stride, float* to, int64_t toStride) {
   constexpr int kSide = kLanes<V>;
   std::array<V, kSide> rows, next;
 #pragma GCC unroll 16

@@ -38,7 +38,8 @@ Outputs Run::perform() && {
     performAllocatingLate();
   else
     performInArena();
-  for (const auto& output : outputs_) output->markOverwritten();
+  for (const Slot& slot : plan_.slots)
+    if (slot.kind == Slot::Output && slot.reuses >= 0) outputs_[slot.index]->markOverwritten();
   return std::move(outputs_);
 }
 
@@ -119,6 +120,15 @@ void Run::performSteps(const std::function<void(size_t)>& performStep) {
 /// Finds the memory of any slot but a temporary that has some of its own.
 void Run::locate(int number) {
   const Slot& slot = plan_.slots[number];
+  if (slot.growth) {
+    auto valueOf = [&](Size size) { return size_t(size.evaluate(context_.symbols)); };
+    auto [input, sequences, runBytes] = *slot.growth;
+    std::shared_ptr<GrowingBlock> block = inputs_[input].buffer->extended(
+        {valueOf(sequences), valueOf(runBytes)}, valueOf(slot.bytes));
+    addresses_[number] = block->data();
+    outputs_[slot.index] = std::make_shared<HostBuffer>(valueOf(slot.bytes), std::move(block));
+    return;
+  }
   const Slot& holder = slot.reuses < 0 ? slot : plan_.slots[slot.reuses];
   if (slot.kind == Slot::Output)
     outputs_[slot.index] = slot.reuses < 0

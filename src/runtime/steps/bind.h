@@ -13,6 +13,8 @@ inline Task bindStep(const InPlace&, Binder&) {
 Task bindStep(const Check& step, Binder& binder);
 Task bindStep(const MatmulGroup& group, Binder& binder);
 Task bindStep(const Chain& chain, Binder& binder);
+Task bindStep(const Attention& step, Binder& binder);
+Task bindStep(const AttentionGradient& step, Binder& binder);
 Task bindStep(const Convolution& conv, Binder& binder);
 Task bindStep(const ReferenceContraction& step, Binder& binder);
 Task bindStep(const Scan& step, Binder& binder);

@@ -1,11 +1,13 @@
 // Chooses how matmuls run. The first row that fits decides.
 //
-//   operands in bfloat16                        oneDNN
-//   a small result, and a long sum              split-K
-//   few rows, and a weight that stays plain     the skinny GEMM
-//   any other                                   the blocked GEMM
+//   both operands in bfloat16                          oneDNN
+//   a small result, and a long sum                     split-K
+//   few rows, and a plain weight that lies by rows     row sums
+//   few rows, and one that lies by columns             the skinny GEMM
+//   any other                                          the blocked GEMM
 
 #include "runtime/gemm/bound_matmul.h"
+#include "runtime/gemm/row_sums.h"
 #include "runtime/gemm/skinny_gemm.h"
 #include "runtime/gemm/split_k.h"
 #include "runtime/onednn/steps.h"
@@ -13,11 +15,6 @@
 
 namespace lazuli::runtime {
 namespace {
-
-void addCost(StepCost& total, const StepCost& part) {
-  total.detail += (total.detail.empty() ? "" : " and ") + part.detail;
-  total.operations += part.operations;
-}
 
 bool isSkinny(const Matmul& matmul, Binder& binder) {
   MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
@@ -28,16 +25,13 @@ bool isSkinny(const Matmul& matmul, Binder& binder) {
 
 Task bindSkinnyGemm(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder) {
   MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
-  SkinnyGemm gemm(binder.machine, {result.rows, result.columns, left.columns});
-  addCost(binder.cost, costOf(left, right, result));
+  SkinnyGemm gemm(binder.machine, {result.rows, result.columns, left.columns, isHalf(right.dtype)});
+  binder.cost.add(costOf(left, right, result));
   binder.useThreads(gemm.threads());
   binder.needScratch(gemm.scratchBytes());
   return [=, bias = binder.address(matmul.bias),
           finish = BoundEpilogue(epilogue, binder, result.rows)](const Frame& frame) {
-    auto matrixOf = [&](const MatrixBatch& one) {
-      return Matrix{reinterpret_cast<float*>(one.at(0, frame)), one.down, one.across};
-    };
-    gemm.run({matrixOf(left), matrixOf(right), matrixOf(result),
+    gemm.run({left.matrix(0, frame), right.source(0, frame), result.matrix(0, frame),
               bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
              frame.scratch);
   };
@@ -54,7 +48,7 @@ Task bindBlockedGemms(const MatmulGroup& group, Binder& binder) {
     items += bound.items();
     threads = std::max(threads, bound.threads());
     scratch = std::max(scratch, bound.scratchBytesPerThread());
-    addCost(binder.cost, bound.cost());
+    binder.cost.add(bound.cost());
   }
   binder.needScratch(scratch * binder.useThreads(threads));
   int64_t rows = binder.evaluate(group.matmuls[0].result.shape[0]);
@@ -80,8 +74,8 @@ bool isMatrixLayout(const View& view) {
 Task bindStep(const MatmulGroup& group, Binder& binder) {
   const auto& [matmuls, epilogue] = group;
   if (matmuls[0].lhs.dtype != DType::Float32) return onednn::bindMatmul(matmuls[0], binder);
-  if (Task split = matmuls.size() == 1 ? bindSplitK(matmuls[0], epilogue, binder) : nullptr)
-    return split;
+  for (auto* bind : {bindSplitK, bindRowSums})
+    if (Task task = matmuls.size() == 1 ? bind(matmuls[0], epilogue, binder) : nullptr) return task;
   if (!std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); }))
     return bindBlockedGemms(group, binder);
   std::vector<Task> tasks;

@@ -69,7 +69,7 @@ std::vector<Entry> updateInPlace(std::vector<Entry> entries, std::vector<runtime
 std::optional<runtime::Transpose> asTransposingCopy(const Kernel& kernel);
 
 /// Groups neighbouring matmuls that have one left operand, as the query, key and value do, and
-/// batched matmuls with the kernels between them, as in attention and its gradient.
+/// batched matmuls with the kernels between them, as in attention that is spelled out.
 std::vector<Entry> groupMatmuls(std::vector<Entry> entries,
                                 const std::vector<runtime::Slot>& slots);
 

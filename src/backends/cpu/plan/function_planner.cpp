@@ -4,8 +4,9 @@
 //   an element-wise op          a kernel if `StoragePolicy` says so, or else part of its users'
 //   a reduction                 a kernel
 //   concat, update, scatter     kernels that each write part of one slot
+//   a concat onto a cache       kernels that write its new part
 //   a matmul or a convolution   a hand-written step, with the bias that follows
-//   scan, argsort, detection    a hand-written step
+//   attention, scan, argsort    a hand-written step, as for detection
 //   if, while                   a subplan for each region
 //
 // `Schedule` fuses the kernels as they come.
@@ -14,6 +15,8 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "backends/cpu/plan/attention.h"
+#include "backends/cpu/plan/growth.h"
 #include "backends/cpu/plan/hoist.h"
 #include "backends/cpu/plan/kernel_builder.h"
 #include "backends/cpu/plan/schedule.h"
@@ -32,6 +35,7 @@ using prim::shapeOf;
 using runtime::Slot;
 
 Ints rowMajor(Value value) { return range(0, rankOf(value)); }
+bool keepsRows(const Ints& order) { return order.back() == std::ssize(order) - 1; }
 Size bytesOf(Value value) { return numel(shapeOf(value)) * byteWidth(prim::dtypeOf(value)); }
 
 OwningOpRef<func::FuncOp> functionOf(Region& region) {
@@ -75,9 +79,12 @@ class Planner {
     std::vector<int> donors(function_.getNumResults(), -1);
     for (auto [input, role] : llvm::enumerate(roles)) {
       schedule_.slot(int(input)).isSpent = role.spent;
+      if (role.resident && optimize_) residents_.insert(function_.getArgument(input));
       if (role.donatedTo >= 0) stateSlots_.insert(donors[role.donatedTo] = int(input));
     }
     for (Operation& op : function_.front()) planOp(&op);
+    for (OpOperand& use : function_.front().getTerminator()->getOpOperands())
+      if (grown_.contains(&use)) donors[use.getOperandNumber()] = -1;
     return std::move(schedule_).finish(donors, kernels_);
   }
 
@@ -103,7 +110,8 @@ class Planner {
     schedule_.setProvenance(provenanceOf(op));
     llvm::TypeSwitch<Operation*>(op)
         .Case<prim::ReduceOp, prim::ConcatOp, prim::UpdateOp, prim::ScatterOp, prim::MatmulOp,
-              prim::CheckOp, func::ReturnOp>([&](auto typed) { planTyped(typed); })
+              prim::CompositeOp, prim::CheckOp, func::ReturnOp>(
+            [&](auto typed) { planTyped(typed); })
         .Case<prim::IfOp, prim::WhileOp>([&](Operation*) { planControl(op); })
         .Case([&](prim::ConvOp conv) { planConvolution(conv, runtime::Convolution::Forward); })
         .Case([&](prim::ConvGradInputOp conv) {
@@ -148,7 +156,7 @@ class Planner {
     for (OpOperand& use : op->getOpOperands())
       reads.push_back(operands.emplace_back(operand(use, requiredOrder(use).value())).slot);
     View result = views_[op->getResult(0)] = allocate(op->getResult(0), order);
-    schedule_.addAction(make(operands, result), reads, result.slot);
+    schedule_.addAction(make(operands, result), reads, {result.slot});
   }
 
   void planControl(Operation* op) {
@@ -203,7 +211,23 @@ class Planner {
     return pieces;
   }
 
+  void planGrowth(prim::ConcatOp op, OpOperand& returned) {
+    const Ints order = growingOrder(op);
+    View part = views_[op] = allocate(op, order);
+    Slot& slot = schedule_.slot(part.slot);
+    slot.kind = Slot::Output;
+    slot.index = int(returned.getOperandNumber());
+    slot.growth = growthOf(op);
+    grown_.insert(&returned);
+    for (auto [number, piece] : llvm::enumerate(op.getInputs())) {
+      if (number > 0) write(piece, part, order, false);
+      part.offset += shapeOf(piece)[op.getDim()] * part.strides[op.getDim()];
+    }
+  }
+
   void planTyped(prim::ConcatOp op) {
+    if (residents_.contains(op.getInputs()[0]))
+      if (OpOperand* returned = returnOfGrowingCache(op)) return planGrowth(op, *returned);
     SmallVector<Value> pieces = piecesOf(op);
     auto* largest = llvm::max_element(
         pieces, [](Value a, Value b) { return bytesOf(a).example() < bytesOf(b).example(); });
@@ -264,9 +288,26 @@ class Planner {
     View lhs = operand(op.getLhsMutable(), rowMajor(op)),
          rhs = operand(op.getRhsMutable(), rowMajor(op));
     auto [value, bias] = withBias(op, rankOf(op) - 1);
-    auto keepsRows = [](const Ints& order) { return order.back() == std::ssize(order) - 1; };
     View result = views_[value] = allocate(value, chooseOrder(value, rowMajor(op), keepsRows));
     schedule_.addMatmul({lhs, rhs, bias, result});
+  }
+
+  void planTyped(prim::CompositeOp op) {
+    std::vector<View> operands, results;
+    std::vector<int> reads, writes;
+    for (OpOperand& use : op->getOpOperands()) {
+      auto shared = views_.find(repeatedHeads(use));
+      bool isShared = shared != views_.end() && accepts(use, shared->second);
+      reads.push_back(
+          operands.emplace_back(isShared ? shared->second : operand(use, rowMajor(use.get())))
+              .slot);
+    }
+    for (Value result : op.getResults()) {
+      View view = views_[result] =
+          allocate(result, chooseOrder(result, rowMajor(result), keepsRows));
+      writes.push_back(results.emplace_back(view).slot);
+    }
+    schedule_.addAction(attentionStep(op, operands, results), reads, writes);
   }
 
   template <typename Op>
@@ -303,6 +344,7 @@ class Planner {
 
   void planTyped(func::ReturnOp op) {
     for (OpOperand& use : op->getOpOperands()) {
+      if (grown_.contains(&use)) continue;
       Value value = use.get();
       View view = operand(use, rowMajor(value));
       const Slot& found = schedule_.slot(view.slot);
@@ -384,6 +426,8 @@ class Planner {
   Schedule schedule_{options_.isa, optimize_};
   Views views_, copies_;
   DenseMap<Value, prim::ConcatOp> lastConcatOf_;  // by the first piece
+  DenseSet<Value> residents_;
+  DenseSet<OpOperand*> grown_;  // results that extend an input
   StoragePolicy policy_{views_};
   std::map<std::string, int> preparations_;  // subplans, by their text
   DenseSet<int> stateSlots_;                 // donors, and the results of their updates

@@ -4,6 +4,7 @@
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 
+#include "backends/cpu/plan/attention.h"
 #include "backends/cpu/plan/function_planner.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
@@ -18,10 +19,12 @@ std::string toString(const PlannedFunction& planned) {
 }
 
 void addPassesBeforePlanning(mlir::OpPassManager& pipeline, const PlanOptions& options) {
-  bool keepsBfloat16 = options.optimize && multipliesBfloat16(options.isa);
+  passes::addInliningOfComposites(pipeline, options.optimize ? isAttentionStep : nullptr);
   pipeline.addPass(passes::create(passes::kExpandContractions));
-  pipeline.addPass(
-      passes::create(keepsBfloat16 ? passes::kWidenFloat16Operands : passes::kWidenOperands));
+  pipeline.addPass(passes::create(!options.optimize ? passes::kWidenOperands
+                                  : multipliesBfloat16(options.isa)
+                                      ? passes::kWidenFloat16ButWeights
+                                      : passes::kWidenAllButWeights));
   pipeline.addPass(mlir::createCSEPass());
 }
 

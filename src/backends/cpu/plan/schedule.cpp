@@ -63,8 +63,8 @@ bool Schedule::joinInto(Entries::iterator host, const Entry& entry) {
   return true;
 }
 
-void Schedule::addAction(runtime::Action action, std::vector<int> reads, int written) {
-  append({.action = std::move(action), .reads = std::move(reads), .writes = {written}});
+void Schedule::addAction(runtime::Action action, std::vector<int> reads, std::vector<int> writes) {
+  append({.action = std::move(action), .reads = std::move(reads), .writes = std::move(writes)});
 }
 
 void Schedule::addMatmul(const runtime::Matmul& matmul) {

@@ -22,7 +22,7 @@ class Schedule {
   void setProvenance(runtime::Provenance provenance) { provenance_ = std::move(provenance); }
   /// A kernel that writes only part of a slot, or updates it, must not be `fusable`.
   void addKernel(Kernel kernel, bool fusable);
-  void addAction(runtime::Action action, std::vector<int> reads, int written);
+  void addAction(runtime::Action action, std::vector<int> reads, std::vector<int> writes);
   void addMatmul(const runtime::Matmul& matmul);
   void addConvolution(runtime::Convolution conv);
   /// A step that can fail.

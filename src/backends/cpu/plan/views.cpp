@@ -2,6 +2,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "backends/cpu/plan/attention.h"
 #include "ir/prim.h"
 #include "runtime/core/step.h"
 
@@ -59,15 +60,20 @@ int countCopies(Value value, const View& view) {
 
 }  // namespace
 
+View broadcastView(View view, const Shape& shape) {
+  for (auto [extent, stride] : llvm::zip(view.shape, view.strides))
+    if (extent.same(1)) stride = 0;
+  view.strides.insert(view.strides.begin(), shape.size() - view.shape.size(), 0);
+  view.shape = shape;
+  return view;
+}
+
 std::optional<View> applyView(Operation* op, const View& input) {
   View view = input;
   view.shape = prim::shapeOf(op->getResult(0));
   if (isa<prim::ReshapeOp>(op)) return reshaped(input, view.shape);
-  if (isa<prim::BroadcastOp>(op)) {
-    for (auto [extent, stride] : llvm::zip(input.shape, view.strides))
-      if (extent.same(1)) stride = 0;
-    view.strides.insert(view.strides.begin(), view.shape.size() - input.shape.size(), 0);
-  } else if (auto transpose = dyn_cast<prim::TransposeOp>(op)) {
+  if (isa<prim::BroadcastOp>(op)) return broadcastView(input, view.shape);
+  if (auto transpose = dyn_cast<prim::TransposeOp>(op)) {
     view.strides = permuted(input.strides, transpose.getDims().vec());
   } else if (auto slice = dyn_cast<prim::SliceOp>(op)) {
     for (auto [stride, start, step] :
@@ -116,8 +122,8 @@ bool joinsDimensions(Operation* op) {
 
 bool needsMemory(OpOperand& use) {
   Operation* user = use.getOwner();
-  return requiredOrder(use) || isConvolution(user) || isa<prim::MatmulOp, prim::CheckOp>(user) ||
-         joinsDimensions(user);
+  return requiredOrder(use) || isConvolution(user) ||
+         isa<prim::MatmulOp, prim::CompositeOp, prim::CheckOp>(user) || joinsDimensions(user);
 }
 
 std::optional<Ints> requiredOrder(OpOperand& use) {
@@ -137,6 +143,7 @@ std::optional<Ints> requiredOrder(OpOperand& use) {
 bool accepts(OpOperand& use, const View& view) {
   if (std::optional<Ints> order = requiredOrder(use)) return isInOrder(view, *order);
   if (isa<prim::MatmulOp>(use.getOwner())) return runtime::isMatrixLayout(view);
+  if (isa<prim::CompositeOp>(use.getOwner())) return attentionAccepts(use, view);
   return !isConvolution(use.getOwner()) || denseOrder(view.shape, view.strides);
 }
 

@@ -13,6 +13,7 @@ using runtime::View;
 /// Where each value that is in memory can be read.
 using Views = llvm::DenseMap<mlir::Value, View>;
 
+View broadcastView(View view, const Shape& shape);
 /// The result of the view op `op` on `input`. Empty for a reshape that these strides do not allow.
 std::optional<View> applyView(mlir::Operation* op, const View& input);
 

@@ -19,25 +19,25 @@ from torch import Tensor, nn
 from lazuli._folders import FRAMEWORK, INSTALLED
 from lazuli._fx.nodes import DTYPES
 
-_PLAIN = bool, int, float, complex, str, bytes, type(None), numpy.generic, torch.dtype
+PLAIN = bool, int, float, complex, str, bytes, type(None), numpy.generic, torch.dtype
 _STATEFUL_IN_PYTORCH = "torch.nn", "torch.optim", "torch.amp", "torch.ao"
-_REGISTRIES = "_modules", "_parameters", "_buffers"
+REGISTRIES = "_modules", "_parameters", "_buffers"
 _MISSING = object()
 _MOST_COPIED = 16 << 20
 
 Children = Iterable[tuple[str, Any]]
 
 
-def _is_users(file: str | None) -> bool:
+def is_users(file: str | None) -> bool:
     return bool(file) and not str(file).startswith(FRAMEWORK + INSTALLED + ("<frozen",))
 
 
 def _is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
-    return kind.__module__ == "__main__" or _is_users(getattr(module, "__file__", None))
+    return kind.__module__ == "__main__" or is_users(getattr(module, "__file__", None))
 
 
-def _is_worth_entering(value: object) -> bool:
+def is_worth_entering(value: object) -> bool:
     """Not a logger, a lock or a graph."""
     module = type(value).__module__
     package = module.partition(".")[0]
@@ -56,7 +56,7 @@ def _names_in(code: types.CodeType) -> list[str]:
 def _position(iterator: Iterator[Any], depth: int = 8) -> list[Any]:
     """With those of the iterators that it draws from, as a `map` or a generator does."""
     frame = getattr(iterator, "gi_frame", None)
-    plain = [x for x in frame.f_locals.values() if isinstance(x, _PLAIN)] if frame else []
+    plain = [x for x in frame.f_locals.values() if isinstance(x, PLAIN)] if frame else []
     is_cycle = type(iterator) is itertools.cycle
     parts = iterator.__reduce__()[1] if is_cycle else gc.get_referents(iterator)
     sources = [x for part in parts for x in (part if type(part) is tuple else [part])]
@@ -77,6 +77,8 @@ def _refill(container: Any, contents: Any) -> None:
 class Snapshot:
     """`values` has each value by its path, such as ``self.optimizer.param_groups[0]['lr']``.
 
+    `objects` has those that are not plain, by their ids.
+
     ``torch.export`` itself follows a buffer that is assigned, so those are left out while it
     `is_tracing`. With `copies`, `restore` also puts back the elements of plain tensors.
     """
@@ -85,16 +87,17 @@ class Snapshot:
         self, roots: Mapping[str, Any], is_tracing: bool = False, copies: bool = False
     ) -> None:
         self.values: dict[str, Any] = {}
+        self.objects: dict[int, Any] = {}
         self._restorers: list[Callable[[], object]] = []
         self._is_tracing, self._copies = is_tracing, copies
         generators = {"random": random.random.__self__, "numpy.random": numpy.random.mtrand._rand}  # type: ignore[attr-defined]
-        waiting, seen = collections.deque([*roots.items(), *generators.items()]), {}
+        waiting = collections.deque([*roots.items(), *generators.items()])
         with torch._C.DisableTorchFunction():
             while waiting:
                 path, value = waiting.popleft()
-                self.values[path] = value if isinstance(value, (*_PLAIN, Tensor)) else type(value)
-                if not isinstance(value, _PLAIN) and id(value) not in seen:
-                    seen[id(value)] = value
+                self.values[path] = value if isinstance(value, (*PLAIN, Tensor)) else type(value)
+                if not isinstance(value, PLAIN) and id(value) not in self.objects:
+                    self.objects[id(value)] = value
                     waiting.extend(self._children(path, value))
 
     def restore(self) -> None:
@@ -104,7 +107,7 @@ class Snapshot:
 
     def differences(self, later: "Snapshot") -> list[str]:
         def is_same(a: Any, b: Any) -> bool:
-            return a is b or (isinstance(a, _PLAIN) and type(a) is type(b) and (a == b or a != a))
+            return a is b or (isinstance(a, PLAIN) and type(a) is type(b) and (a == b or a != a))
 
         return [
             path
@@ -154,7 +157,7 @@ class Snapshot:
             return self._of_tensor(path, value)
         if isinstance(value, dict):
             items = enumerate(self._keep_container(value).items())
-            return [(f"{path}[{k if isinstance(k, _PLAIN) else i!r}]", x) for i, (k, x) in items]
+            return [(f"{path}[{k if isinstance(k, PLAIN) else i!r}]", x) for i, (k, x) in items]
         if isinstance(value, list | collections.deque | set | tuple):
             parts = value if isinstance(value, tuple) else self._keep_container(value)
             return [(f"{path}[{i}]", part) for i, part in enumerate(parts)]
@@ -175,7 +178,7 @@ class Snapshot:
             ]
         if (state := self._opaque_state(value)) is not None:
             return [(f"the state of {path}", state)]
-        return list(self._of_object(path, value)) if _is_worth_entering(value) else []
+        return list(self._of_object(path, value)) if is_worth_entering(value) else []
 
     def _of_tensor(self, path: str, tensor: Tensor) -> Children:
         if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided:
@@ -216,7 +219,7 @@ class Snapshot:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             for _, value in self._keep_attributes(path, cell, ["cell_contents"]):
                 yield (name if name not in self.values else f"{path}.{name}"), value
-        if not _is_users(code.co_filename):
+        if not is_users(code.co_filename):
             return
         yield f"{path}.__defaults__", function.__defaults__
         yield from self._keep_attributes(path, function, list(vars(function)))
@@ -225,7 +228,7 @@ class Snapshot:
             value = space[name]
             self._keep_entry(space, name)
             yield f"{space.get('__name__')}.{name}", value
-            if isinstance(value, types.ModuleType) and _is_users(vars(value).get("__file__")):
+            if isinstance(value, types.ModuleType) and is_users(vars(value).get("__file__")):
                 yield from self._keep_attributes(value.__name__, value, names)
 
     def _of_object(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -240,7 +243,7 @@ class Snapshot:
         if not isinstance(attributes := getattr(value, "__dict__", None), dict):
             return
         for name, attribute in self._keep_container(attributes).items():
-            if not isinstance(value, nn.Module) or name not in _REGISTRIES:
+            if not isinstance(value, nn.Module) or name not in REGISTRIES:
                 yield f"{path}.{name}", attribute
                 continue
             members = self._keep_container(attribute) if isinstance(attribute, dict) else {}
@@ -264,7 +267,7 @@ class Snapshot:
                 lambda: (value.setstate if is_pythons else value.set_state)(state)
             )
             return repr(state)
-        if isinstance(value, Iterator) and not _is_worth_entering(value):
+        if isinstance(value, Iterator) and not is_worth_entering(value):
             # An iterator can be watched, but not put back.
             return repr(_position(value))
         return None

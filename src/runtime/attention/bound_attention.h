@@ -1,0 +1,110 @@
+// What attention's two directions share. Both work on the transpose of the scores, a block at a
+// time:
+//
+//     scores[key, query] = keys[key, :] · packed queries[:, query]
+//
+// Only the queries are then packed, while keys and values are read as they lie in a cache. Each
+// lane holds one query, so the softmax needs no sums across lanes. Heads that share their keys
+// share a panel too, and so read them once.
+
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "runtime/attention/softmax_lanes.h"
+#include "runtime/gemm/matrix_batch.h"
+#include "runtime/platform/memory.h"
+
+namespace lazuli::runtime {
+
+/// The scores of so many keys stay in the first cache.
+inline constexpr int64_t kKeysInBlock = 96;
+
+/// The queries that are the columns of one panel.
+struct QueryPanel {
+  /// The numbers in all the scores of these columns' elements for key 0.
+  template <typename V>
+  WordsLike<V> firstElementsAt(int64_t column) const {
+    return WordsLike<V>(load<V>(reinterpret_cast<const float*>(&firstElements[column])));
+  }
+
+  int64_t size;
+  int64_t width;  ///< The size, rounded up to whole vectors.
+  std::array<int64_t, kPanel> heads;
+  std::array<uint32_t, kPanel> positions, firstElements;
+  std::array<const std::byte*, kPanel> maskRows;
+};
+
+/// Hands out the pieces of some scratch memory. Without memory it only counts.
+class ScratchCutter {
+ public:
+  explicit ScratchCutter(std::byte* start = nullptr) : start_(start) {}
+
+  template <typename T = float>
+  T* take(int64_t count) {
+    size_t offset = std::exchange(bytes_, bytes_ + aligned(count * sizeof(T)));
+    return start_ ? reinterpret_cast<T*>(start_ + offset) : nullptr;
+  }
+  Matrix takeRows(int64_t rows, int64_t columns) {
+    int64_t stride = conflictFreeStride(columns);
+    return {take(rows * stride), stride, 1};
+  }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* start_;
+  size_t bytes_ = 0;
+};
+
+class BoundAttention {
+ public:
+  /// How many of a block's keys the mask lets the queries see.
+  enum class Seen : uint8_t { None, Some, All };
+
+  BoundAttention(const AttentionInputs& inputs, Binder& binder);
+
+  /// Of a step that makes so many products with the size of the scores, of each width.
+  StepCost cost(int ofQueryWidth, int ofValueWidth) const;
+  int64_t stagingColumns() const { return std::max({query.columns, value.columns, kKeysInBlock}); }
+
+  /// Column c is query `c / heads` of head `firstHead + c % heads`.
+  QueryPanel panelOf(const Frame& frame, int64_t firstHead, int64_t heads, Span columns) const;
+  /// Copies the rows of `all` that belong to the panel's queries to `staging`, and packs their
+  /// transpose.
+  void pack(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all, float factor,
+            const Matrix& staging, float* packed) const;
+  /// The way back, with a factor for each query.
+  void unpack(const Frame& frame, const QueryPanel& panel, const float* packed,
+              const float* factors, const Matrix& staging, const MatrixBatch& all) const;
+
+  /// The keys of a block that are not after all the panel's queries, if that hides them.
+  Span keysOf(int64_t block, const QueryPanel& panel) const;
+  /// Fills `scores` with what the mask adds to them, if that is `Some`.
+  Seen applyMask(const QueryPanel& panel, Span keys, const Matrix& staging, float* scores) const;
+  /// `rows` are those keys, in float32.
+  void score(const QueryPanel& panel, const float* packedQueries, Span keys,
+             const SourceMatrix& rows, Seen seen, float* scores,
+             const PrefetchRange& upcoming = {}) const;
+  std::optional<Dropout> dropoutIn(const Frame& frame) const;
+
+  /// Sets `result` to `left · panel` or adds that to it, for a `left` in float32 with any strides.
+  void multiplyPanel(const SourceMatrix& left, int64_t rows, int64_t depth, const float* panel,
+                     int64_t columns, const Matrix& result, bool accumulates,
+                     const PrefetchRange& upcoming = {}) const;
+
+  Machine machine;
+  MatrixBatch query, key, value;
+  float scale;
+
+ private:
+  Seen seenThroughFlags(const QueryPanel& panel, Span keys) const;
+  void stageMaskRow(const std::byte* row, Span keys, const Matrix& to) const;
+
+  std::optional<MatrixBatch> mask_;
+  std::optional<Address> seed_;
+  double dropout_;
+  bool causal_;
+};
+
+}  // namespace lazuli::runtime

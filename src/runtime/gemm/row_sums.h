@@ -1,0 +1,13 @@
+// A product of very few rows by a plain matrix with contiguous rows, such as a weight of GPT-2.
+// Each row of the result is a weighted sum of that matrix's rows, which are read once and in order.
+
+#pragma once
+
+#include "runtime/core/binder.h"
+
+namespace lazuli::runtime {
+
+/// Gives nothing for any other product.
+Task bindRowSums(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder);
+
+}  // namespace lazuli::runtime

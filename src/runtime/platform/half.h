@@ -1,0 +1,58 @@
+// Numbers of 16 bits, which stay so in memory and become float32 as they are loaded.
+
+#pragma once
+
+#include <immintrin.h>
+
+#include <bit>
+
+#include "runtime/platform/simd.h"
+#include "support/dtype.h"
+
+namespace lazuli::runtime {
+
+enum class BFloat16 : uint16_t {};
+enum class Float16 : uint16_t {};
+
+inline float toFloat(float number) { return number; }
+inline float toFloat(BFloat16 number) { return std::bit_cast<float>(uint32_t(number) << 16); }
+[[gnu::target("f16c")]] inline float toFloat(Float16 number) { return _cvtsh_ss(uint16_t(number)); }
+
+// gcc would do these conversions in halves, or lane by lane.
+
+[[gnu::target("avx2")]] inline void widen(const BFloat16* from, Floats8& to) {
+  __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  to = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
+}
+[[gnu::target("avx512f")]] inline void widen(const BFloat16* from, Floats16& to) {
+  __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+  to = _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+}
+[[gnu::target("avx2,f16c")]] inline void widen(const Float16* from, Floats8& to) {
+  to = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+[[gnu::target("avx512f")]] inline void widen(const Float16* from, Floats16& to) {
+  to = _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+
+template <typename V, typename Half>
+  requires std::is_enum_v<Half>
+V load(const Half* from) {
+  V wide;
+  widen(from, wide);
+  return wide;
+}
+
+/// Calls `body<V, T>()`, where `T` is the type of float32, bfloat16 or float16.
+void vectorized(InstructionSet isa, DType dtype, const auto& body) {
+  auto forElement = [&]<typename T>(T) {
+    vectorized(isa, [&]<typename V>() { body.template operator()<V, T>(); });
+  };
+  switch (dtype) {
+    case DType::BFloat16: return forElement(BFloat16());
+    case DType::Float16: return forElement(Float16());
+    default: return forElement(float());
+  }
+}
+
+}  // namespace lazuli::runtime
