@@ -7,7 +7,8 @@ JOBS ?= $(shell nproc)
 # What `make wheel` builds for, and `make test-releases` tests.
 PYTHONS ?= 3.11 3.12 3.13 3.14
 RELEASES ?= $(shell "$(ENV)/bin/python" -I python/lazuli/_compat/releases.py)
-RELEASE_TESTS ?= tests/compat tests/ops tests/lazy/test_faults.py tests/lazy/test_traps.py tests/threads
+RELEASE_TESTS ?= tests/compat tests/ops tests/lazy/test_faults.py tests/lazy/test_traps.py \
+                 tests/lazy/test_capture.py tests/threads --deselect tests/threads/test_processes.py::test_native
 # For `make install`: the Python of the caller's own path.
 PYTHON ?= $(USERS_PYTHON)
 USERS_PYTHON := $(shell command -v python3)
@@ -93,13 +94,14 @@ op-table: conformance
 	"$(ENV)/bin/python" tests/op_table.py
 
 # The base's install is editable too, so that it hides the checkout's in the shared environment.
+# A base that was written for a newer glibc does not name the libraries that ours keeps apart.
 ab: build
 	@test -n "$$BASE" || { echo "Name the commit to compare with: make ab BASE=main~1"; exit 1; } >&2
 	rm -rf build/ab && mkdir -p build/ab/source
 	git archive --output build/ab/source.tar --end-of-options "$$BASE"
 	tar -xf build/ab/source.tar -C build/ab/source
 	"$(ENV)/bin/python" -m venv --system-site-packages build/ab/env
-	$(COMPILERS) build/ab/env/bin/python $(INSTALL) build/ab/source
+	$(COMPILERS) LDFLAGS="-ldl -pthread" build/ab/env/bin/python $(INSTALL) build/ab/source
 	"$(ENV)/bin/lazuli" bench compare build/ab/env "$(ENV)" $(OPTIONS) --output build/ab
 
 wheel: $(PYTHONS:%=wheel-%)

@@ -30,7 +30,7 @@ tree=$(echo "$work"/tree/*)
 cd "$tree/lazuli"
 
 # They get names of their own, so that no other package's copy can take their place.
-libraries=(libdnnl.so.3 libstdc++.so.6)
+libraries=(libdnnl.so.3 libstdc++.so.6 libzstd.so.1)
 for library in "${libraries[@]}"; do
   strip -o "lazuli-$library" "$prefix/lib/$library"
   patchelf --set-soname "lazuli-$library" --remove-rpath "lazuli-$library"
@@ -46,7 +46,7 @@ done
 patchelf --remove-rpath "$tree"/*.data/scripts/lazuli-opt
 
 licenses=$(echo "$tree"/*.dist-info)/licenses
-for package in llvmdev mlir onednn pybind11 xxhash; do
+for package in llvmdev mlir onednn pybind11 xxhash zstd; do
   unpacked=$(python -c "import json, sys; print(json.load(sys.stdin)['extracted_package_dir'])" \
     < "$prefix/conda-meta/$package"-[0-9]*.json)
   cp -r "$unpacked/info/licenses" "$licenses/$package"
@@ -54,17 +54,16 @@ done
 cp -r "$prefix/share/licenses/libstdc++" "$licenses"
 
 cd - > /dev/null
+python packaging/check_manylinux.py "$tree" manylinux_2_28
 mkdir "$work/packed"
 python -m wheel pack --dest-dir "$work/packed" "$tree"
-# It gives the tag only if every symbol allows it. What it skips is PyTorch's, and loaded by then.
-auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir "$work/tagged" \
-  --exclude 'libtorch_*' --exclude libc10.so --exclude libgomp.so.1 "$work"/packed/*.whl
+python -m wheel tags --remove --platform-tag manylinux_2_28_x86_64 "$work"/packed/*.whl
 
 # PyPI takes no file of more than 100 MB.
 megabytes=$(($# > 1 ? 100 : 60))
-if (($(stat -c %s "$work"/tagged/*.whl) >= megabytes * 1000000)); then
+if (($(stat -c %s "$work"/packed/*.whl) >= megabytes * 1000000)); then
   echo "The wheel is not under $megabytes MB." >&2
   exit 1
 fi
 mkdir -p "$output"
-mv "$work"/tagged/*.whl "$output"
+mv "$work"/packed/*.whl "$output"

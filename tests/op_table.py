@@ -1,5 +1,6 @@
 """Writes docs/ops.md from the ops' definitions, a conformance run, and the op tests' exports."""
 
+import argparse
 import json
 import re
 import sys
@@ -151,7 +152,18 @@ def write_page(rows):
     )
 
 
+def rewrite_definitions():
+    """The table ends the page."""
+    before, _, _ = PAGE.read_text().rpartition("\n\n|")
+    PAGE.write_text(f"{before}\n\n{definitions()}\n")
+
+
 if __name__ == "__main__":
-    verdicts = summary.read(summary.RESULTS)
-    record_outcomes(verdicts)
-    write_page(verdicts)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--definitions", action="store_true", help="only list the defined ops anew")
+    if parser.parse_args().definitions:
+        rewrite_definitions()
+    else:
+        verdicts = summary.read(summary.RESULTS)
+        record_outcomes(verdicts)
+        write_page(verdicts)

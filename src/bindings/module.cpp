@@ -17,6 +17,7 @@
 #include "lazy/device.h"
 #include "lazy/schemas.h"
 #include "observe/op_log.h"
+#include "ops/eager_variant.h"
 #include "runtime/platform/host.h"
 #include "runtime/platform/roofline.h"
 #include "support/switches.h"
@@ -125,6 +126,9 @@ PYBIND11_MODULE(_C, module) {
   });
   module.def("intercept_new", interceptNew);
   module.def("is_switched_on", isSwitchedOn);
+  module.def("set_eager_variant", [](bool fusesResizing, bool wrapsBounds) {
+    ops::eagerVariant() = {fusesResizing, wrapsBounds};
+  });
   module.def("events", events);
   module.def("clear_events", clearEvents);
   module.def("start_profile", timeline::start);

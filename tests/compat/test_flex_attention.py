@@ -5,6 +5,7 @@ import pytest
 import torch
 from lazuli._compat import flex_attention as compat
 from samples import sample
+from torch._export.verifier import SpecViolationError
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without")
@@ -29,7 +30,9 @@ def test_a_window_with_slopes_and_shared_heads(way):
     torch.testing.assert_close(run(*inputs), attend(*inputs))
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.14", reason="only older releases need it")
 def test_pytorch_still_cannot_export_its_own_dense_kernel(monkeypatch):
     monkeypatch.setattr(compat, "_NumbersAsOps", contextlib.nullcontext)
-    with pytest.raises(Exception, match=r"constants dictionary|functional graph"):
+    torch.compiler.reset()
+    with pytest.raises(SpecViolationError, match="constants dictionary"):
         lazuli.export(lambda x: flex_attention(x, x, x), (sample(1, 1, 4, 16),))

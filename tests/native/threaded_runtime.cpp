@@ -24,7 +24,7 @@ Plan product() {
                 {Slot::Input, kDepth * kColumns * 4, 1, -1},
                 {Slot::Prepared, kDepth * kColumns * 4, 0},
                 {Slot::Output, rows * kColumns * 4, 0}};
-  plan.preparations = {{.inputs = {1}}};
+  plan.preparations = {{.inputs = {1}, .isWeight = true}};
   Matmul matmul{
       matrix(0, rows, kDepth), matrix(2, kDepth, kColumns), {}, matrix(3, rows, kColumns)};
   plan.steps = {{MatmulGroup{{matmul}}}};

@@ -2,6 +2,7 @@
 
 import math
 
+import lazuli
 import pytest
 import torch
 from torch import special
@@ -79,3 +80,9 @@ def test_powers_of_ten_have_whole_logarithms():
 def test_polynomials_of_a_high_degree(check, kind):
     x, n = torch.linspace(-1.01, 1.01, 9).double(), torch.tensor([[-1], [0], [1], [9], [40]])
     check(getattr(special, f"chebyshev_polynomial_{kind}"), x, n)
+
+
+def test_the_incomplete_gamma_function_converges_in_float32():
+    a, x = torch.rand(2, 40, 25) * 20
+    module = lazuli.export(lambda a, x: torch.igamma(a, x), (a, x), target="tosa")
+    torch.testing.assert_close(module(a, x), torch.igamma(a, x), rtol=1e-4, atol=1e-5)

@@ -38,8 +38,8 @@ def test_a_special_scalar(name, before):
 
 
 OVERFLOWS = {
-    "clamp": lambda x: x.byte().clamp(max=256),
-    "hardtanh": lambda x: F.hardtanh(x.byte(), -1, 2),
+    "clamp": lambda x: x.half().clamp(max=1e9),
+    "hardtanh": lambda x: F.hardtanh(x.half(), 0, 1e9),
     "alpha": lambda x: torch.add(x.char(), x.char(), alpha=300),
     "masked_fill": lambda x: x.half().masked_fill(x > 0, -1e9),
     "full_like": lambda x: torch.full_like(x.char(), 128),
@@ -57,6 +57,28 @@ def test_a_scalar_that_does_not_fit_raises(name, fallbacks):
     for run in op, lambda x: op(x.to("lazy")), torch.compile(op, backend="lazuli"):
         with pytest.raises(RuntimeError, match=r"overflow|unsigned"):
             run(x)
+
+
+def outcome_of(run, x):
+    try:
+        return run(x).tolist()
+    except RuntimeError:
+        return "raises"
+
+
+@pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
+@pytest.mark.parametrize("bounds", [(-1, 2), (0, 256), (-3, -1), (256, 300)], ids=str)
+@pytest.mark.parametrize("clamp", [torch.clamp, F.hardtanh], ids=["clamp", "hardtanh"])
+def test_bounds_beyond_an_integer_dtype(clamp, bounds, fallbacks):
+    """PyTorch's releases differ here."""
+
+    def op(x):
+        return clamp(x, *bounds)
+
+    x = torch.tensor([0, 1, 200], dtype=torch.uint8)
+    torch.compiler.reset()
+    assert outcome_of(op, x.to("lazy")) == outcome_of(op, x)
+    assert outcome_of(torch.compile(op, backend="lazuli"), x) == outcome_of(op, x)
 
 
 def test_one_number_of_half_precision_may_overflow(check):

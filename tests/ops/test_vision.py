@@ -42,7 +42,10 @@ def test_resizing_in_other_ranks_dtypes_and_layouts(check):
 
 def test_resizing_a_large_image_rounds_as_eager_does(check):
     check(
-        lambda x: (F.interpolate(x, (800, 1066), mode="bilinear"), F.interpolate(x, (333, 777))),
+        lambda x: (
+            [F.interpolate(x, (800, 1066), mode=m) for m in ("bilinear", "bicubic", "nearest")]
+            + [F.interpolate(x, (333, 777))]
+        ),
         sample(1, 1, 480, 640),
     )
 

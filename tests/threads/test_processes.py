@@ -9,6 +9,7 @@ import pytest
 
 ENDLESS = """
 import os, signal, threading, lazuli, torch, torch._lazy.metrics
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 torch.set_num_threads(1)
 def power(a):
     y = a

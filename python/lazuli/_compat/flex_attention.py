@@ -24,7 +24,7 @@ class _Dense(HigherOrderOperator):
     """An exported program may hand functions only to a higher-order op, so this is one."""
 
     def __init__(self) -> None:
-        super().__init__("lazuli_flex_attention")
+        super().__init__("lazuli_flex_attention")  # type: ignore[no-untyped-call]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with _NumbersAsOps():

@@ -4,7 +4,7 @@ import torch
 import torch._lazy
 
 from lazuli import _C, _backends
-from lazuli._compat import device_patches
+from lazuli._compat import device_patches, eager_variant
 from lazuli._folders import FRAMEWORK, INSTALLED
 from lazuli._lazy import device_module, optimizers
 
@@ -17,6 +17,7 @@ def mark_step() -> None:
 def install() -> None:
     _backends.set_backend("cpu")
     _C.install(list(FRAMEWORK), list(INSTALLED))
+    _C.set_eager_variant(eager_variant.fuses_resizing(), eager_variant.wraps_bounds())
     torch._register_device_module("lazy", device_module)
     device_patches.install()
     optimizers.install()

@@ -15,6 +15,9 @@ namespace {
 
 using runtime::HostBuffer;
 
+/// On loading, since PyTorch may start the workers before our first run.
+[[gnu::constructor]] void prepareForForks() { runtime::dismissWorkersBeforeForks(); }
+
 struct CpuBuffer : Buffer {
   CpuBuffer(std::shared_ptr<HostBuffer> memory, const BackendOptions& options)
       : memory(std::move(memory)), threads(options.threads) {}

@@ -53,11 +53,12 @@ LAZULI_OP("aten::threshold_backward", (Tensor grad, Tensor x, Scalar threshold))
   return likeOperands(where(x <= fitted(threshold, x.dtype), false, grad.to(dtype)), {x, grad});
 }
 
-LAZULI_POINTWISE("aten::hardtanh", (Tensor x, Scalar low, Scalar high)) {
+LAZULI_OP("aten::hardtanh", (Tensor x, Scalar low, Scalar high)) {
   require(x.dtype != DType::UInt8 ||
               std::min(low.constant().value_or(0), high.constant().value_or(0)) >= 0,
           "an unsigned tensor cannot have a negative bound");
-  return clamp(x, fitted(low, x.dtype), fitted(high, x.dtype));
+  for (const Tensor& bound : {low, high}) requireBoundFits(bound, x.dtype);
+  return call("aten::clamp.Tensor", {x, low.to(x.dtype), high.to(x.dtype)});
 }
 
 LAZULI_POINTWISE("aten::hardtanh_backward", (Tensor grad, Tensor x, Scalar low, Scalar high)) {

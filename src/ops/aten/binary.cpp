@@ -161,7 +161,7 @@ LAZULI_POINTWISE("aten::clamp.Tensor", (Tensor x, optional<Tensor> low, optional
 LAZULI_OP("aten::clamp", (Tensor x, optional<Tensor> low, optional<Tensor> high)) {
   DType dtype = resultType({x, low.value_or(x), high.value_or(x)});
   for (const optional<Tensor>& bound : {low, high})
-    if (bound) requireFit(*bound, dtype);
+    if (bound) requireBoundFits(*bound, dtype);
   return call("aten::clamp.Tensor", {x, low, high});
 }
 

@@ -4,6 +4,7 @@
 
 #include "ops/aten/cubic.h"
 #include "ops/define.h"
+#include "ops/eager_variant.h"
 
 namespace lazuli::ops {
 namespace {
@@ -22,7 +23,8 @@ struct FilterTaps {
                             : literal(above, DType::Float64) / literal(below, DType::Float64);
     Tensor index = unsqueeze(iota(to).to(dtype), 1), step = ratio.to(dtype);
     if (filter == Filter::Cubic) {
-      Tensor at = corners ? index * step : (index + 0.5) * step - 0.5, tap = iota(4) - 1;
+      Tensor at = corners ? index * step : unsqueeze(sourceOfCentre(iota(to).to(dtype), step), 1),
+             tap = iota(4) - 1;
       places = floor(at).to(DType::Int64) + tap;
       weights = Cubic().weight(at - floor(at) - tap);
       return;

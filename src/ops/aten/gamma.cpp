@@ -68,14 +68,18 @@ Tensor zeta(const Tensor& power, const Tensor& start) {
   return where(s == 1, kInfinity, where(isUndefined, kNan, value)).to(start.dtype);
 }
 
+/// By more than a few units in the last place, also where a target computes in float32.
+Tensor differs(const Tensor& a, const Tensor& b) { return abs(b + (a - b) / 16 - b) > 0; }
+
 /// The lower or the upper share. The smaller is computed, by a series or a continued fraction.
 Tensor incompleteGamma(const Tensor& shape, const Tensor& limit, bool isLower) {
   require(isFloat(shape.dtype), "is not defined for {}", shape.dtype);
-  constexpr double kNearlyNormal = 1e7, kConverged = 1e-15;
+  constexpr double kNearlyNormal = 1e7;
   Shape all = broadcastShapes(shape.shape, limit.shape);
   Tensor a = broadcast(shape.to(DType::Float64), all), x = broadcast(limit.to(a.dtype), all);
   Tensor usesSeries = x < a + 1, ones = full(all, 1, a.dtype);
   Tensor iterates = (a > 0) & (a < kNearlyNormal) & (x > 0) & (x < kInfinity);
+  Tensor mostSteps = 200 + 20 * sqrt(a);
   // `step` is the series' term, or the ratio of denominators in Lentz's method.
   Tensor begin = where(usesSeries, 1 / a, 1 / (x + 1 - a));
   Tensor total = loop({true, literal(1.0, a.dtype), begin, begin, ones * kInfinity},
@@ -85,8 +89,8 @@ Tensor incompleteGamma(const Tensor& shape, const Tensor& limit, bool isLower) {
                                below = x + 1 - a + 2 * n;
                         Tensor down = 1 / (below + above * step), up = below + above / state[4];
                         Tensor next = where(usesSeries, sofar + term, sofar * up * down);
-                        return {anyOf(iterates & (abs(next - sofar) > kConverged * abs(next))),
-                                n + 1, next, where(usesSeries, term, down), up};
+                        return {anyOf(iterates & (n < mostSteps) & differs(next, sofar)), n + 1,
+                                next, where(usesSeries, term, down), up};
                       })[2];
   Tensor share = total * exp(a * log(x) - x - logGamma(a));
   share = where(usesSeries == isLower, share, 1 - share);

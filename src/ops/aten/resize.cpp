@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include "ops/define.h"
+#include "ops/eager_variant.h"
 
 namespace lazuli::ops {
 namespace {
@@ -27,10 +28,8 @@ struct Sources {
                 : scaled;
       return;
     }
-    // Eager rounds once here, in a fused multiply-add.
-    Tensor at = mode == Mode::LinearCorners
-                    ? index * (real(from - 1) / maximum(real(to - 1), 1))
-                    : maximum(real((index + 0.5).to(DType::Float64) * step - 0.5), 0);
+    Tensor at = mode == Mode::LinearCorners ? index * (real(from - 1) / maximum(real(to - 1), 1))
+                                            : maximum(sourceOfCentre(index, step), 0);
     at = where(same, index, at);
     low = minimum(at.to(DType::Int64), from - 1);
     high = where(same, low, minimum(low + 1, from - 1));

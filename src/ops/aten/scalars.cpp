@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/builder/arithmetic.h"
+#include "ops/eager_variant.h"
 
 namespace lazuli::ops {
 namespace {
@@ -18,16 +19,8 @@ double lowestAccepted(DType dtype) {
   return isFloat(dtype) || isUnsigned(dtype) ? -largestFinite(dtype) : double(lowestInteger(dtype));
 }
 
-}  // namespace
-
-bool fitsInto(double number, DType dtype) {
-  return dtype == DType::Bool || (isFloat(dtype) && !std::isfinite(number)) ||
-         (number >= lowestAccepted(dtype) && number <= largestFinite(dtype));
-}
-
-void requireFit(const Tensor& value, DType dtype) {
+void requireInRange(const Tensor& value, DType dtype, bool wraps) {
   std::string refusal = std::format("a value cannot be converted to {} without overflow", dtype);
-  bool wraps = isUnsigned(dtype) && !isFloat(value.dtype);
   if (std::optional<double> known = value.constant()) {
     require(fitsInto(*known, dtype) && (dtype != DType::UInt8 || wraps || *known >= 0), "{}",
             refusal);
@@ -36,6 +29,22 @@ void requireFit(const Tensor& value, DType dtype) {
     checkAll((value >= lowest.to(value.dtype)) & (value <= highestInteger(dtype)), 0, refusal,
              false);
   }
+}
+
+}  // namespace
+
+bool fitsInto(double number, DType dtype) {
+  return dtype == DType::Bool || (isFloat(dtype) && !std::isfinite(number)) ||
+         (number >= lowestAccepted(dtype) && number <= largestFinite(dtype));
+}
+
+void requireFit(const Tensor& value, DType dtype) {
+  requireInRange(value, dtype, /*wraps=*/isUnsigned(dtype) && !isFloat(value.dtype));
+}
+
+void requireBoundFits(const Tensor& bound, DType dtype) {
+  if (eagerVariant().wrapsBounds) return requireFit(bound, dtype);
+  requireInRange(bound, dtype, /*wraps=*/false);
 }
 
 Tensor filledWith(const Shape& shape, const Tensor& value, DType dtype) {

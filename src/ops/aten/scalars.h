@@ -21,6 +21,9 @@ inline Tensor fitted(const Tensor& value, DType dtype) {
   return value.to(dtype);
 }
 
+/// For a bound of `clamp`. Newer releases do not let a negative one wrap around.
+void requireBoundFits(const Tensor& bound, DType dtype);
+
 /// `full`, which refuses a number where eager's `fill_` does.
 Tensor filledWith(const Shape& shape, const Tensor& value, DType dtype);
 

@@ -12,15 +12,10 @@
 #include "support/error.h"
 
 namespace lazuli::runtime {
-namespace {
 
-/// With GNU's OpenMP a child would wait for ever for the workers of the thread that forked. So they
-/// are dismissed first, and both processes start new ones.
-[[gnu::constructor]] void dismissWorkersBeforeForks() {
+void dismissWorkersBeforeForks() {
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 }
-
-}  // namespace
 
 InstructionSet hostInstructionSet() {
   static const InstructionSet isa = [] {

@@ -7,6 +7,10 @@
 
 namespace lazuli::runtime {
 
+/// With GNU's OpenMP a child would wait for ever for the workers of the thread that forked. After
+/// this call they are dismissed first, and both processes start new ones.
+void dismissWorkersBeforeForks();
+
 /// oneDNN decides, so `ONEDNN_MAX_CPU_ISA` limits all code alike. Throws `Error` without AVX2.
 InstructionSet hostInstructionSet();
 /// This processor, for a run that may use so many threads.

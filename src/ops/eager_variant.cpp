@@ -1,0 +1,17 @@
+#include "ops/eager_variant.h"
+
+#include "ops/builder/arithmetic.h"
+
+namespace lazuli::ops {
+
+EagerVariant& eagerVariant() {
+  static EagerVariant variant;
+  return variant;
+}
+
+Tensor sourceOfCentre(const Tensor& index, const Tensor& step) {
+  const DType product = eagerVariant().fusesResizing ? DType::Float64 : index.dtype;
+  return ((index + 0.5).to(product) * step - 0.5).to(index.dtype);
+}
+
+}  // namespace lazuli::ops
