@@ -9,8 +9,8 @@ EagerVariant& eagerVariant() {
   return variant;
 }
 
-Tensor sourceOfCentre(const Tensor& index, const Tensor& step) {
-  const DType product = eagerVariant().fusesResizing ? DType::Float64 : index.dtype;
+Tensor sourceOfCentre(const Tensor& index, const Tensor& step, bool isFused) {
+  const DType product = isFused ? DType::Float64 : index.dtype;
   return ((index + 0.5).to(product) * step - 0.5).to(index.dtype);
 }
 

@@ -34,7 +34,11 @@ def overloads(name):
             qualified = ".".join(filter(None, (form, schema.overload_name)))
             # The rest belong to TorchScript, to named tensors or to CUDA.
             is_for_tensors = torch._C._dispatch_has_kernel(qualified)
-            if is_for_tensors and not any(word in str(schema) for word in ("Dimname", "out_dtype")):
+            if (
+                is_for_tensors
+                and "name" not in schema.overload_name
+                and "out_dtype" not in str(schema)
+            ):
                 yield schema
 
 

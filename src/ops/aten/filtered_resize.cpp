@@ -23,7 +23,9 @@ struct FilterTaps {
                             : literal(above, DType::Float64) / literal(below, DType::Float64);
     Tensor index = unsqueeze(iota(to).to(dtype), 1), step = ratio.to(dtype);
     if (filter == Filter::Cubic) {
-      Tensor at = corners ? index * step : unsqueeze(sourceOfCentre(iota(to).to(dtype), step), 1),
+      Tensor at = corners
+                      ? index * step
+                      : unsqueeze(sourceOfCentre(iota(to).to(dtype), step, /*isFused=*/true), 1),
              tap = iota(4) - 1;
       places = floor(at).to(DType::Int64) + tap;
       weights = Cubic().weight(at - floor(at) - tap);

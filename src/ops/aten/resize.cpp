@@ -28,8 +28,9 @@ struct Sources {
                 : scaled;
       return;
     }
-    Tensor at = mode == Mode::LinearCorners ? index * (real(from - 1) / maximum(real(to - 1), 1))
-                                            : maximum(sourceOfCentre(index, step), 0);
+    Tensor at = mode == Mode::LinearCorners
+                    ? index * (real(from - 1) / maximum(real(to - 1), 1))
+                    : maximum(sourceOfCentre(index, step, eagerVariant().fusesResizing), 0);
     at = where(same, index, at);
     low = minimum(at.to(DType::Int64), from - 1);
     high = where(same, low, minimum(low + 1, from - 1));
