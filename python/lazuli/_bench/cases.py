@@ -53,8 +53,12 @@ def from_file(path: Path, mode: str) -> Case:
     raise ValueError(f"get_module of {path} must return an nn.Module and its inputs")
 
 
+def prompt_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return args[0] if args else kwargs.get("input_ids")
+
+
 def _can_generate(case: Case) -> bool:
-    prompt = case.args[0] if case.args else case.kwargs.get("input_ids")
+    prompt = prompt_in(case.args, case.kwargs)
     is_one = isinstance(prompt, Tensor) and prompt.dim() == 2 and len(prompt) == 1
     return is_one and hasattr(case.model, "generate")
 

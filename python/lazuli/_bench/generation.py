@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .cases import Case
+from .cases import Case, prompt_in
 
 NEW_TOKENS = 32
 
@@ -22,7 +22,7 @@ class Replier:
         self.rates: list[tuple[float, float]] = []
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
-        prompt = args[0] if args else kwargs["input_ids"]
+        prompt = prompt_in(args, kwargs)
         times: list[float] = []
         logits = self._reply(prompt, lambda: times.append(time.perf_counter()))
         start, first, *_, last = times

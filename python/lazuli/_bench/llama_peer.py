@@ -9,7 +9,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from .cases import Case
+from .cases import Case, prompt_in
 from .generation import NEW_TOKENS, Replier, continuation
 
 #: It keeps keys and values in 16 bits, whatever the weights are.
@@ -62,7 +62,7 @@ def _replier(case: Case, uses_flash_attention: bool) -> Replier:
         model = llama_cpp.llama_model_load_from_file(bytes(path), defaults)
     if not model:
         raise RuntimeError("llama.cpp cannot load the model")
-    (example,) = case.args or [case.kwargs["input_ids"]]
+    example = prompt_in(case.args, case.kwargs)
     options = llama_cpp.llama_context_default_params()
     options.n_threads = options.n_threads_batch = torch.get_num_threads()
     options.n_ctx = options.n_batch = example.shape[1] + NEW_TOKENS
