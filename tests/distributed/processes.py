@@ -15,6 +15,8 @@ def _main(function, rank, store):
     timeout = datetime.timedelta(seconds=TIMEOUT)
     dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=rank)
     function(rank)
+    # A Gloo thread that still frees a tensor while Python ends would abort the process.
+    dist.destroy_process_group()
 
 
 def exit_codes(function, folder):

@@ -1,4 +1,5 @@
-import warnings
+import subprocess
+import sys
 
 import lazuli
 import pytest
@@ -7,15 +8,20 @@ from counters import count
 from samples import sample
 
 
-def test_a_missing_op_is_right_counted_and_announced_once(fallbacks):
+@pytest.mark.filterwarnings("ignore:Lazuli cannot compile")
+def test_a_missing_op_is_right_and_counted(fallbacks):
     x = sample(3, 3)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        results = [(x.to("lazy") * 2).t().matrix_exp() + 1 for _ in range(3)]
+    results = [(x.to("lazy") * 2).t().matrix_exp() + 1 for _ in range(3)]
     torch.testing.assert_close(results[-1].cpu(), (x * 2).t().matrix_exp() + 1)
-    assert [str(warning.message).count("aten::linalg_matrix_exp") for warning in caught] == [1]
     assert count("aten::linalg_matrix_exp") == 3
     assert "aten::linalg_matrix_exp x3" in lazuli.report()
+
+
+def test_a_missing_op_is_announced_once_in_a_process(fallbacks):
+    program = "import lazuli, torch\nfor _ in range(3): torch.eye(2, device='lazy').matrix_exp()"
+    command = [sys.executable, "-W", "always", "-c", program]
+    ended = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert ended.stderr.count("UserWarning: Lazuli cannot compile aten::linalg_matrix_exp") == 1
 
 
 def test_strict_makes_it_an_error_and_writes_nothing():
