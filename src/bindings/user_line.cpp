@@ -1,9 +1,9 @@
 #include "bindings/user_line.h"
 
+#include <c10/util/flat_hash_map.h>
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace py = pybind11;
 
@@ -19,15 +19,15 @@ struct File {
 
 /// Python's lock guards this.
 const File& fileNamed(PyObject* name) {
-  static auto& files = *new std::unordered_map<PyObject*, File>;
-  if (auto known = files.find(name); known != files.end()) return known->second;
+  static auto& files = *new ska::flat_hash_map<PyObject*, const File*>;
+  if (auto known = files.find(name); known != files.end()) return *known->second;
   // The reference keeps the address from being used again.
   auto path = py::handle(name).inc_ref().attr("encode")("utf-8", "replace").cast<std::string>();
   auto isIn = [&](const std::vector<std::string>& folders) {
     return std::ranges::any_of(folders,
                                [&](const auto& folder) { return path.starts_with(folder); });
   };
-  return files[name] = {path, isIn(frameworkFolders), isIn(installedFolders)};
+  return *(files[name] = new File{path, isIn(frameworkFolders), isIn(installedFolders)});
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ class GraphCache {
     Generalizer generalizer;
     Variants variants;
   };
-  using Families = LruCache<Hash, std::shared_ptr<Family>>;
+  using Families = LruCache<std::shared_ptr<Family>>;
 
   static constexpr size_t kFamilies = 512, kVariants = 32;
 

@@ -58,7 +58,7 @@ void recover(const std::exception& error, const OpNode* failed,
              const std::vector<const OpNode*>& ops, int ordinal) {
   const auto* check = dynamic_cast<const CheckError*>(&error);
   auto failure = std::make_shared<Failure>(error.what(), check && check->aboutIndex);
-  if (SourceLine at = check && failed ? failed->call.source.caller : SourceLine(); at.file)
+  if (SourceLine at = check && failed ? failed->call().source.caller : SourceLine(); at.file)
     failure->message = std::format("{}:{}: {}", at.file, at.line, failure->message);
   PendingWork::current().failures.try_emplace(failed ? failed->sequence : OpNode::created, failure);
   if (failed)

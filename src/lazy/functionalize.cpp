@@ -4,6 +4,7 @@
 
 #include "lazy/executor.h"
 #include "lazy/recorder.h"
+#include "support/lru_cache.h"
 #include "support/window.h"
 
 namespace lazuli::lazy {
@@ -64,34 +65,13 @@ Value baseOf(const at::Tensor& tensor, const Window& window) {
                                      ltc::Shape(tensor.scalar_type(), {length}))};
 }
 
-}  // namespace
-
-bool fillsStorage(const at::Tensor& tensor) {
-  return tensor.storage_offset() == 0 && tensor.is_non_overlapping_and_dense() &&
-         tensor.nbytes() == Storage::of(tensor).bytes;
-}
-
-void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> overwritten) {
-  c10::SmallVector<at::Tensor, 8> all(read.begin(), read.end());
-  all.append(overwritten.begin(), overwritten.end());
-  auto isReinterpreted = [](const at::Tensor& tensor) {
-    const Storage& storage = Storage::of(tensor);
-    return storage.owner() && storage.ir_value &&
-           storage.ir_value.shape().scalar_type() != tensor.scalar_type();
-  };
-  for (claim(all); std::ranges::any_of(read, isReinterpreted); claim(all))
-    runPending(Cut::Reinterpretation);
-  if (Recorder* recorder = Recorder::current()) recorder->noteUse(all);
-}
-
-Value read(const at::Tensor& tensor) {
+/// The ops that give a tensor from the contents of its storage.
+Value recordView(const at::Tensor& tensor, const Contents& contents) {
   Window window = windowOf(tensor);
-  if (tensor.numel() == 0) return full(window.shape, Size(0), tensor.scalar_type());
-  const Contents& contents = Storage::of(tensor).contents();
-  if (!contents.value) return full(window.shape, Size(0), tensor.scalar_type());
   if (const ltc::Shape& held = contents.value.shape();
       held.scalar_type() == tensor.scalar_type() && held.sizes() == tensor.sizes() &&
-      window.offset == 0 && equivalentStrides(window.shape, window.strides, contents.strides))
+      window.offset == 0 &&
+      equivalentStrides(window.shape, window.strides, shapeOf(contents.strides)))
     return contents.value;
 
   Value value = baseOf(tensor, window);
@@ -107,12 +87,72 @@ Value read(const at::Tensor& tensor) {
              : apply("aten::expand", value, {ops::sizes(window.shape), ops::Tensor(false)});
 }
 
+/// The same, for contents of the tensor's dtype. The ops are a chain, which the layouts decide.
+Value recordKnownView(const at::Tensor& tensor, const Contents& contents) {
+  constexpr size_t kChainsKept = 2048;
+  static auto& chains = *new LruCache<std::vector<TypedOpPtr>>(kChainsKept);
+  ArgumentKey layouts;
+  layouts.addTensor(tensor.scalar_type(), contents.value.shape().sizes(), contents.strides);
+  layouts.addTensor(tensor.scalar_type(), tensor.sizes(), tensor.strides());
+  Hash key = currentOrigin().hash().add(layouts.hash());
+  key.add(tensor.storage_offset()).add(Storage::of(tensor).bytes);
+
+  Value value = contents.value;
+  if (const auto* chain = chains.find(key)) {
+    for (const TypedOpPtr& op : *chain) value = {std::make_shared<OpNode>(op, value)};
+    return value;
+  }
+  value = recordView(tensor, contents);
+  std::vector<TypedOpPtr> chain;
+  for (const ltc::Node* node = value.node.get(); node != contents.value.node.get();
+       node = node->operand(0).node)
+    chain.insert(chain.begin(), static_cast<const OpNode*>(node)->typed);
+  chains.insert(key, std::move(chain));
+  return value;
+}
+
+}  // namespace
+
+bool fillsStorage(const at::Tensor& tensor) {
+  return tensor.storage_offset() == 0 && tensor.is_non_overlapping_and_dense() &&
+         tensor.nbytes() == Storage::of(tensor).bytes;
+}
+
+void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> overwritten) {
+  c10::SmallVector<at::Tensor, 8> both;
+  if (!overwritten.empty())
+    for (c10::ArrayRef<at::Tensor> some : {read, overwritten})
+      both.append(some.begin(), some.end());
+  c10::ArrayRef<at::Tensor> all = overwritten.empty() ? read : both;
+  auto isReinterpreted = [](const at::Tensor& tensor) {
+    const Storage& storage = Storage::of(tensor);
+    return storage.owner() && storage.ir_value &&
+           storage.ir_value.shape().scalar_type() != tensor.scalar_type();
+  };
+  for (claim(all); std::ranges::any_of(read, isReinterpreted); claim(all))
+    runPending(Cut::Reinterpretation);
+  if (Recorder* recorder = Recorder::current()) recorder->noteUse(all);
+}
+
+Value read(const at::Tensor& tensor) {
+  const Storage& storage = Storage::of(tensor);
+  if (tensor.numel() == 0 || !storage.contents().value)
+    return full(shapeOf(tensor.sizes()), Size(0), tensor.scalar_type());
+  const Contents& contents = storage.contents();
+  const ltc::Shape& held = contents.value.shape();
+  if (held.scalar_type() != tensor.scalar_type()) return recordView(tensor, contents);
+  bool isNoView = held.sizes() == tensor.sizes() && tensor.strides().equals(contents.strides) &&
+                  tensor.storage_offset() == 0;
+  return isNoView ? contents.value : recordKnownView(tensor, contents);
+}
+
 void write(const at::Tensor& tensor, Value value) {
   if (tensor.numel() == 0) return;
-  Window window = windowOf(tensor);
   Storage& storage = Storage::of(tensor);
-  if (fillsStorage(tensor)) return storage.assign({std::move(value), window.strides});
+  if (fillsStorage(tensor))
+    return storage.assign({std::move(value), c10::DimVector(tensor.strides())});
 
+  Window window = windowOf(tensor);
   Value base = baseOf(tensor, window), written;
   std::optional<WindowSteps> steps = findWindowSteps(sizesOf(base), window);
   if (steps && numel(steps->sorted) == tensor.numel()) {
@@ -132,7 +172,8 @@ Value convert(Value value, at::ScalarType dtype) {
 }
 
 Value inMemoryOrder(const Contents& contents) {
-  return permute(contents.value, denseOrder(sizesOf(contents.value), contents.strides).value());
+  return permute(contents.value,
+                 denseOrder(sizesOf(contents.value), shapeOf(contents.strides)).value());
 }
 
 at::Tensor emptyTensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, at::ScalarType dtype) {

@@ -3,17 +3,15 @@
 #pragma once
 
 #include <torch/csrc/lazy/backend/backend_data.h>
-#include <torch/csrc/lazy/core/ir.h>
 
 #include "engine/engine.h"
 #include "engine/graph_lock.h"
-#include "engine/trace.h"
 #include "lazy/pending_work.h"
+#include "lazy/typed_op.h"
 #include "ops/define.h"
 
 namespace lazuli::lazy {
 
-namespace ltc = torch::lazy;
 using ltc::Value;
 
 /// A buffer on the device. Its contents never change while a storage holds it.
@@ -49,43 +47,30 @@ struct DataNode : ltc::Node {
 
 /// Any op. It has an output for each result that is a tensor.
 struct OpNode : ltc::Node {
-  OpNode(TracedOp call, ltc::OpList operands, std::vector<ltc::Shape> shapes);
+  OpNode(TypedOpPtr typed, ltc::OpList operands);
   ~OpNode() override;
-  ltc::hash_t hash() const override { return {call.structure.high(), call.structure.low()}; }
+  ltc::hash_t hash() const override { return {call().structure.high(), call().structure.low()}; }
   ltc::hash_t shapeHash() const override { return hash(); }
+  c10::ArrayRef<ltc::Shape> shapes() const override { return typed->shapes; }
+  const ltc::Shape& shape(size_t output) const override { return typed->shapes.at(output); }
+  const TracedOp& call() const { return typed->call; }
 
-  TracedOp call;
+  TypedOpPtr typed;
   int64_t sequence;  ///< Nodes are numbered in the order of the program.
   std::shared_ptr<PendingWork> work = PendingWork::current().shared_from_this();
-  bool hasCheck = false;  ///< Whether it can fail a run.
 
   static inline int64_t created = 0;
 };
 
-inline const DataNode* asData(const ltc::Node* node) { return dynamic_cast<const DataNode*>(node); }
+/// Null for an op, and for null.
+const DataNode* asData(const ltc::Node* node);
 Value dataValue(BufferPtr buffer, const GraphCache* maker, const ltc::Shape& shape, bool fresh);
 
 inline Shape shapeOf(c10::IntArrayRef sizes) { return {sizes.begin(), sizes.end()}; }
 /// Throws `Error` for a dtype that Lazuli lacks.
 ops::Tensor typeOf(const ltc::Shape& shape);
 
-/// Where the op that this thread is recording comes from.
-struct Origin {
-  Site site;
-  bool scalarsVary = false;  ///< As an optimizer's do.
-};
-Origin& currentOrigin();
-
-/// A result of an op, with the strides that eager would give it.
-struct Result {
-  Value value;  ///< Null for none.
-  Shape strides;
-};
-/// `operands` has a value for each tensor among the arguments. Throws `Error` if the op refuses.
-std::vector<Result> record(const ops::OpDefinition& op, ops::Operand::List arguments,
-                           ltc::OpList operands);
-
-/// Records an op with one result, whose parameters are some tensors and then `rest`.
+/// Records an op with one result, whose parameters are some tensors and then the numbers in `rest`.
 Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& rest);
 
 Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype);

@@ -236,7 +236,7 @@ void countCompiled(const std::string& counter) {
 }
 
 c10::IValue mapTensors(const c10::IValue& value,
-                       const std::function<at::Tensor(const at::Tensor&)>& visit) {
+                       c10::function_ref<at::Tensor(const at::Tensor&)> visit) {
   if (value.isTensor()) return value.toTensor().defined() ? visit(value.toTensor()) : value;
   bool isNested = value.isList() && !value.toListRef().empty() && value.toListRef()[0].isList();
   if (!value.isTensorList() && !value.isOptionalTensorList() && !isNested) return value;

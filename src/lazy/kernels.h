@@ -82,6 +82,6 @@ at::Generator onHost(const at::Generator& generator);
 
 /// Calls `visit` on each defined tensor in an argument, and stores what it returns.
 c10::IValue mapTensors(const c10::IValue& value,
-                       const std::function<at::Tensor(const at::Tensor&)>& visit);
+                       c10::function_ref<at::Tensor(const at::Tensor&)> visit);
 
 }  // namespace lazuli::lazy

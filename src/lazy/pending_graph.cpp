@@ -57,7 +57,7 @@ void PendingGraph::collect() {
   // The program's own order keeps memory as low as eager's.
   std::ranges::sort(ops_, {}, &OpNode::sequence);
   auto addInput = [&](const ltc::Node* node) {
-    if (!numbers_.emplace(node, int(inputs_.size())).second) return;
+    if (!asData(node) || !numbers_.emplace(node, int(inputs_.size())).second) return;
     inputs_.push_back(asData(node));
     trace_.inputs.push_back(typeOf(node->shape()));
   };
@@ -66,7 +66,7 @@ void PendingGraph::collect() {
   int next = int(inputs_.size());
   for (const OpNode* op : ops_) {
     numbers_[op] = std::exchange(next, next + int(op->num_outputs()));
-    trace_.calls.push_back(&op->call);
+    trace_.calls.push_back(&op->call());
     for (const ltc::Output& operand : op->operands()) trace_.wiring.push_back(numberOf(operand));
   }
 }

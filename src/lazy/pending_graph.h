@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/flat_hash_map.h>
+
 #include "lazy/storage.h"
 
 namespace lazuli::lazy {
@@ -31,7 +33,7 @@ class PendingGraph {
   std::vector<Value> roots_;
   std::vector<const OpNode*> ops_;
   std::vector<const DataNode*> inputs_;
-  std::unordered_map<const ltc::Node*, int> numbers_;  // of each node's first output
+  ska::flat_hash_map<const ltc::Node*, int> numbers_;  // of each node's first output
   Trace trace_;
 };
 

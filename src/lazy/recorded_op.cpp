@@ -14,59 +14,108 @@ namespace {
 
 using ops::Operand;
 
-/// The operands of a call, and the graph's value for each tensor among them.
-struct Operands {
-  Operand convert(const c10::IValue& value) {
-    if (value.isTensor()) return convert(value.toTensor());
-    if (value.isScalar()) return numberOf(value.toScalar());
-    if (value.isString()) return Operand(value.toStringRef());
-    if (!value.isList()) return {};
-    Operand::List list;
-    for (const c10::IValue& element : value.toListRef()) list.push_back(convert(element));
-    return Operand(std::move(list));
-  }
+bool isWrappedNumber(const at::Tensor& tensor) {
+  return tensor.unsafeGetTensorImpl()->is_wrapped_number();
+}
 
-  Operand convert(const at::Tensor& tensor) {
-    if (!tensor.defined()) return {};
-    if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return numberOf(wrappedNumber(tensor));
-    ops::Tensor type = typeOf({tensor.scalar_type(), tensor.sizes()});
-    if (!tensor.is_contiguous() || tensor.dim() > 3)
-      type.layout.strides = shapeOf(tensor.strides());
-    values.push_back(read(tensor));
-    hasFloatTensor |= isFloat(type.dtype);
+at::Scalar wrappedNumber(const at::Tensor& number) {
+  const void* data = number.const_data_ptr();
+  switch (number.scalar_type()) {
+    case at::kDouble: return *static_cast<const double*>(data);
+    case at::kLong: return *static_cast<const int64_t*>(data);
+    case at::kBool: return *static_cast<const bool*>(data);
+    default: fail("a number of type {} is not supported", c10::toString(number.scalar_type()));
+  }
+}
+
+/// Null if the argument is a number, or no tensor at all.
+const at::Tensor* tensorIn(const c10::IValue& value) {
+  const at::Tensor* tensor = value.isTensor() ? &value.toTensor() : nullptr;
+  return tensor && tensor->defined() && !isWrappedNumber(*tensor) ? tensor : nullptr;
+}
+
+std::optional<ops::Tensor> numberIn(const c10::IValue& value) {
+  if (value.isScalar()) return numberOf(value.toScalar());
+  if (!value.isTensor() || !value.toTensor().defined()) return {};
+  return numberOf(wrappedNumber(value.toTensor()));
+}
+
+Operand operandOf(const c10::IValue& value) {
+  if (const at::Tensor* tensor = tensorIn(value)) {
+    ops::Tensor type = typeOf({tensor->scalar_type(), tensor->sizes()});
+    if (!tensor->is_contiguous() || tensor->dim() > 3)
+      type.layout.strides = shapeOf(tensor->strides());
     return type;
   }
+  if (value.isString()) return Operand(value.toStringRef());
+  if (!value.isList()) return numberIn(value);
+  Operand::List list;
+  for (const c10::IValue& element : value.toListRef()) list.push_back(operandOf(element));
+  return Operand(std::move(list));
+}
 
-  static at::Scalar wrappedNumber(const at::Tensor& number) {
-    const void* data = number.const_data_ptr();
-    switch (number.scalar_type()) {
-      case at::kDouble: return *static_cast<const double*>(data);
-      case at::kLong: return *static_cast<const int64_t*>(data);
-      case at::kBool: return *static_cast<const bool*>(data);
-      default: fail("a number of type {} is not supported", c10::toString(number.scalar_type()));
+/// The inputs of a call: a key that stands for all that `operandOf` gives, and the tensors.
+struct Inputs {
+  void add(const c10::IValue& value) {
+    if (const at::Tensor* tensor = tensorIn(value)) {
+      key.addTensor(tensor->scalar_type(), tensor->sizes(), tensor->strides());
+      tensors.push_back(tensor);
+    } else if (value.isString()) {
+      key.addText(value.toStringRef());
+    } else if (value.isList()) {
+      key.addList(value.toListRef().size());
+      for (const c10::IValue& element : value.toListRef()) add(element);
+    } else if (std::optional<ops::Tensor> number = numberIn(value)) {
+      key.addNumber(number->number.value());
+    } else {
+      key.addNone();
     }
   }
 
-  std::vector<Value> values;
-  bool hasFloatTensor = false;
+  ArgumentKey key;
+  c10::SmallVector<const at::Tensor*, 4> tensors;
 };
+
+void addLazyTensors(const c10::IValue& value, c10::SmallVectorImpl<at::Tensor>& tensors) {
+  if (value.isTensor() && value.toTensor().is_lazy()) tensors.push_back(value.toTensor());
+  if (value.isList())
+    for (const c10::IValue& element : value.toListRef()) addLazyTensors(element, tensors);
+}
 
 /// As on a GPU, a CPU tensor may take part if it is a single number or an index.
 at::Tensor onDevice(const at::Tensor& tensor, bool isIndex, const OperatorHandle& op) {
   if (tensor.is_lazy())
     require(tensor.device() == currentDevice(), "its result is on another device");
-  if (tensor.is_lazy() || (tensor.is_cpu() && tensor.unsafeGetTensorImpl()->is_wrapped_number()))
-    return tensor;
+  if (tensor.is_lazy() || (tensor.is_cpu() && isWrappedNumber(tensor))) return tensor;
   TORCH_CHECK(tensor.is_cpu() && (tensor.dim() == 0 || isIndex), op.schema().name(),
               ": expected all tensors to be on the same device, but found ", currentDevice(),
               " and ", tensor.device());
   return uploadCopy(tensor);
 }
 
-std::shared_ptr<const OpNode> nodeOf(const std::vector<Result>& results) {
-  for (const Result& result : results)
-    if (result.value) return std::static_pointer_cast<const OpNode>(result.value.node);
-  return nullptr;
+bool isAllOnDevice(const c10::IValue& value) {
+  if (value.isList()) return std::ranges::all_of(value.toListRef(), isAllOnDevice);
+  return !value.isTensor() || !value.toTensor().defined() ||
+         value.toTensor().device() == currentDevice();
+}
+
+std::shared_ptr<OpNode> addNode(const ops::OpDefinition& op, c10::ArrayRef<c10::IValue> arguments) {
+  Inputs inputs;
+  for (const c10::IValue& argument : arguments) inputs.add(argument);
+  TypedOpPtr typed = typedOp(op, inputs.key, [&] {
+    Operand::List operands;
+    for (const c10::IValue& argument : arguments) operands.push_back(operandOf(argument));
+    return operands;
+  });
+  c10::SmallVector<Value, 4> values;
+  for (const at::Tensor* tensor : inputs.tensors) values.push_back(read(*tensor));
+  return std::make_shared<OpNode>(std::move(typed), values);
+}
+
+bool hasFloatOperand(const OpNode& node) {
+  return std::ranges::any_of(node.operands(), [](const ltc::Output& operand) {
+    return c10::isFloatingType(operand.shape().scalar_type());
+  });
 }
 
 }  // namespace
@@ -105,11 +154,13 @@ void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
 void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
   size_t argumentCount = op.schema().arguments().size();
   c10::ArrayRef<c10::IValue> given = torch::jit::last(*stack, argumentCount);
-  std::vector<c10::IValue> inputs;
-  for (size_t i : inputs_)
-    inputs.push_back(mapTensors(given[i], [&](const at::Tensor& tensor) {
+  c10::SmallVector<c10::IValue, 8> inputs;
+  for (size_t i : inputs_) {
+    auto place = [&](const at::Tensor& tensor) {
       return onDevice(tensor, given[i].isOptionalTensorList(), op);
-    }));
+    };
+    inputs.push_back(isAllOnDevice(given[i]) ? given[i] : mapTensors(given[i], place));
+  }
   // A key takes the generator's place, or comes last if the schema has none.
   inputs.resize(definition_.parameters.size());
   bool namesDtype = false;
@@ -124,30 +175,26 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
 
   auto lock = graphLock();
   require(!engine()->declines(definition_.name), "the backend declines it");
-  std::vector<at::Tensor> used;
-  for (const c10::IValue& argument : given)
-    mapTensors(argument, [&](const at::Tensor& tensor) {
-      if (tensor.is_lazy()) used.push_back(tensor);
-      return tensor;
-    });
+  c10::SmallVector<at::Tensor, 4> used;
+  for (const c10::IValue& argument : given) addLazyTensors(argument, used);
   claimForTracing(used);
-  Operands operands;
-  Operand::List arguments;
-  for (const c10::IValue& input : inputs) arguments.push_back(operands.convert(input));
-  std::vector<Result> results = lazy::record(definition_, std::move(arguments), operands.values);
+  std::shared_ptr<OpNode> node = addNode(definition_, inputs);
+  const TypedOp& typed = *node->typed;
+  c10::SmallVector<Value, 3> results;  // null for one that is None
+  for (size_t output = 0; const std::optional<Ints>& strides : typed.strides)
+    results.push_back(strides ? Value(ltc::NodePtr(node), output++) : Value());
   require(results.size() >= op.schema().returns().size(),
           "its definition gives fewer results than this PyTorch takes");
-  if (c10::get_default_dtype_as_scalartype() != at::kFloat && !operands.hasFloatTensor &&
+  if (c10::get_default_dtype_as_scalartype() != at::kFloat && !hasFloatOperand(*node) &&
       !namesDtype)
-    require(!results[0].value || results[0].value.shape().scalar_type() != at::kFloat,
+    require(!results[0] || results[0].shape().scalar_type() != at::kFloat,
             "the default dtype is not float32");
 
-  std::shared_ptr<const OpNode> node = nodeOf(results);
-  std::vector<at::Tensor> outputs;
+  c10::SmallVector<at::Tensor, 3> outputs;
   for (size_t i = 0; i < destinations_.size(); ++i) {
     const at::Tensor& destination = outputs.emplace_back(given[destinations_[i]].toTensor());
-    require(destination.is_lazy() && results[i].value, "its destination is not on the lazy device");
-    const ltc::Shape& shape = results[i].value.shape();
+    require(destination.is_lazy() && results[i], "its destination is not on the lazy device");
+    const ltc::Shape& shape = results[i].shape();
     bool casts = shape.scalar_type() == at::kBool || op.hasTag(at::Tag::pointwise) ||
                  definition_.style >= ops::Style::Pointwise || definition_.name == "aten::cat" ||
                  definition_.name == "aten::stack" ||
@@ -164,25 +211,26 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
                   at::get_overlap_status(destination, input.toTensor()) !=
                       at::MemOverlapStatus::Partial,
               "its destination overlaps an input");
-    results[i].value = convert(results[i].value, destination.scalar_type());
+    results[i] = convert(results[i], destination.scalar_type());
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    const auto& [value, strides] = results[i];
+    const Value& value = results[i];
     if (i == outputs.size())
-      outputs.push_back(value ? emptyTensor(value.shape().sizes(), evaluate(strides, {}),
+      outputs.push_back(value ? emptyTensor(value.shape().sizes(), typed.strides[i].value(),
                                             value.shape().scalar_type())
                               : at::Tensor());
     if (!value) continue;
     if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
     write(outputs[i], value);
   }
-  if (Recorder* recorder = Recorder::current(); recorder && node) {
-    recorder->noteCall(node->call);
+  if (Recorder* recorder = Recorder::current(); recorder && !typed.shapes.empty()) {
+    recorder->noteCall(typed.call);
     for (const at::Tensor& output : outputs)
       if (output.defined()) recorder->noteUse(output);
   }
   // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
-  if (node && node->hasCheck) PendingWork::current().checks.push_back({node, currentOrdinal});
+  if (typed.hasCheck && !typed.shapes.empty())
+    PendingWork::current().checks.push_back({node, currentOrdinal});
   lock.unlock();
   torch::jit::drop(*stack, argumentCount);
   for (size_t i = 0; i < op.schema().returns().size(); ++i)

@@ -1,5 +1,8 @@
 #include "lazy/storage.h"
 
+#include <ATen/TensorGeometry.h>
+#include <c10/util/strides.h>
+
 #include "lazy/placement.h"
 #include "lazy/recovery.h"
 
@@ -29,14 +32,12 @@ struct LazyAllocator : c10::Allocator {
 }  // namespace
 
 Contents Contents::contiguous(Value value) {
-  Shape strides = contiguousStrides(shapeOf(value.shape().sizes()));
+  c10::DimVector strides = c10::contiguous_strides(value.shape().sizes());
   return {std::move(value), std::move(strides)};
 }
 
 bool Contents::isSettled() const {
-  if (!data()) return !value;
-  Shape shape = shapeOf(value.shape().sizes());
-  return equivalentStrides(shape, strides, contiguousStrides(shape));
+  return data() ? at::geometry_is_contiguous(value.shape().sizes(), strides) : !value;
 }
 
 DeviceData* Contents::data() const {

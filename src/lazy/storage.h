@@ -4,6 +4,7 @@
 #pragma once
 
 #include <c10/core/Allocator.h>
+#include <c10/util/DimVector.h>
 #include <torch/csrc/lazy/core/tensor.h>
 
 #include "lazy/ir.h"
@@ -18,7 +19,7 @@ inline constexpr c10::DispatchKeySet kTensorKeys{c10::DispatchKey::Lazy, kAutoca
 /// The contents of a storage: a tensor that fills it with these dense strides.
 struct Contents {
   Value value;  ///< Null if nothing has been written.
-  Shape strides;
+  c10::DimVector strides;
   int64_t since = 0;  ///< The sequence number of the first node that could read them.
 
   static Contents contiguous(Value value);

@@ -166,7 +166,7 @@ void fill(const OperatorHandle& op, Stack* stack) {
     Value filled =
         full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(), self.scalar_type());
     if (Recorder* recorder = Recorder::current())
-      recorder->noteCall(static_cast<const OpNode&>(*filled.node).call);
+      recorder->noteCall(static_cast<const OpNode&>(*filled.node).call());
     return filled;
   });
 }

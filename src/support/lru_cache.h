@@ -1,25 +1,27 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <optional>
+#include <unordered_map>
+
+#include "support/hash.h"
 
 namespace lazuli {
 
 /// A map that forgets the entry that was used longest ago when it grows past its capacity.
-template <typename Key, typename Value>
+template <typename Value>
 class LruCache {
  public:
   explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
-  Value* find(const Key& key) {
+  Value* find(const Hash& key) {
     auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
     return &found->second->second;
   }
 
-  Value& insert(const Key& key, Value value) {
+  Value& insert(const Hash& key, Value value) {
     if (Value* existing = find(key)) return *existing = std::move(value);
     makeRoom();
     entries_.emplace_front(key, std::move(value));
@@ -42,10 +44,14 @@ class LruCache {
   }
 
  private:
-  using Entries = std::list<std::pair<Key, Value>>;
+  using Entries = std::list<std::pair<Hash, Value>>;
+  struct LowWord {
+    size_t operator()(const Hash& key) const noexcept { return key.low(); }
+  };
+
   size_t capacity_;
   Entries entries_;
-  std::map<Key, typename Entries::iterator> index_;
+  std::unordered_map<Hash, typename Entries::iterator, LowWord> index_;
 };
 
 }  // namespace lazuli

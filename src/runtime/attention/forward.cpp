@@ -206,7 +206,7 @@ class AttentionForward : BoundAttention {
   MatrixBatch result_;
   int64_t sharingHeads_, groups_, columns_, blocks_;
   /// Several panels share the cost of fetching a block. If the keys are cut, there is only one.
-  int64_t panelsInItem_ = 4, keyParts_ = 1;
+  int64_t panelsInItem_ = 6, keyParts_ = 1;
   int threads_;
   size_t ownBytes_, gatheredBytes_;
 };

@@ -14,19 +14,21 @@ namespace lazuli::runtime {
 
 inline constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-/// For `x <= 0` or NaN. What would be subnormal is 0.
+/// For `x <= 0` or NaN. It is within 2e-7 of the truth where that is not negligible, and 0 below
+/// -88.
 template <typename V>
 V expOfNegative(V x) {
   // Adding this rounds to an integer, and leaves that with the exponent's bias in the lowest bits.
-  constexpr float kRounder = 0x1.8p23F + 127, kLeast = -87.3F;
-  constexpr float kLn2High = 0x1.62e4p-1F, kLn2Low = float(std::numbers::ln2 - kLn2High);
-  V rounded = x * std::numbers::log2e_v<float> + kRounder, whole = rounded - kRounder;
-  V rest = x - whole * kLn2High - whole * kLn2Low;
-  V series = rest * (1.0F / 720) + 1.0F / 120;
-#pragma GCC unroll 5
-  for (float coefficient : {1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = series * rest + coefficient;
-  return x < kLeast ? V() : series * V(WordsLike<V>(rounded) << 23);
+  constexpr float kRounder = 0x1.8p23F + 127, kLog2E = std::numbers::log2e_v<float>;
+  const V least = V() - 88;  // gives the exponent's bits of 0
+  x = least > x ? least : x;
+  V rounded = x * kLog2E + kRounder, rest = x * kLog2E - (rounded - kRounder);
+  // The minimax polynomial for 2 to the power of `rest`.
+  V power = rest * 0x1.5bba14p-10F + 0x1.3cea88p-7F;
+#pragma GCC unroll 4
+  for (float coefficient : {0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1.0F})
+    power = power * rest + coefficient;
+  return power * V(WordsLike<V>(rounded) << 23);
 }
 
 /// The greatest of `peak` and `rows` rows of a panel. It passes over NaN.

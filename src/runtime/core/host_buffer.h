@@ -74,7 +74,7 @@ class HostBuffer {
   std::shared_ptr<Block> block_;
   std::shared_ptr<GrowingBlock> growing_;
   std::function<void(std::byte*)> restore_;
-  LruCache<Hash, Form> forms_{kFormsKept};
+  LruCache<Form> forms_{kFormsKept};
 };
 
 }  // namespace lazuli::runtime

@@ -15,6 +15,11 @@ struct Tile {
   float* result;
   const float* addend;
   int64_t resultStride, addendStride;
+
+  Tile rightOf(int64_t columns) const {
+    return {left,         panel + columns, result + columns, addend ? addend + columns : nullptr,
+            resultStride, addendStride};
+  }
 };
 
 template <typename V, int Rows, int Vectors>
@@ -57,7 +62,8 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
   });
 }
 
-using TileFunction = void(InstructionSet, const MicroGemm&, const Tile&, Prefetcher&);
+/// Makes so many tiles side by side, since a call costs much beside a shallow one.
+using TileFunction = void(InstructionSet, const MicroGemm&, const Tile&, int64_t, Prefetcher&);
 constexpr int kMostVectors = 8;
 
 /// The vectors across a tile: as many as the registers allow, up to a panel.
@@ -69,13 +75,17 @@ constexpr int vectorsAcross(int lanes, int64_t rows) {
 /// By rows and vectors. Each is a function of its own, so that it has all the registers.
 template <size_t... I>
 constexpr auto tileFunctions(std::index_sequence<I...>) {
-  return std::array<TileFunction*, sizeof...(I)>{
-      [](InstructionSet isa, const MicroGemm& product, const Tile& tile, Prefetcher& prefetcher) {
-        vectorized(isa, [&]<typename V>() {
-          if constexpr (int(I % kMostVectors) < vectorsAcross(kLanes<V>, I / kMostVectors + 1))
-            multiplyTile<V, I / kMostVectors + 1, I % kMostVectors + 1>(product, tile, prefetcher);
-        });
-      }...};
+  return std::array<TileFunction*, sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product,
+                                                    const Tile& first, int64_t count,
+                                                    Prefetcher& prefetcher) {
+    vectorized(isa, [&]<typename V>() {
+      constexpr int kRows = I / kMostVectors + 1, kVectors = I % kMostVectors + 1;
+      if constexpr (kVectors <= vectorsAcross(kLanes<V>, kRows))
+        for (int64_t i = 0; i < count; ++i)
+          multiplyTile<V, kRows, kVectors>(product, first.rightOf(i * kVectors * kLanes<V>),
+                                           prefetcher);
+    });
+  }...};
 }
 constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows * kMostVectors>());
 
@@ -130,33 +140,35 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
   const int64_t tiles = divideCeil(product.rows.size(), kTileRows);
   // Tiles of equal height, as one of a row or two would be slow.
   const int64_t lowest = product.rows.size() / tiles, taller = product.rows.size() % tiles;
-  Prefetcher prefetcher(
-      upcoming, product.panel,
-      tiles * divideCeil(product.columns.size(), stripWidth) * product.segments * product.depth);
+  const int64_t strips = product.columns.size() / stripWidth,
+                rest = product.columns.size() % stripWidth;
+  Prefetcher prefetcher(upcoming, product.panel,
+                        tiles * (strips + (rest > 0)) * product.segments * product.depth);
   for (int64_t number = 0, first = product.rows.begin; number < tiles; ++number) {
     int64_t rows = lowest + (number < taller);
-    for (int64_t column = product.columns.begin; column < product.columns.end;
-         column += stripWidth) {
-      int64_t width = std::min<int64_t>(stripWidth, product.columns.end - column);
-      TileFunction* run = kTileFunctions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
-      Tile tile{product.left + (first - product.rows.begin),
-                product.panel + (column - product.columns.begin),
-                &product.result.at(first, column),
-                product.addend.data ? &product.addend.at(first, column) : nullptr,
-                product.result.down,
-                product.addend.down};
-      if ((width & (lanes - 1)) == 0) {
-        run(isa, product, tile, prefetcher);
-        continue;
-      }
+    auto functionFor = [&](int64_t width) {
+      return kTileFunctions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
+    };
+    Tile tile{product.left + (first - product.rows.begin),
+              product.panel,
+              &product.result.at(first, product.columns.begin),
+              product.addend.data ? &product.addend.at(first, product.columns.begin) : nullptr,
+              product.result.down,
+              product.addend.down};
+    if (strips) functionFor(stripWidth)(isa, product, tile, strips, prefetcher);
+    tile = tile.rightOf(strips * stripWidth);
+    if (rest & (lanes - 1)) {
       // Whole vectors would reach past the row.
       std::array<float, kTileRows * kPanel> spare;
-      run(isa, product, {tile.left, tile.panel, spare.data(), nullptr, kPanel}, prefetcher);
+      functionFor(rest)(isa, product, {tile.left, tile.panel, spare.data(), nullptr, kPanel}, 1,
+                        prefetcher);
       for (int64_t row = 0; row < rows; ++row)
-        for (int64_t i = 0; i < width; ++i)
+        for (int64_t i = 0; i < rest; ++i)
           tile.result[row * tile.resultStride + i] =
               spare[row * kPanel + i] +
               (tile.addend ? tile.addend[row * tile.addendStride + i] : 0);
+    } else if (rest) {
+      functionFor(rest)(isa, product, tile, 1, prefetcher);
     }
     if (product.epilogue) (*product.epilogue)({first, first + rows}, product.columns);
     first += rows;

@@ -17,9 +17,10 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, std::shared_ptr<const K
 std::shared_ptr<const BoundPlan> LoadedPlan::boundFor(const RunContext& context,
                                                       bool areWeightsBorrowed) const {
   const Machine& machine = context.machine;
-  Ints key(context.symbols.begin(), context.symbols.end());
-  key.insert(key.end(),
-             {int(machine.isa), machine.threads, machine.privateCacheBytes, areWeightsBorrowed});
+  Hash key;
+  for (int64_t symbol : context.symbols) key.add(symbol);
+  key.add(uint64_t(machine.isa)).add(machine.threads).add(machine.privateCacheBytes);
+  key.add(areWeightsBorrowed);
   std::unique_lock lock(mutex_);
   if (const auto* known = bound_.find(key)) return *known;
   std::shared_ptr<const BoundPlan> earlier = latest_;

@@ -45,7 +45,7 @@ class LoadedPlan {
   std::vector<std::unique_ptr<LoadedPlan>> subplans_;
 
   mutable std::mutex mutex_;  // guards these two
-  mutable LruCache<Ints, std::shared_ptr<const BoundPlan>> bound_{kBindingsKept};
+  mutable LruCache<std::shared_ptr<const BoundPlan>> bound_{kBindingsKept};
   mutable std::shared_ptr<const BoundPlan> latest_;
 };
 

@@ -82,7 +82,7 @@ class Jit {
   std::unique_ptr<llvm::orc::LLJIT> linker_ =
       check(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(target_).create());
   llvm::SmallVector<std::unique_ptr<KernelCompiler>> idleCompilers_;
-  LruCache<Hash, Code> cache_{kKernelsKept};
+  LruCache<Code> cache_{kKernelsKept};
   int64_t linked_ = 0;
 };
 
