@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from lazuli import _C
 from lazuli._python_state import PLAIN, REGISTRIES, is_users
 
 _HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
@@ -30,11 +31,30 @@ def _is_filled(cell: types.CellType) -> bool:
 
 
 def _are_same(now: Iterable[Any], before: list[Any]) -> bool:
-    now = list(now)
-    return all(map(operator.is_, now, before)) or all(
+    return all(
         a is b or (isinstance(a, PLAIN) and type(a) is type(b) and repr(a) == repr(b))
         for a, b in zip(now, before, strict=True)
     )
+
+
+class _Entries:
+    """What some dictionaries hold for some keys."""
+
+    def __init__(self) -> None:
+        self._dictionaries: list[dict[Any, Any]] = []
+        self._keys: list[Any] = []
+        self._values: list[Any] = []
+
+    def watch(self, dictionary: dict[Any, Any], keys: Iterable[Any]) -> None:
+        for key in filter(dictionary.__contains__, keys):
+            self._dictionaries.append(dictionary)
+            self._keys.append(key)
+            self._values.append(dictionary[key])
+
+    def are_unchanged(self) -> bool:
+        return _C.hold_same_objects(self._dictionaries, self._keys, self._values) or _are_same(
+            map(dict.get, self._dictionaries, self._keys), self._values
+        )
 
 
 def _optimizers_tensors(objects: Iterable[Any]) -> Iterator[Any]:
@@ -48,8 +68,7 @@ class Guards:
     """Made before a call, from all the `objects` that it can reach."""
 
     def __init__(self, function: Any, objects: Collection[Any]) -> None:
-        self._dictionaries: list[dict[Any, Any]] = []
-        self._keys: list[Any] = []
+        self._entries, self._flags = _Entries(), _Entries()
         self._containers: list[Any] = []
         self._cells: list[types.CellType] = []
         modules = [each for each in objects if isinstance(each, nn.Module)]
@@ -61,7 +80,7 @@ class Guards:
         if inspect.ismethod(function) and hasattr(function.__self__, "__dict__"):
             code = getattr(inspect.unwrap(function.__func__), "__code__", None)
             names = _names_loaded(code, "LOAD_ATTR") if code else frozenset()
-            self._watch(vars(function.__self__), names - {"training"})
+            self._entries.watch(vars(function.__self__), names - {"training"})
 
         # An optimizer's numbers are read anew for each replay.
         exempt = set(map(id, _optimizers_tensors(objects)))
@@ -70,34 +89,22 @@ class Guards:
             for x in objects
             if isinstance(x, Tensor) and x.is_cpu and not x.is_inference() and id(x) not in exempt
         ]
-        self._attributes = list(map(vars, modules))
-        self._flags = self._current_flags()
-        self._entries = list(map(dict.get, self._dictionaries, self._keys))
         self._contents = list(map(_contents_of, self._cells))
-        self._counts = self._current_counts()
+        self._lengths = list(map(len, self._containers))
+        self._versions = list(map(_version_of, self._host_tensors))
 
     def has_same_flags(self) -> bool:
         """Training and evaluation take turns, so each keeps its recording."""
-        return self._current_flags() == self._flags
+        return self._flags.are_unchanged()
 
     def hold(self) -> bool:
         return (
-            self._current_counts() == self._counts
-            and _are_same(map(dict.get, self._dictionaries, self._keys), self._entries)
+            _C.have_lengths(self._containers, self._lengths)
+            and list(map(_version_of, self._host_tensors)) == self._versions
+            and self._entries.are_unchanged()
             and all(map(_is_filled, self._cells))
             and _are_same(map(_contents_of, self._cells), self._contents)
         )
-
-    def _current_flags(self) -> list[Any]:
-        return list(map(operator.methodcaller("get", "training"), self._attributes))
-
-    def _current_counts(self) -> list[int]:
-        return [*map(len, self._containers), *map(_version_of, self._host_tensors)]
-
-    def _watch(self, dictionary: dict[Any, Any], keys: Iterable[Any]) -> None:
-        for key in filter(dictionary.__contains__, keys):
-            self._dictionaries.append(dictionary)
-            self._keys.append(key)
 
     def _watch_module(self, module: nn.Module) -> None:
         attributes = vars(module)
@@ -106,13 +113,14 @@ class Guards:
             for name, value in attributes.items()
             if isinstance(value, Tensor) or (isinstance(value, PLAIN) and name[0] != "_")
         )
-        self._watch(attributes, (name for name in settings if name != "training"))
+        self._entries.watch(attributes, (name for name in settings if name != "training"))
+        self._flags.watch(attributes, ["training"])
         for name in REGISTRIES:
             if isinstance(members := attributes.get(name), dict) and members:
-                self._watch(members, members)
+                self._entries.watch(members, members)
                 self._containers.append(members)
         self._containers += [attributes[name] for name in _HOOKS if name in attributes]
 
     def _watch_function(self, function: types.FunctionType) -> None:
         self._cells += filter(_is_filled, function.__closure__ or ())
-        self._watch(function.__globals__, _names_loaded(function.__code__, "LOAD_GLOBAL"))
+        self._entries.watch(function.__globals__, _names_loaded(function.__code__, "LOAD_GLOBAL"))

@@ -38,11 +38,16 @@ QueryPanel BoundAttention::panelOf(const Frame& frame, int64_t firstHead, int64_
   return panel;
 }
 
-void BoundAttention::pack(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
-                          float factor, const Matrix& staging, float* packed) const {
+void BoundAttention::stage(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
+                          float factor, const Matrix& staging) const {
   for (int64_t i = 0; i < panel.size; ++i)
     copyRows(machine.isa, all.source(panel.heads[i], frame).from(panel.positions[i], 0), 1,
              all.columns, staging.from(i, 0), factor);
+}
+
+void BoundAttention::pack(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
+                          float factor, const Matrix& staging, float* packed) const {
+  stage(frame, panel, all, factor, staging);
   packPanel(machine.isa, SourceMatrix(staging).transposed(), all.columns, panel.size, packed);
 }
 
@@ -84,8 +89,8 @@ void BoundAttention::stageMaskRow(const std::byte* row, Span keys, const Matrix&
     to.data[i] = kAdded[row[(keys.begin + i) * step] != std::byte(0)];
 }
 
-BoundAttention::Seen BoundAttention::applyMask(const QueryPanel& panel, Span keys,
-                                               const Matrix& staging, float* scores) const {
+BoundAttention::Seen BoundAttention::stageMask(const QueryPanel& panel, Span keys,
+                                               const Matrix& staging) const {
   if (keys.size() == 0) return Seen::None;
   if (!mask_) return Seen::All;
   if (mask_->dtype == DType::Bool && mask_->across == 1)
@@ -96,9 +101,15 @@ BoundAttention::Seen BoundAttention::applyMask(const QueryPanel& panel, Span key
     seesNone = seesNone && std::ranges::all_of(std::span(&staging.at(i, 0), keys.size()),
                                                [](float added) { return added == kHidden; });
   }
-  if (seesNone) return Seen::None;
-  packPanel(machine.isa, SourceMatrix(staging).transposed(), keys.size(), panel.size, scores);
-  return Seen::Some;
+  return seesNone ? Seen::None : Seen::Some;
+}
+
+BoundAttention::Seen BoundAttention::applyMask(const QueryPanel& panel, Span keys,
+                                               const Matrix& staging, float* scores) const {
+  const Seen seen = stageMask(panel, keys, staging);
+  if (seen == Seen::Some)
+    packPanel(machine.isa, SourceMatrix(staging).transposed(), keys.size(), panel.size, scores);
+  return seen;
 }
 
 void BoundAttention::score(const QueryPanel& panel, const float* packedQueries, Span keys,

@@ -66,12 +66,17 @@ class BoundAttention {
 
   /// Of a step that makes so many products with the size of the scores, of each width.
   StepCost cost(int ofQueryWidth, int ofValueWidth) const;
+  /// How many neighbouring heads have the same keys and values.
+  int64_t sharingHeads() const { return std::min(key.repeats(), value.repeats()); }
+  bool isCausal() const { return causal_; }
   int64_t stagingColumns() const { return std::max({query.columns, value.columns, kKeysInBlock}); }
 
   /// Column c is query `c / heads` of head `firstHead + c % heads`.
   QueryPanel panelOf(const Frame& frame, int64_t firstHead, int64_t heads, Span columns) const;
-  /// Copies the rows of `all` that belong to the panel's queries to `staging`, and packs their
-  /// transpose.
+  /// Copies the rows of `all` that belong to the panel's queries to `staging`.
+  void stage(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all, float factor,
+             const Matrix& staging) const;
+  /// Stages them, and packs their transpose.
   void pack(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all, float factor,
             const Matrix& staging, float* packed) const;
   /// The way back, with a factor for each query.
@@ -80,7 +85,9 @@ class BoundAttention {
 
   /// The keys of a block that are not after all the panel's queries, if that hides them.
   Span keysOf(int64_t block, const QueryPanel& panel) const;
-  /// Fills `scores` with what the mask adds to them, if that is `Some`.
+  /// Fills a row of `staging` for each query with what the mask adds, if that is `Some`.
+  Seen stageMask(const QueryPanel& panel, Span keys, const Matrix& staging) const;
+  /// Stages that, and packs its transpose into `scores`.
   Seen applyMask(const QueryPanel& panel, Span keys, const Matrix& staging, float* scores) const;
   /// `rows` are those keys, in float32.
   void score(const QueryPanel& panel, const float* packedQueries, Span keys,

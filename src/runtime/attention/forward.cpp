@@ -2,6 +2,7 @@
 // When a block raises a query's peak, what that query has summed so far is scaled down to match.
 
 #include "runtime/attention/bound_attention.h"
+#include "runtime/attention/few_queries.h"
 #include "runtime/steps/bind.h"
 
 namespace lazuli::runtime {
@@ -20,7 +21,7 @@ class AttentionForward : BoundAttention {
   AttentionForward(const Attention& step, Binder& binder)
       : BoundAttention(step.inputs, binder),
         result_(step.result, binder),
-        sharingHeads_(std::min(key.repeats(), value.repeats())),
+        sharingHeads_(sharingHeads()),
         groups_(query.size() / sharingHeads_),
         columns_(sharingHeads_ * query.rows),
         blocks_(divideCeil(key.rows, kKeysInBlock)) {
@@ -213,6 +214,9 @@ class AttentionForward : BoundAttention {
 
 }  // namespace
 
-Task bindStep(const Attention& step, Binder& binder) { return AttentionForward(step, binder); }
+Task bindStep(const Attention& step, Binder& binder) {
+  if (Task task = bindFewQueries(step, binder)) return task;
+  return AttentionForward(step, binder);
+}
 
 }  // namespace lazuli::runtime

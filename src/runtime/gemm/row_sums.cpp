@@ -30,6 +30,8 @@ void addWeightedRows(const Matrix left, const SourceMatrix right, const Matrix s
         sums.at(row, column) += left.at(row, i) * toFloat(*right.address<T>(i, column));
 }
 
+}  // namespace
+
 void addProduct(InstructionSet isa, const Matrix& left, const SourceMatrix& right,
                 const Matrix& sums, int64_t rows, int64_t depth, int64_t columns) {
   constexpr int kTermsAtOnce = 8;
@@ -41,8 +43,6 @@ void addProduct(InstructionSet isa, const Matrix& left, const SourceMatrix& righ
       addWeightedRows<V, T, 1>(left.from(0, at), right.from(at, 0), sums, rows, columns);
   });
 }
-
-}  // namespace
 
 Task bindRowSums(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder) {
   constexpr int64_t kMostRows = 4, kMostPanelsInPart = 32;

@@ -4,8 +4,13 @@
 #pragma once
 
 #include "runtime/core/binder.h"
+#include "runtime/gemm/matrix.h"
 
 namespace lazuli::runtime {
+
+/// Adds `left · right` to `sums`. The rows of all three are contiguous.
+void addProduct(InstructionSet isa, const Matrix& left, const SourceMatrix& right,
+                const Matrix& sums, int64_t rows, int64_t depth, int64_t columns);
 
 /// Gives nothing for any other product.
 Task bindRowSums(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder);

@@ -173,11 +173,15 @@ void SkinnyGemm::run(const Operands& operands, std::byte* scratch) const {
 }
 
 void SkinnyGemm::runOnPacked(const Operands& operands, std::byte* scratch) const {
+  parallelForStealing(machine_, threads_, parts_,
+                      [&](int thread, int64_t part) { runPart(operands, part, thread, scratch); });
+}
+
+void SkinnyGemm::runPart(const Operands& operands, int64_t part, int thread,
+                         std::byte* scratch) const {
   auto* packed = reinterpret_cast<float*>(scratch);
-  parallelForStealing(machine_, threads_, parts_, [&](int thread, int64_t part) {
-    runPanels(operands, Span{0, panelsOf(sizes_.columns)}.share(part, parts_), packed,
-              packed + sharedFloats() + thread * ownFloats());
-  });
+  runPanels(operands, Span{0, panelsOf(sizes_.columns)}.share(part, parts_), packed,
+            packed + sharedFloats() + thread * ownFloats());
 }
 
 }  // namespace lazuli::runtime

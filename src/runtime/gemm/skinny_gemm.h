@@ -34,6 +34,10 @@ class SkinnyGemm {
   /// For a caller who has put the transpose of those rows at the start of `scratch`, in panels.
   void runOnPacked(const Operands& operands, std::byte* scratch) const;
 
+  int64_t parts() const { return parts_; }
+  /// What a thread does in `runOnPacked`. Without packed rows it needs no scratch memory.
+  void runPart(const Operands& operands, int64_t part, int thread, std::byte* scratch) const;
+
  private:
   int64_t sharedFloats() const;
   int64_t sumFloats() const;

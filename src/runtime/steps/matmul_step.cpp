@@ -23,17 +23,53 @@ bool isSkinny(const Matmul& matmul, Binder& binder) {
          SkinnyGemm::suits(binder.machine, {result.rows, result.columns, left.columns});
 }
 
-Task bindSkinnyGemm(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder) {
-  MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
-  SkinnyGemm gemm(binder.machine, {result.rows, result.columns, left.columns, isHalf(right.dtype)});
-  binder.cost.add(costOf(left, right, result));
-  binder.useThreads(gemm.threads());
-  binder.needScratch(gemm.scratchBytes());
-  return [=, bias = binder.address(matmul.bias),
-          finish = BoundEpilogue(epilogue, binder, result.rows)](const Frame& frame) {
-    gemm.run({left.matrix(0, frame), right.source(0, frame), result.matrix(0, frame),
-              bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
-             frame.scratch);
+struct BoundSkinnyGemm {
+  BoundSkinnyGemm(const Matmul& matmul, Binder& binder)
+      : left(matmul.lhs, binder),
+        right(matmul.rhs, binder),
+        result(matmul.result, binder),
+        bias(binder.address(matmul.bias)),
+        gemm(binder.machine, {result.rows, result.columns, left.columns, isHalf(right.dtype)}) {}
+
+  SkinnyGemm::Operands operands(const Frame& frame, const EpilogueCall& epilogue) const {
+    return {left.matrix(0, frame), right.source(0, frame), result.matrix(0, frame),
+            bias ? elementsAt<float>(*bias, frame) : nullptr, epilogue};
+  }
+
+  MatrixBatch left, right, result;
+  std::optional<Address> bias;
+  SkinnyGemm gemm;
+};
+
+/// Those that pack nothing are so short that threads share out the parts of all of them at once.
+Task bindSkinnyGemms(const MatmulGroup& group, Binder& binder) {
+  const Machine& machine = binder.machine;
+  std::vector<BoundSkinnyGemm> all;
+  int64_t parts = 0;
+  int threads = 1;
+  bool packs = false;
+  for (const Matmul& matmul : group.matmuls) {
+    const BoundSkinnyGemm& bound = all.emplace_back(matmul, binder);
+    parts += bound.gemm.parts();
+    threads = std::max(threads, bound.gemm.threads());
+    packs = packs || bound.gemm.packedRows();
+    binder.needScratch(bound.gemm.scratchBytes());
+    binder.cost.add(costOf(bound.left, bound.right, bound.result));
+  }
+  binder.useThreads(threads);
+  return [=, finish = BoundEpilogue(group.epilogue, binder, all[0].result.rows)](
+             const Frame& frame) {
+    const EpilogueCall epilogue = finish.in(frame);
+    if (packs) {
+      for (const BoundSkinnyGemm& each : all)
+        each.gemm.run(each.operands(frame, epilogue), frame.scratch);
+      return;
+    }
+    parallelForStealing(machine, threads, parts, [&](int thread, int64_t part) {
+      auto each = all.begin();
+      while (part >= each->gemm.parts()) part -= each++->gemm.parts();
+      each->gemm.runPart(each->operands(frame, epilogue), part, thread, frame.scratch);
+    });
   };
 }
 
@@ -76,13 +112,9 @@ Task bindStep(const MatmulGroup& group, Binder& binder) {
   if (matmuls[0].lhs.dtype != DType::Float32) return onednn::bindMatmul(matmuls[0], binder);
   for (auto* bind : {bindSplitK, bindRowSums})
     if (Task task = matmuls.size() == 1 ? bind(matmuls[0], epilogue, binder) : nullptr) return task;
-  if (!std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); }))
-    return bindBlockedGemms(group, binder);
-  std::vector<Task> tasks;
-  for (const Matmul& matmul : matmuls) tasks.push_back(bindSkinnyGemm(matmul, epilogue, binder));
-  return [tasks](const Frame& frame) {
-    for (const Task& task : tasks) task(frame);
-  };
+  return std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); })
+             ? bindSkinnyGemms(group, binder)
+             : bindBlockedGemms(group, binder);
 }
 
 }  // namespace lazuli::runtime
