@@ -39,7 +39,7 @@ QueryPanel BoundAttention::panelOf(const Frame& frame, int64_t firstHead, int64_
 }
 
 void BoundAttention::stage(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
-                          float factor, const Matrix& staging) const {
+                           float factor, const Matrix& staging) const {
   for (int64_t i = 0; i < panel.size; ++i)
     copyRows(machine.isa, all.source(panel.heads[i], frame).from(panel.positions[i], 0), 1,
              all.columns, staging.from(i, 0), factor);

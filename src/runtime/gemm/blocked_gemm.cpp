@@ -93,6 +93,21 @@ void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) co
         if (!isPacked_ && readsRight)
           packPanel(machine_.isa, operands.right.from(depth.begin, columns.begin), depth.size(),
                     columns.size(), own);
+        const MicroGemm product{
+            pointers,
+            slice.segments.size(),
+            slice.depth.size(),
+            1,
+            isPacked_ ? upcoming(operands.right, slice, panel, true).start : own,
+            block,
+            columns,
+            operands.result,
+            isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
+            isLast ? &operands.epilogue : nullptr};
+        if (isPacked_ && sizes_.rows == 1 && product.segments == 1 && columns.size() == kPanel) {
+          streamPanel(machine_.isa, product);
+          continue;
+        }
         PrefetchRange next;
         if (readsRight && panel + 1 < panels.end)
           next = upcoming(operands.right, slice, panel + 1, isPacked_);
@@ -100,12 +115,7 @@ void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) co
           next = upcoming(operands.right, (&slice)[1], panels.begin, isPacked_);
         else if (i + 1 == blocks && panel + 1 == panels.end && columns.end < sizes_.columns)
           next = upcoming(operands.right, slices_[0], panels.end, isPacked_);  // of the next part
-        multiply(machine_.isa,
-                 {pointers, slice.segments.size(), slice.depth.size(), 1,
-                  isPacked_ ? upcoming(operands.right, slice, panel, true).start : own, block,
-                  columns, operands.result, isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
-                  isLast ? &operands.epilogue : nullptr},
-                 next);
+        multiply(machine_.isa, product, next);
       }
     }
   }

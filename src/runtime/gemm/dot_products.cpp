@@ -9,7 +9,7 @@
 namespace lazuli::runtime {
 namespace {
 
-constexpr int kDotColumns = 4;
+constexpr int kDotColumns = kStreams;
 using Floats4 [[gnu::vector_size(16)]] = float;
 
 /// The sum of the lanes of each.
@@ -27,21 +27,24 @@ Floats4 addLanes(const std::array<V, kDotColumns>& vectors) {
          __builtin_shufflevector(half, half, 4, 5, 6, 7);
 }
 
+/// The columns of a round are `gap` apart: neighbours, or one from each stream.
 template <typename V, typename T, int Rows>
-void multiplyRows(const MicroGemm& product, const SourceMatrix& matrix,
+void multiplyRows(const MicroGemm& product, const SourceMatrix& matrix, int64_t gap,
                   const PrefetchRange& upcoming) {
   constexpr int kLinesPerStep = kDotColumns * kLanes<V> * sizeof(T) / kAlignment;
-  const int64_t steps = product.depth / kLanes<V>, whole = steps * kLanes<V>;
-  Prefetcher prefetcher(upcoming, product.left[0],
-                        divideCeil(product.columns.size(), kDotColumns) * steps * kLinesPerStep);
+  const int64_t steps = product.depth / kLanes<V>, whole = steps * kLanes<V>,
+                rounds = divideCeil(product.columns.size(), kDotColumns);
+  Prefetcher prefetcher(upcoming, product.left[0], rounds * steps * kLinesPerStep);
   std::array<const float*, Rows> left;
   std::copy_n(product.left, Rows, left.begin());
-  for (int64_t first = 0; first < product.columns.size(); first += kDotColumns) {
-    const int64_t width = std::min<int64_t>(kDotColumns, product.columns.size() - first);
+  for (int64_t round = 0; round < rounds; ++round) {
+    const int64_t first = gap == 1 ? round * kDotColumns : round;
+    int64_t width = kDotColumns;
+    while (first + (width - 1) * gap >= product.columns.size()) --width;
     std::array<const T*, kDotColumns> right;  // the last column stands in for missing ones
 #pragma GCC unroll 4
     for (int i = 0; i < kDotColumns; ++i)
-      right[i] = matrix.address<T>(0, first + std::min<int64_t>(i, width - 1));
+      right[i] = matrix.address<T>(0, first + std::min<int64_t>(i, width - 1) * gap);
     std::array<std::array<V, kDotColumns>, Rows> sums = {};
     for (int64_t at = 0; at < whole; at += kLanes<V>) {
 #pragma GCC unroll 4
@@ -65,23 +68,26 @@ void multiplyRows(const MicroGemm& product, const SourceMatrix& matrix,
       const int64_t y = product.rows.begin + row, x = product.columns.begin + first;
       float* result = &product.result.at(y, x);
       const float* addend = product.addend.data ? &product.addend.at(y, x) : nullptr;
-      if (width == kDotColumns)
+      if (width == kDotColumns && gap == 1)
         store(result, addend ? totals[row] + load<Floats4>(addend) : totals[row]);
       else
-        for (int i = 0; i < width; ++i) result[i] = totals[row][i] + (addend ? addend[i] : 0);
+        for (int i = 0; i < width; ++i)
+          result[i * gap] = totals[row][i] + (addend ? addend[i * gap] : 0);
     }
   }
 }
 
+using DotFunction = void(InstructionSet, const MicroGemm&, const SourceMatrix&, int64_t,
+                         const PrefetchRange&);
+
 template <size_t... I>
 constexpr auto dotFunctions(std::index_sequence<I...>) {
-  return std::array<void (*)(InstructionSet, const MicroGemm&, const SourceMatrix&,
-                             const PrefetchRange&),
-                    sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product,
-                                     const SourceMatrix& right, const PrefetchRange& upcoming) {
+  return std::array<DotFunction*, sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product,
+                                                   const SourceMatrix& right, int64_t gap,
+                                                   const PrefetchRange& upcoming) {
     vectorized(isa, right.dtype, [&]<typename V, typename T>() {
       if constexpr (int(I) < mostDotRows(kLanes<V>))
-        multiplyRows<V, T, I + 1>(product, right, upcoming);
+        multiplyRows<V, T, I + 1>(product, right, gap, upcoming);
     });
   }...};
 }
@@ -91,7 +97,12 @@ constexpr auto kDotFunctions = dotFunctions(std::make_index_sequence<kTileRows>(
 
 void multiplyByColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right,
                        const PrefetchRange& upcoming) {
-  kDotFunctions[product.rows.size() - 1](isa, product, right, upcoming);
+  kDotFunctions[product.rows.size() - 1](isa, product, right, 1, upcoming);
+}
+
+void streamColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right) {
+  kDotFunctions[product.rows.size() - 1](isa, product, right,
+                                         divideCeil(product.columns.size(), kStreams), {});
 }
 
 }  // namespace lazuli::runtime

@@ -15,4 +15,7 @@ constexpr int mostDotRows(int lanes) { return lanes == 16 ? kTileRows : kTileRow
 void multiplyByColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right,
                        const PrefetchRange& upcoming);
 
+/// The same for columns that are in no cache. It takes them from `kStreams` places in turn.
+void streamColumns(InstructionSet isa, const MicroGemm& product, const SourceMatrix& right);
+
 }  // namespace lazuli::runtime

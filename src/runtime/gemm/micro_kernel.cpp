@@ -175,4 +175,28 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
   }
 }
 
+void streamPanel(InstructionSet isa, const MicroGemm& product) {
+  vectorized(isa, [&]<typename V>() {
+    constexpr int kVectors = kPanel / kLanes<V>;
+    V sums[kVectors] = {};
+    auto addRow = [&, left = product.left[0], panel = product.panel](int64_t at) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kVectors; ++i)
+        sums[i] += left[at] * load<V>(panel + at * kPanel + i * kLanes<V>);
+    };
+    const int64_t length = product.depth / kStreams;
+    for (int64_t at = 0; at < length; ++at)
+#pragma GCC unroll 4
+      for (int stream = 0; stream < kStreams; ++stream) addRow(stream * length + at);
+    for (int64_t at = length * kStreams; at < product.depth; ++at) addRow(at);
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) {
+      const int64_t row = product.rows.begin, column = product.columns.begin + i * kLanes<V>;
+      if (product.addend.data) sums[i] += load<V>(&product.addend.at(row, column));
+      store(&product.result.at(row, column), sums[i]);
+    }
+  });
+  if (product.epilogue) (*product.epilogue)(product.rows, product.columns);
+}
+
 }  // namespace lazuli::runtime

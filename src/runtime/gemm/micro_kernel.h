@@ -42,4 +42,11 @@ struct MicroGemm {
 
 void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming);
 
+/// Memory is fastest when it is read in a few long streams, which the processor fetches by itself.
+inline constexpr int kStreams = 4;
+
+/// Like `multiply`, for one row, one segment with a step of 1, and a whole panel that is in no
+/// cache.
+void streamPanel(InstructionSet isa, const MicroGemm& product);
+
 }  // namespace lazuli::runtime

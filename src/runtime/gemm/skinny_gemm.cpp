@@ -57,6 +57,8 @@ SkinnyGemm::SkinnyGemm(const Machine& machine, const Sizes& sizes)
   panelsUnderWay_ = sliceDepth_ < sizes.depth ? divideCeil(panels, parts_) : 1;
 }
 
+bool SkinnyGemm::readsWeightOnce() const { return sizes_.rows <= mostDotRows(machine_.lanes()); }
+
 int64_t SkinnyGemm::sharedFloats() const { return packedFloats(sizes_.depth, packedRows_); }
 
 /// The transposed sums of the panels under way, and one panel of the result.
@@ -122,12 +124,22 @@ void SkinnyGemm::multiplyRest(const Operands& operands, Span columns, Span depth
     std::array<const float*, kTileRows> pointers;
     for (int64_t j = 0; j < rows.size(); ++j)
       pointers[j] = &operands.left.at(rows.begin + j, depth.begin);
-    multiplyByColumns(
-        machine_.isa,
-        {pointers.data(), 1, depth.size(), 1, nullptr, rows, columns, operands.result,
-         depth.begin == 0 ? Matrix{operands.bias, 0, 1} : operands.result},
-        operands.right.from(depth.begin, columns.begin),
-        packedRows_ ? PrefetchRange() : fetch(operands.right, columns.share(i, count), depth));
+    const MicroGemm product{pointers.data(),
+                            1,
+                            depth.size(),
+                            1,
+                            nullptr,
+                            rows,
+                            columns,
+                            operands.result,
+                            depth.begin == 0 ? Matrix{operands.bias, 0, 1} : operands.result};
+    const SourceMatrix right = operands.right.from(depth.begin, columns.begin);
+    if (readsWeightOnce())
+      streamColumns(machine_.isa, product, right);
+    else
+      multiplyByColumns(
+          machine_.isa, product, right,
+          packedRows_ ? PrefetchRange() : fetch(operands.right, columns.share(i, count), depth));
   }
 }
 
@@ -150,13 +162,14 @@ void SkinnyGemm::writeOut(const Operands& operands, Span columns, const Matrix& 
 
 void SkinnyGemm::runPanels(const Operands& operands, Span panels, const float* packed,
                            float* own) const {
+  const int64_t atOnce = readsWeightOnce() ? kPanel : kColumnsAtOnce;
   for (int64_t at = 0; at < sizes_.depth; at += sliceDepth_) {
     Span depth{at, std::min(at + sliceDepth_, sizes_.depth)};
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       Span columns = columnsOf(panel, sizes_.columns);
       Matrix sums{own + (1 + panel % panelsUnderWay_) * kPanel * paddedRows_, paddedRows_, 1};
-      for (int64_t first = columns.begin; first < columns.end; first += kColumnsAtOnce) {
-        Span some{first, std::min(first + kColumnsAtOnce, columns.end)};
+      for (int64_t first = columns.begin; first < columns.end; first += atOnce) {
+        Span some{first, std::min(first + atOnce, columns.end)};
         if (packedRows_)
           multiplyPacked(operands.right, some, depth, packed, sums.from(first - columns.begin, 0),
                          own + sumFloats());

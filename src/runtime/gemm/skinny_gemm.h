@@ -39,6 +39,7 @@ class SkinnyGemm {
   void runPart(const Operands& operands, int64_t part, int thread, std::byte* scratch) const;
 
  private:
+  bool readsWeightOnce() const;
   int64_t sharedFloats() const;
   int64_t sumFloats() const;
   int64_t ownFloats() const;

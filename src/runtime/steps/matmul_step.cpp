@@ -57,20 +57,20 @@ Task bindSkinnyGemms(const MatmulGroup& group, Binder& binder) {
     binder.cost.add(costOf(bound.left, bound.right, bound.result));
   }
   binder.useThreads(threads);
-  return [=, finish = BoundEpilogue(group.epilogue, binder, all[0].result.rows)](
-             const Frame& frame) {
-    const EpilogueCall epilogue = finish.in(frame);
-    if (packs) {
-      for (const BoundSkinnyGemm& each : all)
-        each.gemm.run(each.operands(frame, epilogue), frame.scratch);
-      return;
-    }
-    parallelForStealing(machine, threads, parts, [&](int thread, int64_t part) {
-      auto each = all.begin();
-      while (part >= each->gemm.parts()) part -= each++->gemm.parts();
-      each->gemm.runPart(each->operands(frame, epilogue), part, thread, frame.scratch);
-    });
-  };
+  return
+      [=, finish = BoundEpilogue(group.epilogue, binder, all[0].result.rows)](const Frame& frame) {
+        const EpilogueCall epilogue = finish.in(frame);
+        if (packs) {
+          for (const BoundSkinnyGemm& each : all)
+            each.gemm.run(each.operands(frame, epilogue), frame.scratch);
+          return;
+        }
+        parallelForStealing(machine, threads, parts, [&](int thread, int64_t part) {
+          auto each = all.begin();
+          while (part >= each->gemm.parts()) part -= each++->gemm.parts();
+          each->gemm.runPart(each->operands(frame, epilogue), part, thread, frame.scratch);
+        });
+      };
 }
 
 Task bindBlockedGemms(const MatmulGroup& group, Binder& binder) {
