@@ -40,7 +40,18 @@ def assert_matches_float64(tensors, tolerance=3e-6, **options):
 
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize(
-    ("queries", "keys"), [(1, 1), (1, 1000), (3, 97), (70, 70), (200, 95), (95, 300), (389, 389)]
+    ("queries", "keys"),
+    [
+        (1, 1),
+        (1, 1000),
+        (3, 145),
+        (12, 300),
+        (13, 1000),
+        (70, 70),
+        (200, 143),
+        (95, 300),
+        (389, 389),
+    ],
 )
 def test_lengths(queries, keys, is_causal):
     assert_matches_float64(heads_of(queries, keys), is_causal=is_causal)
@@ -54,8 +65,9 @@ def test_heads_that_share_their_keys(queries, heads, shared):
 
 
 @pytest.mark.parametrize(("width", "value_width"), [(1, 1), (7, 130), (192, 24), (256, 256)])
-def test_widths(width, value_width):
-    assert_matches_float64(heads_of(50, 110, width=width, value_width=value_width), scale=0.1)
+@pytest.mark.parametrize("queries", [2, 50])
+def test_widths(queries, width, value_width):
+    assert_matches_float64(heads_of(queries, 160, width=width, value_width=value_width), scale=0.1)
 
 
 def distances(queries, keys):
@@ -75,7 +87,7 @@ MASKS = {
 }
 
 
-@pytest.mark.parametrize("queries", [1, 150])
+@pytest.mark.parametrize("queries", [1, 5, 150])
 @pytest.mark.parametrize("name", MASKS)
 def test_masks(name, queries):
     assert_matches_float64(
@@ -90,15 +102,17 @@ def test_half_precision(dtype, tolerance, queries):
     assert_matches_float64(tensors, tolerance)
 
 
-def test_scores_that_would_overflow_without_their_peak():
-    query, key, value = heads_of(20, 300)
+@pytest.mark.parametrize("queries", [4, 20])
+def test_scores_that_would_overflow_without_their_peak(queries):
+    query, key, value = heads_of(queries, 300)
     assert_matches_float64([query * 10, key * torch.linspace(0, 10, 300)[:, None], value], 1e-4)
 
 
 @pytest.mark.parametrize("which", range(3))
-def test_a_nan_reaches_what_it_does_in_eager(which):
-    tensors = heads_of(40, 200)
-    tensors[which][1, 2, 30, 5] = torch.nan
+@pytest.mark.parametrize("queries", [4, 40])
+def test_a_nan_reaches_what_it_does_in_eager(queries, which):
+    tensors = heads_of(queries, 200)
+    tensors[which][1, 2, 3, 5] = torch.nan
     found = F.scaled_dot_product_attention(*(x.to("lazy") for x in tensors)).cpu()
     query, key, value = tensors
     expected = (query @ key.mT / 40**0.5).softmax(-1) @ value

@@ -59,6 +59,16 @@ def test_few_rows_by_a_plain_weight(rows):
     )
 
 
+@pytest.mark.parametrize("rows", [1, 3, 30])
+@pytest.mark.parametrize("columns", [(66, 70, 193), (64, 9, 128)], ids=str)
+def test_few_rows_by_several_weights(rows, columns):
+    assert_matches_float64(
+        lambda x, *weights: torch.cat([F.linear(x, weight) for weight in weights], 1),
+        torch.randn(rows, 803),
+        *(torch.randn(count, 803) for count in columns),
+    )
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(2, 1), (7, 24), (58, 131), (144, 64)])
 def test_a_deep_product_with_a_small_result(rows, columns):
     assert_matches_float64(

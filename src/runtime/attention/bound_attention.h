@@ -18,8 +18,8 @@
 
 namespace lazuli::runtime {
 
-/// The scores of so many keys stay in the first cache.
-inline constexpr int64_t kKeysInBlock = 96;
+/// Whole tiles and whole vectors, whose scores about fill the first cache.
+inline constexpr int64_t kKeysInBlock = 144;
 
 /// The queries that are the columns of one panel.
 struct QueryPanel {

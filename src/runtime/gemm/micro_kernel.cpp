@@ -38,18 +38,29 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
   Prefetcher prefetcher = shared;
   const float* panel = tile.panel;
   const int64_t step = product.step;
+  // A shallow panel is near at hand, and a core that is shared has no slots for spare instructions.
+  constexpr int64_t kShallow = 144;
+  const bool fetchesNothing = prefetcher.isIdle() && product.segments * product.depth <= kShallow;
   for (int64_t segment = 0; segment < product.segments; ++segment) {
     std::array<const float*, Rows> left;
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) left[row] = tile.left[segment * product.rows.size() + row];
     const float* end = panel + product.depth * kPanel;
+    auto addRowOfPanel = [&](int64_t at) {
+      forEachSum(
+          [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
+    };
+    if (fetchesNothing) {
+#pragma GCC unroll 2
+      for (int64_t at = 0; panel != end; panel += kPanel, at += step) addRowOfPanel(at);
+      continue;
+    }
     for (int64_t at = 0; panel != end; panel += kPanel, at += step) {
       prefetcher.touch();
 #pragma GCC unroll 4
       for (int column = 0; column < Vectors * kLanes<V>; column += 16)
         __builtin_prefetch(panel + kRowsAhead * kPanel + column);
-      forEachSum(
-          [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
+      addRowOfPanel(at);
     }
   }
   shared = prefetcher;

@@ -16,6 +16,8 @@ class Prefetcher {
         gap_(upcoming.stride * 4 - length_),
         pace_(std::min<int64_t>(divideCeil(length_ * upcoming.runs, touches + 1), kAlignment)) {}
 
+  bool isIdle() const { return pace_ == 0; }
+
   void touch() {
     __builtin_prefetch(at_, 0, 2);
     at_ += pace_;
