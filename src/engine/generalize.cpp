@@ -87,17 +87,18 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
 
   Specialization result;
   std::map<Series, std::vector<size_t>> moving;  // ascending, so factors come before products
+  std::map<Series, std::vector<size_t>> counts;
   for (size_t i = 0; i < variables.size(); ++i) {
     const auto& [kind, value] = variables[i];
     if (!identical(value, examples_.back()[i].value)) changed_[i] = true;
     bool isArgument = kind == Variable::RunTime || (kind == Variable::Scalar && changed_[i]);
     result.bindings.push_back(isArgument ? std::nullopt : std::optional(value));
-    if (kind != Variable::Size || !changed_[i] || !allowSymbols ||
-        integerOf(variables[i]) < kSmallestSymbol)
+    if (kind == Variable::RunTime || !std::holds_alternative<Size>(value) || !changed_[i] ||
+        !allowSymbols || integerOf(variables[i]) < kSmallestSymbol)
       continue;
     Series series;
     for (const Variables& example : examples_) series.push_back(integerOf(example[i]));
-    moving[series].push_back(i);
+    (isArgument ? counts : moving)[series].push_back(i);
   }
   Explained known;
   for (const auto& [series, places] : moving) {
@@ -108,6 +109,7 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
     }
     known.emplace(series, *expression);
     for (size_t place : places) result.bindings[place] = *expression;
+    for (size_t place : counts[series]) result.bindings[place] = *expression;
   }
   return result;
 }

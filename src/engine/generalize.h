@@ -19,7 +19,8 @@ struct Specialization {
 };
 
 /// Remembers the variables with which one graph has had to be compiled, and frees those that
-/// changed: a scalar becomes an argument, and a size a symbol or a polynomial in other symbols.
+/// changed: a size becomes a symbol or a polynomial in other symbols, and a scalar an argument,
+/// unless it has always equalled such a size.
 ///
 /// After shapes `[2, 5], [10, 8]` and `[3, 7], [21, 8]` it offers `[s0, s1], [s0*s1, 8]`. If such
 /// a guess is wrong, the next call is not admitted and becomes one more example.

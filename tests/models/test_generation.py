@@ -46,6 +46,25 @@ def test_greedy_tokens_and_no_kernel_for_a_third_prompt(generate):
     assert count("KernelCompile") == before
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_second_prompt_length_needs_no_further_kernel(dtype):
+    config = transformers.LlamaConfig(
+        hidden_size=256,
+        intermediate_size=512,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        vocab_size=1000,
+        eos_token_id=None,
+        pad_token_id=0,
+    )
+    model = transformers.LlamaForCausalLM(config).eval().to("lazy", dtype)
+    for length in 40, 200:
+        before = count("KernelCompile") + count("KernelLoad")
+        model.generate(torch.randint(1, 1000, (1, length)).to("lazy"), max_new_tokens=6)
+    assert count("KernelCompile") + count("KernelLoad") == before
+
+
 @pytest.mark.parametrize(
     "options", [{"num_beams": 3}, {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2}], ids=str
 )

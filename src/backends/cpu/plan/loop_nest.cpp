@@ -9,7 +9,7 @@
 namespace lazuli::cpu {
 namespace {
 
-constexpr int64_t kSmallKernel = 4096;
+constexpr int64_t kSmallKernel = 4096, kShortRow = 32, kNearStride = 4;
 /// A row that is longer is cut into pieces, which threads can share.
 constexpr int64_t kLongRow = 8192;
 
@@ -39,9 +39,24 @@ Kernel storePartials(const LoopNest& nest, Store& store, const std::function<int
   return combiner;
 }
 
-/// It ignores the example values of the symbols, so that equal graphs get equal kernels.
+/// One loop over neighbouring elements.
+bool isFlat(LoopNest& nest) {
+  bool areNeighbours = nest.loops.size() == 1;
+  nest.forEachAffine([&](const Affine& at) {
+    areNeighbours = areNeighbours && (at.strides[0].same(0) || at.strides[0].same(1));
+  });
+  return areNeighbours;
+}
+
+/// It ignores the example values of the symbols, so that equal graphs get equal kernels. Unless
+/// rows are short, it also ignores their number, so that a new batch size or length finds its
+/// kernels.
 bool isGeneric(const LoopNest& nest) {
-  if (nest.vectorLoop >= 0 && !nest.loops[nest.vectorLoop].extent.isConstant()) return true;
+  if (nest.vectorLoop >= 0) {
+    Size row = nest.loops[nest.vectorLoop].extent;
+    if (!row.isConstant()) return true;
+    if (nest.loops.size() > 1 && row.example() >= kShortRow) return false;
+  }
   int64_t elements = 1;
   for (const Loop& loop : nest.loops)
     elements *= loop.extent.isConstant() ? loop.extent.example() : 32;
@@ -88,7 +103,7 @@ NestedKernel buildNest(Kernel kernel, runtime::InstructionSet isa,
   if (vectorLoop >= 0) {
     nest.vectorLoop = int(inversePermutation(order)[vectorLoop]);
   }
-  nest.isGeneric = isGeneric(nest);
+  nest.isGeneric = (elementwise && isFlat(nest)) || isGeneric(nest);
   if (vectorLoop >= 0) nest.lanes = chooseLanes(nest, floatLanes(isa));
   if (elementwise && !nest.loops.empty() &&
       (nest.loops.size() == 1 || (!nest.isGeneric && nest.loops.back().extent > 4 * kLongRow)))
@@ -134,20 +149,31 @@ runtime::KernelLaunch extractArguments(LoopNest& nest) {
     if (size.isConstant() && !always) return;
     launch.parameters.push_back(std::exchange(size, Size::symbol(int(launch.parameters.size()))));
   };
+  // Such a loop only says where an item starts, which gains little from constants.
+  auto countsRows = [&](size_t loop) {
+    return loop < firstInner && nest.vectorLoop >= int(firstInner);
+  };
   for (size_t i = 0; i < nest.loops.size(); ++i) {
     // The range of items already bounds the outermost loop.
     if (i == 0 && firstInner > 0 && nest.vectorLoop != 0)
       nest.loops[0].extent = 0;
     else
-      toParameter(nest.loops[i].extent, small || (nest.chunk && i == firstInner));
+      toParameter(nest.loops[i].extent, small || countsRows(i) || (nest.chunk && i == firstInner));
   }
   nest.forEachAffine([&](Affine& at) {
-    for (int i = 0; Size& stride : at.strides) {
+    for (size_t i = 0; i < at.strides.size(); ++i) {
       // Code depends on whether the stride is 0, and on whether lanes are neighbours.
-      bool isUnit = i++ == nest.vectorLoop && stride.same(1);
-      toParameter(stride, small && !stride.same(0) && !isUnit);
+      Size& stride = at.strides[i];
+      bool isAcrossLanes = int(i) == nest.vectorLoop, isUnit = isAcrossLanes && stride.same(1);
+      bool isFar = isAcrossLanes && stride.example() > kNearStride;
+      toParameter(stride, (small || countsRows(i) || isFar) && !stride.same(0) && !isUnit);
     }
   });
+  // A whole number then has the same code whether it is fixed or a size.
+  for (Node& node : nest.nodes)
+    if (node.kind == Node::Constant && small && !isFloat(node.dtype))
+      node = {
+          .kind = Node::Index, .dtype = node.dtype, .at = {node.bits, Shape(nest.loops.size())}};
   for (Node& node : nest.nodes)
     if (node.kind == Node::Index) toParameter(node.at.offset, small);
   if (nest.chunk) toParameter(*nest.chunk, true);
