@@ -27,8 +27,8 @@ CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test test-slow backend-test interop conformance fuzz sanitize \
-        sanitize-threads soak build-separately op-table ab wheel install install-check \
+.PHONY: build demo test test-slow backend-test interop conformance conformance-outside fuzz \
+        sanitize sanitize-threads soak build-separately op-table ab wheel install install-check \
         test-releases test-nightly lint format clean
 
 build: build/installed
@@ -51,6 +51,7 @@ backend-test: build
 
 interop: build build/interop/installed
 	build/interop/bin/python -m pytest tests/interop/check_tools.py
+	cd tests && ../build/interop/bin/python -m interop.speed
 
 # Other projects' tools stay out of .env/. torch-mlir uses the PyTorch that is there.
 build/interop/installed: .env/created tests/interop/requirements.txt
@@ -58,6 +59,9 @@ build/interop/installed: .env/created tests/interop/requirements.txt
 	build/interop/bin/python -m pip install --requirement tests/interop/requirements.txt
 	build/interop/bin/python -m pip install --no-deps torch-mlir==20261001
 	touch $@
+
+conformance-outside: build build/interop/installed
+	cd tests && ../build/interop/bin/python -m conformance --front-ends xla arm $(OPTIONS)
 
 conformance: build
 	cd tests && "$(ENV)/bin/python" -m conformance $(OPTIONS)

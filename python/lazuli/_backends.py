@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lazuli import _C
+from lazuli._export import keeping
 from lazuli._modules.calling import stored
 from lazuli._modules.module import Module, check_target
 
@@ -78,11 +79,13 @@ def register_backend(
     compile: Callable[[Module], Callable[..., Any]],
     *,
     declines: Iterable[str] = (),
+    keeps: Iterable[Any] = (),
 ) -> None:
     """Adds a backend, or replaces the one of this name.
 
     `compile` gets each graph as a module in `target`, and gives a function from tensors to tensors.
-    The ops in `declines`, such as ``"aten::sort"``, fall back to PyTorch.
+    The ops in `declines`, such as ``"aten::sort"``, fall back to PyTorch. Those in `keeps` arrive
+    whole.
     """
     check_target(target)
     if not callable(compile):
@@ -90,7 +93,8 @@ def register_backend(
     declined = {declines} if isinstance(declines, str) else set(declines)
     if unknown := declined - {op.partition(".")[0] for op in _C.signatures()}:
         raise ValueError(f"cannot decline {sorted(unknown)}; `lazuli ops` lists the names")
-    _add(name, lambda: _C.Backend.python(target, _on_bytes(compile), declined))
+    kept = keeping.argument_names(keeping.named(keeps, for_backend=True))
+    _add(name, lambda: _C.Backend.python(target, _on_bytes(compile), declined, kept))
 
 
 def load_backend(name: str, library: str | os.PathLike[str]) -> None:

@@ -49,8 +49,8 @@ class LayoutSpeller {
   /// Nothing reads it, since a random op of this dialect may draw as it likes.
   void addKey() {
     Type type = torch_ir::tensorType(builder_.getContext(), {}, DType::Int64);
-    DictionaryAttr mark =
-        builder_.getDictionaryAttr(builder_.getNamedAttr(attribute::kKey, builder_.getUnitAttr()));
+    DictionaryAttr mark = builder_.getDictionaryAttr(
+        builder_.getNamedAttr(attribute::kKey, builder_.getBoolAttr(true)));
     (void)function_.insertArgument(function_.getNumArguments(), type, mark, location_);
   }
 
@@ -162,8 +162,8 @@ class CheckedExecutable : public Executable {
 
 class ExportingBackend : public Backend {
  public:
-  explicit ExportingBackend(std::unique_ptr<Backend> inner)
-      : inner_(std::move(inner)), target_(targetNamed(inner_->target())) {}
+  ExportingBackend(std::unique_ptr<Backend> inner, ops::KeptOps kept)
+      : inner_(std::move(inner)), target_(targetNamed(inner_->target())), kept_(std::move(kept)) {}
 
   std::string_view target() const override { return target_.name; }
   int deviceCount() const override { return inner_->deviceCount(); }
@@ -189,7 +189,7 @@ class ExportingBackend : public Backend {
     }
     // The front end finds the line of a check that we run, but not of one that the backend does.
     auto lines = target_.hasChecks ? ops::CheckLines::Short : ops::CheckLines::None;
-    module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target_, lines)); });
+    exportTo(target_, module, {.checkLines = lines, .kept = kept_});
     module.op().walk(forgetCall);
     std::unique_ptr<Module> checks = splitOffChecks(module);
     ExportedProgram exported(module);
@@ -201,15 +201,16 @@ class ExportingBackend : public Backend {
  private:
   std::unique_ptr<Backend> inner_;
   const Target& target_;
+  ops::KeptOps kept_;
 };
 
 }  // namespace
 
 std::string ExportedProgram::text() const { return portableText(module, /*withLocations=*/false); }
 
-std::unique_ptr<Backend> takingPrim(std::unique_ptr<Backend> backend) {
+std::unique_ptr<Backend> takingPrim(std::unique_ptr<Backend> backend, ops::KeptOps kept) {
   if (backend->target() == "prim") return backend;
-  return std::make_unique<ExportingBackend>(std::move(backend));
+  return std::make_unique<ExportingBackend>(std::move(backend), std::move(kept));
 }
 
 }  // namespace lazuli

@@ -2,6 +2,7 @@
 
 #include "backends/backend.h"
 #include "ir/module.h"
+#include "ops/lower.h"
 
 namespace lazuli {
 
@@ -16,6 +17,6 @@ struct ExportedProgram : Program {
 
 /// A backend that takes prim, and gives `backend` each graph in its own target. Throws `Error` if
 /// there is no such target.
-std::unique_ptr<Backend> takingPrim(std::unique_ptr<Backend> backend);
+std::unique_ptr<Backend> takingPrim(std::unique_ptr<Backend> backend, ops::KeptOps kept = {});
 
 }  // namespace lazuli

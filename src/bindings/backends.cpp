@@ -24,10 +24,10 @@ struct LibraryHost : Host {
   }
 };
 
-GraphCache* withSerialCache(std::unique_ptr<Backend> backend) {
+GraphCache* withSerialCache(std::unique_ptr<Backend> backend, ops::KeptOps kept = {}) {
   int count = backend->deviceCount();
   require(count >= 1 && count <= INT8_MAX, "a backend must have 1 to 127 devices, not {}", count);
-  return new GraphCache(takingPrim(serialized(std::move(backend))));
+  return new GraphCache(takingPrim(serialized(std::move(backend)), std::move(kept)));
 }
 
 GraphCache* loadBackend(const std::filesystem::path& path) {
@@ -46,12 +46,14 @@ void bindBackends(py::module_& module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<GraphCache, std::unique_ptr<GraphCache, py::nodelete>>(module, "Backend")
       .def_static("cpu", [](bool optimize) { return new GraphCache(createCpuBackend(optimize)); })
-      .def_static("python",
-                  [](std::string target, py::function prepare,
-                     std::set<std::string, std::less<>> declined) {
-                    return withSerialCache(createPythonBackend(
-                        std::move(target), std::move(prepare), std::move(declined)));
-                  })
+      .def_static(
+          "python",
+          [](std::string target, py::function prepare, std::set<std::string, std::less<>> declined,
+             ops::KeptOps kept) {
+            return withSerialCache(
+                createPythonBackend(std::move(target), std::move(prepare), std::move(declined)),
+                std::move(kept));
+          })
       .def_static("load", loadBackend, WithoutGil())
       .def("select", lazy::selectEngine, WithoutGil());
   module.def("backend_id", [] { return std::bit_cast<uintptr_t>(engine()); });

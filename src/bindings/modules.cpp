@@ -1,10 +1,13 @@
 #include <pybind11/stl.h>
 
+#include "backends/evaluator.h"
 #include "bindings/bind.h"
+#include "bindings/interpreter.h"
 #include "bindings/tensors.h"
 #include "engine/engine.h"
 #include "ir/module.h"
 #include "support/isolated.h"
+#include "targets/calls.h"
 #include "targets/checks.h"
 #include "targets/module_files.h"
 #include "targets/printing.h"
@@ -49,8 +52,9 @@ void attach(Module& module, unsigned argument, const std::string& name, py::hand
       {dtypeOf(tensor), tensor.sizes().vec(), {std::shared_ptr<void>(), addressOf(tensor)}});
 }
 
-void lower(Module& module, const std::string& target) {
-  targets::exportTo(targets::targetNamed(target), module);
+void lower(Module& module, const std::string& target, const ops::KeptOps& kept) {
+  targets::exportTo(targets::targetNamed(target), module,
+                    {.kept = kept, .evaluate = evaluatorOn(createCpuBackend(/*optimize=*/true))});
 }
 
 std::optional<py::bytes> textAttribute(const Module& module, const std::string& name) {
@@ -64,17 +68,19 @@ std::unique_ptr<Module> withTextAttribute(const Module& module, const std::strin
   return copy;
 }
 
-/// The signature, the text with the large constants as further arguments, and those constants.
+/// The signature, the text with the large constants as further arguments, those constants, and what
+/// it calls that has no definition.
 py::tuple takeApart(const Module& whole) {
   std::shared_ptr<Module> module = whole.clone();
   targets::splitOffChecks(*module);
+  std::vector<std::string> undefined = targets::inlineCalls(*module);
   Signature signature(*module);
   py::list constants;
   for (const targets::Weight& weight : targets::detachWeights(module))
     constants.append(wrap(adopt(weight.data, weight.data.get(), weight.dtype, weight.shape,
                                 evaluate(contiguousStrides(toShape(weight.shape)), {}))));
   return py::make_tuple(signature, targets::portableText(*module, /*withLocations=*/true),
-                        constants);
+                        constants, undefined);
 }
 
 }  // namespace
@@ -92,7 +98,7 @@ void bindModules(py::module_& module) {
       .def("target", [](const Module& self) { return targets::targetOf(self).name; })
       .def("text",
            [](const Module& self) {
-             return py::bytes(targets::portableText(self, /*withLocations=*/false));
+             return py::bytes(targets::portableText(self, self.showsLocations()));
            })
       .def("bytecode", [](const Module& self) { return py::bytes(self.bytecode()); })
       .def("take_apart", takeApart)
@@ -106,6 +112,7 @@ void bindModules(py::module_& module) {
       .def_property_readonly("dtype", [](const Port& port) { return toString(port.dtype); })
       .def_property_readonly("stored", [](const Port& port) { return toString(port.stored); })
       .def_readonly("shape", &Port::shape)
+      .def_readonly("dim_names", &Port::dimNames)
       .def_readonly("dim_order", &Port::dimOrder)
       .def_readonly("is_flat", &Port::isFlat)
       .def_readonly("is_number", &Port::isNumber)

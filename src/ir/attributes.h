@@ -10,11 +10,17 @@ using Name = llvm::StringLiteral;
 
 // On the module.
 inline constexpr Name kFormat = "lazuli.format", kTarget = "lazuli.target";
+/// It is printed and saved with its ops' locations.
+inline constexpr Name kLocations = "lazuli.locations";
 
 /// On the function: the comparisons of sizes that must hold, as text.
 inline constexpr Name kGuards = "lazuli.guards";
 /// On the function for the checks: the message of each.
 inline constexpr Name kChecks = "lazuli.checks";
+/// On the function for a kept op: that op's name, and its arguments that are no tensors.
+inline constexpr Name kOp = "lazuli.op", kSettings = "lazuli.settings";
+/// On a kept op that cannot call: the name of its function.
+inline constexpr Name kDefinition = "lazuli.definition";
 
 // On an argument.
 inline constexpr Name kName = "lazuli.name", kWeight = "lazuli.weight", kKey = "lazuli.key";
@@ -32,6 +38,9 @@ inline constexpr Name kUpdates = "lazuli.updates";
 
 // On an argument or a result: what PyTorch sees, where the target has another type.
 inline constexpr Name kDType = "lazuli.dtype", kShape = "lazuli.shape";
+
+/// On either: the user's name for each dynamic size, or a formula in those names.
+inline constexpr Name kDimNames = "lazuli.dim_names";
 
 // The rest say for which call a function is being compiled.
 

@@ -1,4 +1,5 @@
 #include "ir/module.h"
+#include "ir/attributes.h"
 #include "ir/ir_limits.h"
 #include "ir/location.h"
 #include "ir/source.h"
@@ -26,17 +27,32 @@ bool isPlainFunction(Operation& op) {
          isa<func::ReturnOp>(function.front().back());
 }
 
-bool isModuleOfChecks(Operation& op) {
-  auto module = dyn_cast<ModuleOp>(op);
-  return module && module.getName() == StringRef(Module::kChecks) &&
-         llvm::hasSingleElement(module.getOps()) && isPlainFunction(module.getBody()->front());
+bool isOnlyCalled(Operation& op) {
+  if (auto inner = dyn_cast<ModuleOp>(op))
+    return inner.getName() == StringRef(Module::kChecks)
+               ? llvm::hasSingleElement(inner.getOps()) && isPlainFunction(inner.getBody()->front())
+               : inner.getName() == StringRef(Module::kDefinitions);
+  return isa<func::FuncOp>(op);
 }
 
-/// The module of its checks may follow it.
-bool holdsOneFunction(ModuleOp module) {
-  Block& body = *module.getBody();
-  return !body.empty() && isPlainFunction(body.front()) &&
-         llvm::all_of(llvm::drop_begin(body), isModuleOfChecks);
+/// It is the only function, the only public one, or `@main`.
+void putEntryFirst(ModuleOp module, const std::string& name) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  if (functions.size() > 1) llvm::erase_if(functions, [](auto each) { return !each.isPublic(); });
+  if (functions.size() > 1) {
+    auto main = llvm::find_if(functions, [](auto each) { return each.getName() == "main"; });
+    require(main != functions.end(), "{}both @{} and @{} are public, and none is called @main",
+            lineOf(functions[1].getLoc(), ": "), functions[0].getName().str(),
+            functions[1].getName().str());
+    functions = {*main};
+  }
+  require(!functions.empty() && isPlainFunction(*functions[0]),
+          "{}: expected one function, with a body of one block", name);
+  if (functions[0] != &module.getBody()->front())
+    functions[0]->moveBefore(&module.getBody()->front());
+  for (Operation& op : llvm::drop_begin(*module.getBody()))
+    require(isOnlyCalled(op), "{}expected one function and those that it calls, not {}",
+            lineOf(op.getLoc(), ": "), op.getName().getStringRef().str());
 }
 
 }  // namespace
@@ -97,7 +113,7 @@ void Module::parse(std::string_view source, const std::string& name) {
   context_->throwUnless(bool(parsed));
   requireWithinLimits(parsed->getOperation(), source.size());
   context_->throwUnless(succeeded(verify(*parsed)));
-  require(holdsOneFunction(*parsed), "{}: expected one function, with a body of one block", name);
+  putEntryFirst(*parsed, name);
   contents_.reset(new Contents{std::move(parsed)});
 }
 
@@ -119,14 +135,18 @@ std::string Module::text(bool withLocations) const {
   return text;
 }
 
+bool Module::showsLocations() const { return op()->hasAttr(attribute::kLocations); }
+
 std::string Module::bytecode() const {
-  // Locations name the files of the machine that exported it.
   std::unique_ptr<Module> copy = clone();
-  Location nowhere = UnknownLoc::get(&context_->mlir);
-  copy->op().walk([&](Operation* op) { op->setLoc(nowhere); });
-  copy->op().walk([&](Block* block) {
-    for (BlockArgument argument : block->getArguments()) argument.setLoc(nowhere);
-  });
+  // Locations name the files of the machine that exported it.
+  if (!showsLocations()) {
+    Location nowhere = UnknownLoc::get(&context_->mlir);
+    copy->op().walk([&](Operation* op) { op->setLoc(nowhere); });
+    copy->op().walk([&](Block* block) {
+      for (BlockArgument argument : block->getArguments()) argument.setLoc(nowhere);
+    });
+  }
   std::string bytes;
   llvm::raw_string_ostream stream(bytes);
   context_->throwUnless(succeeded(writeBytecodeToFile(copy->op(), stream)));

@@ -24,12 +24,15 @@ class Module {
  public:
   /// The name of an inner module, which a target that cannot fail a run has for the checks.
   static constexpr const char* kChecks = "checks";
+  /// The name of another, which a target that has no calls has for the definitions of kept ops.
+  static constexpr const char* kDefinitions = "definitions";
 
   /// `moreDialects` adds to those of `registerDialects`.
   explicit Module(void (*moreDialects)(mlir::DialectRegistry&) = nullptr);
   ~Module();
 
-  /// Replaces the contents by text or bytecode that holds one function. Errors mention `name`.
+  /// Replaces the contents by text or bytecode that holds one function and those that it calls.
+  /// Errors mention `name`.
   void parse(std::string_view source, const std::string& name = "");
   /// A copy that shares the context, and so the weights.
   std::unique_ptr<Module> clone() const;
@@ -37,6 +40,8 @@ class Module {
   mlir::ModuleOp op() const;
   mlir::func::FuncOp function() const;
   std::string text(bool withLocations) const;
+  /// Whether the user has asked for them.
+  bool showsLocations() const;
   std::string bytecode() const;
 
   std::optional<std::string> textAttribute(const std::string& name) const;

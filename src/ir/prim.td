@@ -294,15 +294,26 @@ def Prim_CompositeOp : Op<Prim_Dialect, "composite", [IsolatedFromAbove, Recursi
   let summary = "A well-known function, such as attention, with its definition in primitives";
   let description = [{
     `roles` names each input, and `settings` holds the function's other parameters. Whoever has
-    something better for this `kind` may take it. `inline-composites` serves all others.
+    something better for this `kind` may take it, and then drop its definition.
+    `inline-composites` serves all others.
   }];
   let arguments = (ins StrAttr:$kind, Variadic<Prim_Tensor>:$inputs, StrArrayAttr:$roles,
                        DictionaryAttr:$settings);
   let results = (outs Variadic<Prim_Tensor>:$outputs);
-  let regions = (region SizedRegion<1>:$definition);
+  let regions = (region MaxSizedRegion<1>:$definition);
   let assemblyFormat = [{
     $kind `(` $inputs `)` `as` $roles `with` $settings `:` functional-type($inputs, $outputs)
     attr-dict-with-keyword $definition
+  }];
+  let extraClassDeclaration = [{
+    /// Whether it is one of PyTorch's ops, which the user wants whole.
+    bool isKept() { return getKind().contains("::"); }
+    Ints list(llvm::StringRef setting) {
+      return getSettings().getAs<mlir::DenseI64ArrayAttr>(setting).asArrayRef().vec();
+    }
+    bool flag(llvm::StringRef setting) {
+      return getSettings().getAs<mlir::BoolAttr>(setting).getValue();
+    }
   }];
   let hasRegionVerifier = 1;
 }

@@ -65,6 +65,10 @@ OpFoldResult MapOp::fold(FoldAdaptor) {
     case Fn::Div: return isSplatOf(in[1], 1) ? ifSameType(*this, in[0]) : nullptr;
     case Fn::Add:
     case Fn::Sub: return isInteger && isSplatOf(in[1], 0) ? ifSameType(*this, in[0]) : nullptr;
+    case Fn::And:
+      if (dtypeOf(getResult()) != DType::Bool) return {};
+      if (isSplatOf(in[0], 1)) return ifSameType(*this, in[1]);
+      return isSplatOf(in[1], 1) ? ifSameType(*this, in[0]) : nullptr;
     case Fn::Select:
       return splatOf(in[0]) ? ifSameType(*this, in[isSplatOf(in[0], 1) ? 1 : 2]) : nullptr;
     default: return {};

@@ -305,6 +305,8 @@ LogicalResult WhileOp::verifyRegions() {
 }
 
 LogicalResult CompositeOp::verifyRegions() {
+  if (getDefinition().empty())
+    return expect(*this, getRoles().size() == getInputs().size(), "needs a role for each input");
   Block& body = getDefinition().front();
   return expect(*this,
                 getRoles().size() == getInputs().size() && !body.empty() &&

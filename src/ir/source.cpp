@@ -5,6 +5,7 @@
 #include <mlir/Bytecode/BytecodeReader.h>
 
 #include "ir/text_limits.h"
+#include "ir/tosa_spelling.h"
 #include "support/error.h"
 #include "support/limits.h"
 
@@ -36,8 +37,10 @@ std::unique_ptr<llvm::MemoryBuffer> prepareSource(std::string_view source,
             "the text is not the UTF-{} that its byte-order mark announces", isUtf32 ? 32 : 16);
     buffer = alignedCopy(text, name);
   }
-  if (!mlir::isBytecode(*buffer)) requireWithinLimits(std::string_view(buffer->getBuffer()));
-  return buffer;
+  if (mlir::isBytecode(*buffer)) return buffer;
+  requireWithinLimits(std::string_view(buffer->getBuffer()));
+  std::optional<std::string> respelled = respellTosa(buffer->getBuffer(), TosaSpelling::OfOurMlir);
+  return respelled ? alignedCopy(*respelled, name) : std::move(buffer);
 }
 
 Isolation isolationForReading(size_t sourceBytes) {

@@ -16,7 +16,8 @@ namespace lazuli::torch_ir {
 inline constexpr llvm::StringLiteral kConstantPrefix = "torch.constant.";
 inline constexpr llvm::StringLiteral kListConstruct = "torch.prim.ListConstruct";
 inline constexpr llvm::StringLiteral kListUnpack = "torch.prim.ListUnpack";
-/// Holds an op from outside ATen, whose name is in the attribute `name`.
+/// Holds an op from outside ATen, whose name is in the attribute `name`. A region, with an argument
+/// for each tensor that the op takes, is its definition.
 inline constexpr llvm::StringLiteral kOperator = "torch.operator";
 
 // These have a syntax of their own, in `torch_forms.cpp`.
@@ -27,6 +28,8 @@ inline constexpr llvm::StringLiteral kRead = "torch.copy.to_vtensor";
 inline constexpr llvm::StringLiteral kOverwrite = "torch.overwrite.tensor.contents";
 inline constexpr llvm::StringLiteral kStaticCast = "torch.tensor_static_info_cast";
 inline constexpr llvm::StringLiteral kIf = "torch.prim.If";
+inline constexpr llvm::StringLiteral kLoop = "torch.prim.Loop";
+inline constexpr llvm::StringLiteral kLoopCondition = "torch.prim.Loop.condition";
 
 struct Form {
   llvm::StringLiteral name;

@@ -151,11 +151,66 @@ constexpr Form kIfForm{
              });
     }};
 
+// %0 = torch.prim.Loop %most, %flag, init(%x) {
+// ^bb0(%counter: !torch.int, %state: type): ...
+// } : (!torch.int, !torch.bool, type) -> type
+constexpr Form kLoopForm{
+    kLoop,
+    [](OpAsmParser& parser, OperationState& state) -> ParseResult {
+      SmallVector<Unresolved> operands(2);
+      FunctionType type;
+      if (parser.parseOperand(operands[0]) || parser.parseComma() ||
+          parser.parseOperand(operands[1]) || parser.parseComma() || parser.parseKeyword("init") ||
+          parser.parseOperandList(operands, AsmParser::Delimiter::Paren) ||
+          parser.parseRegion(*state.addRegion()) || parser.parseColonType(type))
+        return failure();
+      state.addTypes(type.getResults());
+      return parser.resolveOperands(operands, type.getInputs(), parser.getNameLoc(),
+                                    state.operands);
+    },
+    [](Operation* op, OpAsmPrinter& printer) {
+      printer << ' ' << op->getOperands().take_front(2) << ", init("
+              << op->getOperands().drop_front(2) << ") ";
+      printer.printRegion(op->getRegion(0));
+      (printer << " : ").printFunctionalType(op);
+    },
+    [](Operation* op) {
+      unsigned count = op->getNumResults();
+      if (op->getNumOperands() != count + 2 || op->getNumRegions() != 1 ||
+          !op->getRegion(0).hasOneBlock())
+        return false;
+      Block& body = op->getRegion(0).front();
+      return body.getNumArguments() == count + 1 && !body.empty() &&
+             body.back().getNumOperands() == count + 1;
+    }};
+
+// torch.prim.Loop.condition %flag, iter(%next : type)
+constexpr Form kLoopConditionForm{
+    kLoopCondition,
+    [](OpAsmParser& parser, OperationState& state) -> ParseResult {
+      SmallVector<Unresolved> operands(1);
+      SmallVector<Type> types{BoolType::get(parser.getContext())};
+      return failure(parser.parseOperand(operands[0]) || parser.parseComma() ||
+                     parser.parseKeyword("iter") || parser.parseLParen() ||
+                     parser.parseOperandList(operands) ||
+                     parser.parseOptionalColonTypeList(types) || parser.parseRParen() ||
+                     parser.resolveOperands(operands, types, parser.getNameLoc(), state.operands));
+    },
+    [](Operation* op, OpAsmPrinter& printer) {
+      OperandRange next = op->getOperands().drop_front();
+      printer << ' ' << op->getOperand(0) << ", iter(" << next << (next.empty() ? "" : " : ")
+              << next.getTypes() << ')';
+    },
+    [](Operation* op) {
+      return op->getNumOperands() > 0 && hasParts(op, op->getNumOperands(), 0);
+    }};
+
 }  // namespace
 
 const Form* findForm(StringRef name) {
-  for (const Form* form : {&kLiteralForm, &kSymbolForm, &kBindShapeForm, &kReadForm,
-                           &kOverwriteForm, &kStaticCastForm, &kIfForm})
+  for (const Form* form :
+       {&kLiteralForm, &kSymbolForm, &kBindShapeForm, &kReadForm, &kOverwriteForm, &kStaticCastForm,
+        &kIfForm, &kLoopForm, &kLoopConditionForm})
     if (form->name == name) return form;
   return nullptr;
 }

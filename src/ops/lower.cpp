@@ -1,6 +1,7 @@
 #include "ops/lower.h"
 #include "ir/location.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/Pass/Pass.h>
@@ -11,6 +12,7 @@
 #include "ir/torch.h"
 #include "ops/builder/emission.h"
 #include "ops/define.h"
+#include "ops/kept.h"
 #include "support/check_message.h"
 
 using namespace mlir;
@@ -69,9 +71,10 @@ void takeDeclaredSizes(Operand& result, Type declared) {
 
 class FunctionLowering {
  public:
-  FunctionLowering(func::FuncOp function, CheckLines checkLines)
+  FunctionLowering(func::FuncOp function, CheckLines checkLines, const KeptOps& kept)
       : function_(function),
         checkLines_(checkLines),
+        kept_(kept),
         builder_(function.getContext()),
         emission_(builder_) {
     builder_.setInsertionPointToEnd(block_.get());
@@ -103,7 +106,7 @@ class FunctionLowering {
     function_.getAllArgAttrs(attributes);
     if (key_)
       attributes.push_back(builder_.getDictionaryAttr(
-          builder_.getNamedAttr(attribute::kKey, builder_.getUnitAttr())));
+          builder_.getNamedAttr(attribute::kKey, builder_.getBoolAttr(true))));
     replaceBody(function_, std::move(block_));
     function_.setAllArgAttrs(attributes);
     return success();
@@ -193,7 +196,8 @@ class FunctionLowering {
   void lower(Operation* op) {
     std::string name = torch_ir::schemaName(op);
     const OpDefinition* definition = findOp(name);
-    require(definition || isStructural(op), "unsupported op {}", name);
+    require(definition || isStructural(op) || hasOwnDefinition(op) || kept_.contains(name),
+            "unsupported op {}", name);
     Operand::List operands, results;
     for (Value operand : op->getOperands()) {
       require(failed_ || values_.contains(operand), "{} uses a value before it is made", name);
@@ -206,8 +210,8 @@ class FunctionLowering {
                                                                        : "") +
                        name;
     try {
-      results = definition ? (*definition)(withKeys(*definition, std::move(operands)))
-                           : buildStructural(op, std::move(operands));
+      results = isStructural(op) ? buildStructural(op, std::move(operands))
+                                 : buildCall(op, name, definition, std::move(operands));
       require(results.size() == op->getNumResults(), "has {} results", results.size());
       for (auto [value, result] : llvm::zip(op->getResults(), results))
         if (!value.use_empty()) {
@@ -224,11 +228,85 @@ class FunctionLowering {
       ++emission_.origin;
   }
 
+  static bool hasOwnDefinition(Operation* op) {
+    return torch_ir::is(op, torch_ir::kOperator) && op->getNumRegions() == 1 &&
+           op->getRegion(0).hasOneBlock() && !op->getRegion(0).front().empty();
+  }
+
+  Operand::List buildCall(Operation* op, const std::string& name, const OpDefinition* definition,
+                          Operand::List operands) {
+    if (std::optional<Tensor> row = accessRowAtCounter(op, name, operands)) return {*row};
+    auto define = [&](Operand::List arguments) {
+      return hasOwnDefinition(op) ? lowerDefinition(op->getRegion(0).front(), arguments)
+                                  : (*definition)(withKeys(*definition, std::move(arguments)));
+    };
+    auto names = kept_.find(name);
+    if (names == kept_.end()) return define(std::move(operands));
+    if (!definition && !hasOwnDefinition(op)) return keep(op, names->second, operands, nullptr);
+    return keep(op, names->second, operands, define);
+  }
+
+  Operand::List lowerDefinition(Block& body, const Operand::List& arguments) {
+    Tensors tensors;
+    for (const Operand& argument : arguments)
+      forEachTensor(argument, [&](const Tensor& tensor) {
+        if (!tensor.weak) tensors.push_back(tensor);
+      });
+    require(tensors.size() == body.getNumArguments(), "its definition takes other tensors");
+    for (auto [inner, tensor] : llvm::zip(body.getArguments(), tensors)) values_[inner] = tensor;
+    Tensors results = lowerBlock(body);
+    return {results.begin(), results.end()};
+  }
+
+  /// `x[i]` or `x[i] = row`, in a loop over the rows of `x`. Elsewhere an index must be a size.
+  std::optional<Tensor> accessRowAtCounter(Operation* op, const std::string& name,
+                                           const Operand::List& operands) {
+    bool writes = name == "aten::select_scatter";
+    if ((!writes && name != "aten::select.int") || operands.size() != 3U + writes ||
+        !counters_.contains(op->getOperands().back()))
+      return {};
+    Tensor x = Reader<Tensor>::read(operands[0]), turn = *operands.back().tensor();
+    require(Reader<int64_t>::read(operands.end()[-2]) == 0 &&
+                x.size(0) >= counters_.at(op->getOperands().back()),
+            "a loop's counter can pick only rows, of a tensor that has one for each turn");
+    return writes ? withRowAt(x, turn, Reader<Tensor>::read(operands[1])) : rowAt(x, turn);
+  }
+
+  Operand::List buildLoop(Operation* op, const Operand::List& operands) {
+    Block& body = op->getRegion(0).front();
+    Value counter = body.getArgument(0);
+    Size count = Reader<Size>::read(operands[0]);
+    auto seenAs = [](Value value, Tensor tensor) {
+      tensor.weak = !isa<torch_ir::ValueTensorType>(value.getType());
+      return tensor;
+    };
+    auto turn = [&](const Tensor& number, const Tensors& now) {
+      values_[counter] = seenAs(counter, number);
+      for (auto [argument, tensor] : llvm::drop_begin(llvm::zip(body.getArguments(), now)))
+        values_[argument] = seenAs(argument, tensor);
+      return lowerBlock(body);
+    };
+    Tensors state{Reader<Scalar>::read(operands[1]).to(DType::Bool)};
+    llvm::append_range(state, llvm::map_range(llvm::drop_begin(operands, 2), Reader<Tensor>::read));
+    counters_[counter] = count;
+    auto leave = llvm::make_scope_exit([&] { counters_.erase(counter); });
+    state = count.same(INT64_MAX) && counter.use_empty()
+                ? loop(state, [&](const Tensors& now) { return turn(0, now); })
+                : countedLoop(count, state, turn);
+    // Each turn would draw the same.
+    require(!key_ || !llvm::is_contained(builder_.getBlock()->back().getOperands(), key_),
+            "a loop cannot draw random numbers");
+    Operand::List results;
+    for (auto [result, tensor] : llvm::zip(op->getResults(), llvm::drop_begin(state)))
+      results.emplace_back(seenAs(result, tensor));
+    return results;
+  }
+
   static bool isStructural(Operation* op) {
     using namespace torch_ir;
     return op->getName().getStringRef().starts_with(kConstantPrefix) ||
            llvm::any_of(
-               ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf},
+               ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf, kLoop},
                [&](StringRef name) { return is(op, name); });
   }
 
@@ -241,6 +319,7 @@ class FunctionLowering {
       require(operands.size() == 1 && operands[0].list(), "takes one list");
       return *operands[0].list();
     }
+    if (is(op, kLoop)) return buildLoop(op, operands);
     if (!is(op, kIf)) return {constantOf(op)};
     auto body = [&](int region) {
       return [this, op, region] { return lowerBlock(op->getRegion(region).front()); };
@@ -262,7 +341,8 @@ class FunctionLowering {
   }
 
   Size sizeOfData(const Tensor& count, bool mayBeNegative) {
-    require(builder_.getBlock() == block_.get(), "a size in a branch cannot depend on the data");
+    require(builder_.getBlock() == block_.get(),
+            "a size in a branch or a loop cannot depend on the data");
     if (auto known = dataSizes_.find(count.value); known != dataSizes_.end()) return known->second;
     size_t number = dataSizes_.size();
     if (auto given = function_->getAttrOfType<prim::SizesAttr>(attribute::kDataSizes)) {
@@ -281,11 +361,14 @@ class FunctionLowering {
 
   func::FuncOp function_;
   CheckLines checkLines_;
+  const KeptOps& kept_;
   bool failed_ = false;
   OpBuilder builder_;
   Emission emission_;
   std::unique_ptr<Block> block_ = std::make_unique<Block>();
   DenseMap<Value, Operand> values_;
+  /// The counters of the loops that are being lowered, with their most turns.
+  DenseMap<Value, Size> counters_;
   std::map<const void*, Size> dataSizes_;
   std::vector<std::pair<Value, int64_t>> hints_;
   BlockArgument key_;
@@ -294,7 +377,8 @@ class FunctionLowering {
 
 struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerTorchToPrim)
-  explicit LowerTorchToPrim(CheckLines checkLines) : checkLines(checkLines) {}
+  LowerTorchToPrim(CheckLines checkLines, KeptOps kept)
+      : checkLines(checkLines), kept(std::move(kept)) {}
   StringRef getArgument() const override { return "lower-torch-to-prim"; }
   StringRef getDescription() const override { return "Restate ATen ops as primitives"; }
   void getDependentDialects(DialectRegistry& registry) const override {
@@ -303,16 +387,17 @@ struct LowerTorchToPrim : PassWrapper<LowerTorchToPrim, OperationPass<ModuleOp>>
 
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(FunctionLowering(function, checkLines).run())) signalPassFailure();
+      if (failed(FunctionLowering(function, checkLines, kept).run())) signalPassFailure();
   }
 
   CheckLines checkLines;
+  KeptOps kept;
 };
 
 }  // namespace
 
-std::unique_ptr<Pass> createLowerTorchToPrim(CheckLines checkLines) {
-  return std::make_unique<LowerTorchToPrim>(checkLines);
+std::unique_ptr<Pass> createLowerTorchToPrim(CheckLines checkLines, KeptOps kept) {
+  return std::make_unique<LowerTorchToPrim>(checkLines, std::move(kept));
 }
 
 }  // namespace lazuli::ops

@@ -32,8 +32,12 @@ Tensor remainder(const Tensor& a, const Tensor& b) {
 }
 
 Tensor power(const Tensor& x, const Tensor& y) {
-  Tensor magnitude = where((y == 0) | (abs(x) == 1), 1, binary(Fn::Pow, abs(x), y)),
-         whole = isWhole(y);
+  // TOSA's own power must never see a base of zero, or an operand that is not finite.
+  Tensor base = abs(x), isOrdinary = (base > 0) & (base < kInfinity) & (abs(y) < kInfinity);
+  Tensor ordinary = pow(where(isOrdinary, base, 1), where(isOrdinary, y, 1));
+  Tensor magnitude =
+      where((y == 0) | (base == 1), 1, where(isOrdinary, ordinary, exp(y * log(base))));
+  Tensor whole = isWhole(y);
   return where(~whole & (x < 0) & (x > -kInfinity), NAN,
                where(whole & isOdd(y) & isNegative(x), -magnitude, magnitude));
 }

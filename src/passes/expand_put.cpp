@@ -11,6 +11,10 @@ Replacement expandPut(Operation* op) {
   if (!write) return {};
   Tensor table = operandOf(op, 0), rows = operandOf(op, 1), values = operandOf(op, 2);
   int64_t count = rows.shape[0].pinned();
+  if (count == 1) {
+    std::optional<Fn> fn = write.getFunction();
+    return put(table, rows, fn ? binary(*fn, take(table, rows), values) : values, {});
+  }
   Tensor order = argsort(rows, 0, false, count), sorted = take(unsqueeze(rows, 1), order);
   values = take(values, order);
   if (std::optional<Fn> fn = write.getFunction()) {

@@ -13,16 +13,29 @@ struct Words {
   }
 };
 
+struct WordsWithoutOverflow : Words {
+  /// Numbers of opposite signs cannot overflow, and flipping the sign bit adds 2^31.
+  static Tensor add(const Tensor& a, const Tensor& b) {
+    Tensor flip = ~(a ^ b) & INT32_MIN;
+    return ((a ^ flip) + b) ^ flip;
+  }
+};
+
+template <typename Arithmetic>
 Replacement expandThreefry(Operation* op) {
   auto bits = dyn_cast<prim::MapOp>(op);
   if (!bits || bits.getFunction() != Fn::Threefry) return {};
   auto word = [&](int number) { return unbroadcast(op->getOperand(number)); };
-  return broadcast(threefry(Words(), word(0), word(1), word(2), word(3)), resultShape(op));
+  return broadcast(threefry(Arithmetic(), word(0), word(1), word(2), word(3)), resultShape(op));
 }
 
 }  // namespace
 
 const Expansion kExpandThreefry{"expand-threefry", "Restate random bits as 32-bit arithmetic",
-                                expandThreefry};
+                                expandThreefry<Words>};
+
+const Expansion kExpandThreefryWithoutOverflow{"expand-threefry-without-overflow",
+                                               "The same, for a target whose sums must not wrap",
+                                               expandThreefry<WordsWithoutOverflow>};
 
 }  // namespace lazuli::passes

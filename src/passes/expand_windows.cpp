@@ -5,7 +5,7 @@ namespace {
 
 Replacement expandWindows(Operation* op) {
   auto sliding = dyn_cast<prim::WindowsOp>(op);
-  if (!sliding || isMaxPool(op)) return {};
+  if (!sliding) return {};
   Tensor x = operandOf(op, 0);
   Shape shape = resultShape(op);
   int64_t count = std::ssize(sliding.getStrides()), dim = x.rank() - count;
@@ -21,8 +21,7 @@ Replacement expandWindows(Operation* op) {
 
 }  // namespace
 
-const Expansion kExpandWindows{"expand-windows",
-                               "Restate windows, other than max pooling, as a slice for each tap",
+const Expansion kExpandWindows{"expand-windows", "Restate windows as a slice for each tap",
                                expandWindows};
 
 }  // namespace lazuli::passes

@@ -9,27 +9,47 @@ namespace {
 
 struct ExpansionPass : RewritePass<ExpansionPass> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpansionPass)
-  explicit ExpansionPass(const Expansion& expansion) : expansion(expansion) {}
+  ExpansionPass(const Expansion& expansion, Stays stays)
+      : expansion(expansion), stays(std::move(stays)) {}
   StringRef getArgument() const override { return expansion.name; }
   StringRef getDescription() const override { return expansion.description; }
-  auto rewriter() const { return expansion.expand; }
+  auto rewriter() const {
+    return
+        [this](Operation* op) { return stays && stays(op) ? Replacement() : expansion.expand(op); };
+  }
   const Expansion& expansion;
+  Stays stays;
 };
 
 }  // namespace
 
 std::span<const Expansion* const> allExpansions() {
-  static constexpr std::array kAll{
-      &kExpandArgsort,  &kExpandContractions, &kExpandConvGradients, &kExpandDetection,
-      &kExpandDivision, &kExpandErf,          &kExpandFunctions,     &kExpandIndexing,
-      &kExpandPut,      &kExpandReversals,    &kExpandScan,          &kExpandSteps,
-      &kExpandThreefry, &kExpandUpdate,       &kExpandWindows,       &kGuardIntegers,
-      &kRemoveEmpty,    &kWidenOperands,      &kWidenAllButWeights,  &kWidenFloat16ButWeights};
+  static constexpr std::array kAll{&kExpandArgsort,
+                                   &kExpandContractions,
+                                   &kExpandConvGradients,
+                                   &kExpandDetection,
+                                   &kExpandDivision,
+                                   &kExpandErf,
+                                   &kExpandFunctions,
+                                   &kExpandIndexing,
+                                   &kExpandPut,
+                                   &kExpandReversals,
+                                   &kExpandScan,
+                                   &kExpandSteps,
+                                   &kExpandThreefry,
+                                   &kExpandThreefryWithoutOverflow,
+                                   &kExpandUpdate,
+                                   &kExpandWindows,
+                                   &kGuardIntegers,
+                                   &kRemoveEmpty,
+                                   &kWidenOperands,
+                                   &kWidenAllButWeights,
+                                   &kWidenFloat16ButWeights};
   return kAll;
 }
 
-std::unique_ptr<Pass> create(const Expansion& expansion) {
-  return std::make_unique<ExpansionPass>(expansion);
+std::unique_ptr<Pass> create(const Expansion& expansion, Stays stays) {
+  return std::make_unique<ExpansionPass>(expansion, std::move(stays));
 }
 
 Tensor unbroadcast(Value value) {
@@ -75,17 +95,24 @@ Convolution gradInputAsConvolution(Operation* op) {
       {Ints(rank - 2, 1), Ints(rank - 2, 0), geometry.dilations, geometry.groups}};
 }
 
-bool isMaxPool(Operation* op) {
-  auto pool = dyn_cast_or_null<prim::WindowsOp>(op);
-  if (!pool || pool.getDilations().vec() != Ints{1, 1} || !isFloat(prim::dtypeOf(pool)))
-    return false;
-  Shape shape = prim::shapeOf(pool);
-  return isConstant({shape.end() - 2, shape.end()}) &&
-         llvm::all_of(op->getUsers(), [&](Operation* user) {
-           auto maxima = dyn_cast<prim::ReduceOp>(user);
-           return maxima && maxima.getFunction() == Fn::Max &&
-                  maxima.getDims().vec() == range(std::ssize(shape) - 2, std::ssize(shape));
-         });
+std::vector<std::pair<Size, Size>> marginsOfPooling(prim::CompositeOp op) {
+  Shape image = prim::shapeOf(op.getOperand(0)), pooled = prim::shapeOf(op.getResult(0));
+  std::vector<std::pair<Size, Size>> margins;
+  size_t dim = image.size() - op.list("window").size();
+  for (auto [taps, stride, dilation, low] :
+       llvm::zip(op.list("window"), op.list("strides"), op.list("dilations"), op.list("padding"))) {
+    Size end = (pooled[dim] - 1) * stride + (taps - 1) * dilation + 1 - low;
+    margins.emplace_back(low, op.flag("ceil_mode") ? Size::maximum(end - image[dim], 0) : low);
+    ++dim;
+  }
+  return margins;
+}
+
+bool isPerChannel(Value value) {
+  auto repeat = value.getDefiningOp<prim::BroadcastOp>();
+  Shape shape = prim::shapeOf(repeat ? repeat.getInput() : value);
+  shape.insert(shape.begin(), prim::rankOf(value) - shape.size(), 1);
+  return numel(shape).same(shape[1]);
 }
 
 }  // namespace lazuli::passes

@@ -40,8 +40,10 @@ struct Convolution {
 /// The plain convolution that gives the same as a `prim.conv_grad_input`.
 Convolution gradInputAsConvolution(Operation* op);
 
-/// Whether `op` is a `prim.windows` over two dimensions of floats, without gaps, of which only the
-/// maxima are taken. Every target has an op for that.
-bool isMaxPool(Operation* op);
+/// The padding before and after each dimension of a pooling, so that its last window fits.
+std::vector<std::pair<Size, Size>> marginsOfPooling(prim::CompositeOp op);
+
+/// Whether an image only repeats one number for each channel.
+bool isPerChannel(mlir::Value value);
 
 }  // namespace lazuli::passes

@@ -19,7 +19,7 @@ Replacement guardIntegers(Operation* op) {
   if (isUnsigned(a.dtype)) return binary(fn, a, where(b == 0, 1, b));
   // The lowest number over -1 overflows.
   Tensor result = binary(fn, a, where((b == 0) | (b == -1), 1, b));
-  return fn == Fn::Div ? where(b == -1, -a, result) : result;
+  return fn == Fn::Div ? result * where(b == -1, b, 1) : result;
 }
 
 }  // namespace

@@ -23,18 +23,19 @@ void inlineDefinition(prim::CompositeOp op) {
 
 struct InlineComposites : PassWrapper<InlineComposites, OperationPass<func::FuncOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(InlineComposites)
-  explicit InlineComposites(bool (*stays)(prim::CompositeOp) = nullptr) : stays(stays) {}
+  explicit InlineComposites(Stays stays = {}) : stays(std::move(stays)) {}
   InlineComposites(const InlineComposites& other) : PassWrapper(other), stays(other.stays) {}
   StringRef getArgument() const override { return "inline-composites"; }
   StringRef getDescription() const override { return "Replace composites by their definitions"; }
 
   void runOnOperation() override {
     getOperation().walk([&](prim::CompositeOp op) {
-      if (!llvm::is_contained(kept, op.getKind()) && !(stays && stays(op))) inlineDefinition(op);
+      if (op.getDefinition().empty() || llvm::is_contained(kept, op.getKind())) return;
+      if (!stays || !stays(op)) inlineDefinition(op);
     });
   }
 
-  bool (*stays)(prim::CompositeOp);
+  Stays stays;
   ListOption<std::string> kept{*this, "keep", llvm::cl::desc("The kinds that stay")};
 };
 
@@ -42,8 +43,8 @@ struct InlineComposites : PassWrapper<InlineComposites, OperationPass<func::Func
 
 std::unique_ptr<Pass> createInlineComposites() { return std::make_unique<InlineComposites>(); }
 
-void addInliningOfComposites(OpPassManager& pipeline, bool (*stays)(prim::CompositeOp)) {
-  pipeline.addPass(std::make_unique<InlineComposites>(stays));
+void addInliningOfComposites(OpPassManager& pipeline, Stays stays) {
+  pipeline.addPass(std::make_unique<InlineComposites>(std::move(stays)));
   pipeline.addPass(createCSEPass());
   pipeline.addPass(createCanonicalizerPass());
 }

@@ -1,6 +1,7 @@
 // Passes from prim to prim. Each has a file and a test of its own name.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,10 +14,6 @@ class OpPassManager;
 class Pass;
 }  // namespace mlir
 
-namespace lazuli::prim {
-class CompositeOp;
-}
-
 namespace lazuli::passes {
 
 /// A way to restate some primitives by others, for whatever lacks them.
@@ -28,16 +25,19 @@ struct Expansion {
 
 extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
     kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals,
-    kExpandScan, kExpandSteps, kExpandThreefry, kExpandUpdate, kExpandWindows, kGuardIntegers,
-    kRemoveEmpty, kWidenOperands, kWidenAllButWeights, kWidenFloat16ButWeights;
+    kExpandScan, kExpandSteps, kExpandThreefry, kExpandThreefryWithoutOverflow, kExpandUpdate,
+    kExpandWindows, kGuardIntegers, kRemoveEmpty, kWidenOperands, kWidenAllButWeights,
+    kWidenFloat16ButWeights;
 
 std::span<const Expansion* const> allExpansions();
-std::unique_ptr<mlir::Pass> create(const Expansion& expansion);
+
+/// Picks the ops that a pass leaves as they are.
+using Stays = std::function<bool(mlir::Operation*)>;
+
+std::unique_ptr<mlir::Pass> create(const Expansion& expansion, Stays stays = {});
 
 std::unique_ptr<mlir::Pass> createInlineComposites();
-/// Adds that pass, and those that then merge and fold what the definitions have in common. The
-/// composites for which `stays` holds are left as they are.
-void addInliningOfComposites(mlir::OpPassManager& pipeline,
-                             bool (*stays)(prim::CompositeOp) = nullptr);
+/// Adds that pass, and those that then merge and fold what the definitions have in common.
+void addInliningOfComposites(mlir::OpPassManager& pipeline, Stays stays = {});
 
 }  // namespace lazuli::passes

@@ -32,7 +32,7 @@ class CheckHoister {
              builder_.getNamedAttr(kOrigin, check.getOriginAttr()),
              builder_.getNamedAttr(kAboutIndex, builder_.getBoolAttr(check.getAboutIndex()))}));
         check.erase();
-      } else if (op.getNumRegions()) {
+      } else if (isa<prim::IfOp, prim::WhileOp>(op)) {
         llvm::append_range(culprits, isa<prim::IfOp>(op) ? outOfBranches(&op) : outOfLoop(&op));
       }
     }
@@ -151,26 +151,26 @@ void Checks::raise(std::span<const int64_t> culprits) const {
 
 void encloseChecks(ModuleOp module) {
   auto checks = module.lookupSymbol<func::FuncOp>(Module::kChecks);
-  if (!checks || &module.getBody()->front() == checks) return;
+  if (!checks || !checks->hasAttr(attribute::kChecks) || &module.getBody()->front() == checks)
+    return;
   auto inner = OpBuilder(checks).create<ModuleOp>(checks.getLoc(), StringRef(Module::kChecks));
   checks->moveBefore(inner.getBody(), inner.getBody()->end());
   checks.setName("main");
 }
 
 std::unique_ptr<Module> splitOffChecks(Module& module) {
-  Operation* inner = module.function()->getNextNode();
-  if (!inner) return nullptr;
+  auto checksIn = [](Module& outer) { return outer.op().lookupSymbol<ModuleOp>(Module::kChecks); };
+  if (!checksIn(module)) return nullptr;
   std::unique_ptr<Module> checks = module.clone();
-  inner->erase();
+  checksIn(module).erase();
   func::FuncOp main = checks->function();
-  inner = main->getNextNode();
+  ModuleOp inner = checksIn(*checks);
   auto function = cast<func::FuncOp>(inner->getRegion(0).front().front());
   require(function.getArgumentTypes() == main.getArgumentTypes(),
           "the function for the checks must take the arguments of the first");
   function->moveBefore(main);
   function.setPublic();
-  main.erase();
-  inner->erase();
+  while (Operation* other = function->getNextNode()) other->erase();
   return checks;
 }
 

@@ -5,6 +5,7 @@
 
 #include "ir/source.h"
 #include "support/limits.h"
+#include "targets/calls.h"
 #include "targets/printing.h"
 #include "targets/signature.h"
 #include "targets/target.h"
@@ -23,6 +24,7 @@ std::unique_ptr<Module> parsedModule(std::string_view source, const std::string&
 void rehearseLoading(const std::shared_ptr<Module>& module) {
   try {
     targetOf(*module);
+    inlineCalls(*module);
     Signature signature(*module);
     detachWeights(module);
     parsedModule(portableText(*module, /*withLocations=*/true), "");

@@ -44,12 +44,17 @@ Port portOf(Type type, DictionaryAttr given) {
     port.shape = shape.asArrayRef().vec();
     port.isFlat = true;
   }
-  if (auto order = dyn_cast_or_null<DenseI64ArrayAttr>(attributes.get(attribute::kDimOrder))) {
-    port.dimOrder = order.asArrayRef().vec();
+  if (Attribute order = attributes.get(attribute::kDimOrder)) {
+    if (auto list = dyn_cast<DenseI64ArrayAttr>(order)) port.dimOrder = list.asArrayRef().vec();
+    if (auto vector = dyn_cast<DenseIntElementsAttr>(order); vector && vector.size() <= 64)
+      for (const APInt& dim : vector) port.dimOrder.push_back(int64_t(dim.getLimitedValue(64)));
     require(std::ranges::is_permutation(
                 port.dimOrder, llvm::to_vector(llvm::seq<int64_t>(std::ssize(port.shape)))),
             "an order of dimensions does not fit its argument");
   }
+  if (auto names = dyn_cast_or_null<ArrayAttr>(attributes.get(attribute::kDimNames)))
+    for (Attribute each : names)
+      if (auto name = dyn_cast<StringAttr>(each)) port.dimNames.push_back(name.str());
   port.isKey = bool(attributes.get(attribute::kKey));
   port.isWeight = bool(attributes.get(attribute::kWeight));
   if (auto name = dyn_cast_or_null<StringAttr>(attributes.get(attribute::kName)))

@@ -23,9 +23,10 @@ struct Port {
   bool isKey;
   std::string name;
   bool isWeight;
-  int64_t updates;  ///< The argument whose new value it is, or -1.
-  Shape sizes;      ///< The shape with its symbols. Empty if that says no more.
-  Ints dimOrder;    ///< How it must lie in memory. Empty if that does not matter.
+  int64_t updates;                    ///< The argument whose new value it is, or -1.
+  Shape sizes;                        ///< The shape with its symbols. Empty if that says no more.
+  std::vector<std::string> dimNames;  ///< The user's, for the dynamic sizes. May be empty.
+  Ints dimOrder;                      ///< How it must lie in memory. Empty if that does not matter.
 };
 
 struct Signature {

@@ -17,7 +17,9 @@
 #include "ir/prim.h"
 #include "ir/size_arithmetic.h"
 #include "ir/torch.h"
+#include "targets/calls.h"
 #include "targets/checks.h"
+#include "targets/kept_ops.h"
 #include "targets/symbols.h"
 #include "targets/weights.h"
 
@@ -28,10 +30,15 @@ namespace {
 
 constexpr int64_t kFormatVersion = 2;
 
+bool touchesEmptyTensor(Operation* op) {
+  auto isEmpty = [](Value value) { return numel(prim::shapeOf(value)).same(0); };
+  return llvm::any_of(op->getOperands(), isEmpty) || llvm::any_of(op->getResults(), isEmpty);
+}
+
 struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Export)
-  Export(const Target& target, ops::CheckLines checkLines)
-      : target(target), checkLines(checkLines), argument("torch-to-" + target.name) {}
+  Export(const Target& target, ExportOptions options)
+      : target(target), options(std::move(options)), argument("torch-to-" + target.name) {}
   StringRef getArgument() const override { return argument; }
   StringRef getDescription() const override { return "Export a function in the torch dialect"; }
   void getDependentDialects(DialectRegistry& registry) const override {
@@ -42,15 +49,21 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     try {
-      auto functions = module.getOps<func::FuncOp>();
-      require(llvm::hasSingleElement(functions) && (*functions.begin()).getBody().hasOneBlock(),
+      require(!module.getBody()->empty() && isa<func::FuncOp>(module.getBody()->front()),
               "expected one function, with a body of one block");
-      func::FuncOp function = *functions.begin();
+      auto function = cast<func::FuncOp>(module.getBody()->front());
+      require(function.getBody().hasOneBlock(), "expected one function, with a body of one block");
+      for (const std::string& name : inlineCalls(module)) fail("{} has no definition", name);
       liftWeights(function);
       if (target.translate && !lower(function)) return signalPassFailure();
-      for (func::FuncOp each : module.getOps<func::FuncOp>()) embedWeights(each, target);
+      for (func::FuncOp each : module.getOps<func::FuncOp>()) {
+        if (each.isDeclaration()) continue;
+        embedWeights(each, target);
+        if (target.tidy) target.tidy(each);
+      }
       if (target.finish && !run(target.finish)) return signalPassFailure();
       encloseChecks(module);
+      if (!target.hasCalls) encloseDefinitions(module);
     } catch (const Error& error) {
       emitError(module.getLoc(), error.what());
       return signalPassFailure();
@@ -103,21 +116,28 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
 
   /// Leaves only those that the target has.
   bool toPrimitives(func::FuncOp function) {
+    auto isTaken = [this](Operation* op) {
+      if (auto composite = dyn_cast<prim::CompositeOp>(op); composite && composite.isKept())
+        return true;
+      return op->getNumOperands() > 0 && !touchesEmptyTensor(op) && target.takes(op);
+    };
     // Both, so that one error lists all.
     bool admitted = !target.admit || target.admit(function);
     if (!run([&](OpPassManager& passes) {
-          passes.addPass(ops::createLowerTorchToPrim(checkLines));
-          passes.addPass(passes::createInlineComposites());
-          passes.addPass(passes::create(passes::kWidenOperands));
-          passes.addPass(createCSEPass());
-          passes.addPass(createCanonicalizerPass());
+          passes.addPass(ops::createLowerTorchToPrim(options.checkLines, options.kept));
+          passes::addInliningOfComposites(passes, isTaken);
         }) ||
         !admitted || !admitsDataSizes(function))
       return false;
+    function.walk([](prim::CompositeOp taken) {
+      if (!taken.isKept()) taken.getDefinition().getBlocks().clear();
+    });
+    if (options.evaluate) foldWeights(function, options.evaluate);
     if (target.addChecks) target.addChecks(function);
+    hoistChecksOfKeptOps(function);
     return run([&](OpPassManager& pipeline) {
       for (const passes::Expansion* expansion : target.expansions)
-        pipeline.addPass(passes::create(*expansion));
+        pipeline.addPass(passes::create(*expansion, isTaken));
       pipeline.addPass(createCanonicalizerPass());
       pipeline.addPass(createCSEPass());
     });
@@ -125,20 +145,25 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
 
   bool translate(func::FuncOp function, const Symbols& symbols, const SizeScope& scope) {
     symbols.record(function, scope);
-    if (!target.hasChecks) outlineChecks(function);
-    return llvm::all_of(getOperation().getOps<func::FuncOp>(), [&](func::FuncOp each) {
-      prim::eraseDeadOps(each.front());
-      return target.translate(each);
-    });
+    func::FuncOp checks = target.hasChecks ? nullptr : outlineChecks(function);
+    OpPassManager inlining(func::FuncOp::getOperationName());
+    inlining.addPass(passes::createInlineComposites());
+    if (checks && failed(runPipeline(inlining, checks))) return false;
+    outlineKeptOps(function);
+    return llvm::all_of(llvm::to_vector(getOperation().getOps<func::FuncOp>()),
+                        [&](func::FuncOp each) {
+                          prim::eraseDeadOps(each.front());
+                          return target.translate(each);
+                        });
   }
 
   const Target& target;
-  ops::CheckLines checkLines;
+  ExportOptions options;
   std::string argument;
 };
 
 bool belongsTo(const Target& target, Operation* op) {
-  return isa<ModuleOp, func::FuncOp, func::ReturnOp>(op) ||
+  return isa<ModuleOp, func::FuncOp, func::CallOp, func::ReturnOp>(op) ||
          llvm::is_contained(target.dialects, op->getName().getDialectNamespace());
 }
 
@@ -151,12 +176,12 @@ void registerDialects(DialectRegistry& registry) {
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect, tosa::TosaDialect>();
 }
 
-std::unique_ptr<Pass> createExport(const Target& target, ops::CheckLines checkLines) {
-  return std::make_unique<Export>(target, checkLines);
+std::unique_ptr<Pass> createExport(const Target& target, ExportOptions options) {
+  return std::make_unique<Export>(target, std::move(options));
 }
 
-void exportTo(const Target& target, Module& module) {
-  module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target)); });
+void exportTo(const Target& target, Module& module, const ExportOptions& options) {
+  module.transform([&](OpPassManager& passes) { passes.addPass(createExport(target, options)); });
 }
 
 const Target& targetNamed(std::string_view name) {

@@ -7,6 +7,7 @@
 
 #include "ops/lower.h"
 #include "passes/passes.h"
+#include "targets/folding.h"
 
 namespace mlir {
 class DialectRegistry;
@@ -32,6 +33,13 @@ struct Target {
   bool hasChecks = false;
   /// Its refusal of a size that depends on the data, if it has none.
   const char* withoutDataSizes = nullptr;
+  /// If not, the definitions of kept ops are in an inner module.
+  bool hasCalls = true;
+  /// Whether its tools read weights from resources, and not only from within an op.
+  bool hasResources = true;
+  /// Whether it has an op for this composite, or for this primitive that an expansion would
+  /// restate.
+  bool (*takes)(mlir::Operation*) = nullptr;
   /// What leaves only the primitives that `translate` knows, in order.
   std::vector<const passes::Expansion*> expansions;
   /// Reports all that the target cannot express of a function in the torch dialect, and is then
@@ -41,6 +49,8 @@ struct Target {
   void (*addChecks)(mlir::func::FuncOp) = nullptr;
   /// Rewrites it from the prim dialect, and reports as `admit` does.
   bool (*translate)(mlir::func::FuncOp) = nullptr;
+  /// Tidies a translated function, once it has its weights.
+  void (*tidy)(mlir::func::FuncOp) = nullptr;
   /// Adds the passes that come last.
   void (*finish)(mlir::OpPassManager&) = nullptr;
 };
@@ -51,12 +61,18 @@ inline constexpr const Target* kTargets[] = {&kTorch, &kTosa, &kStableHlo, &kLin
 /// Adds the upstream dialects that the targets use.
 void registerDialects(mlir::DialectRegistry& registry);
 
+struct ExportOptions {
+  ops::CheckLines checkLines = ops::CheckLines::Short;
+  ops::KeptOps kept;
+  /// Without one, work on weights alone stays in the module.
+  Evaluator evaluate;
+};
+
 /// `torch-to-NAME`: the whole way from the torch dialect to a module that can be saved.
-std::unique_ptr<mlir::Pass> createExport(const Target& target,
-                                         ops::CheckLines checkLines = ops::CheckLines::Short);
+std::unique_ptr<mlir::Pass> createExport(const Target& target, ExportOptions options = {});
 
 /// Runs that pass.
-void exportTo(const Target& target, Module& module);
+void exportTo(const Target& target, Module& module, const ExportOptions& options = {});
 
 /// `stablehlo-to-prim`: reads back the part of StableHLO that Lazuli writes.
 std::unique_ptr<mlir::Pass> createReadStableHlo();

@@ -22,9 +22,12 @@ bool Translator::run() {
     describe(attributes, original, argument);
     argumentAttributes.push_back(attributes.getDictionary(builder_.getContext()));
     entered.push_back(enter(original, argument));
-    for (auto [dim, size] : llvm::enumerate(prim::shapeOf(original)))
-      if (!size.isConstant() && !symbols_.contains(size.lastSymbol()))
-        symbols_[size.lastSymbol()] = extentOf(argument, int64_t(dim));
+    for (auto [dim, size] : llvm::enumerate(prim::shapeOf(original))) {
+      if (size.isConstant()) continue;
+      Value& known = size.same(Size::symbol(size.lastSymbol())) ? symbols_[size.lastSymbol()]
+                                                                : formulas_[toString(size)];
+      if (!known) known = extentOf(argument, int64_t(dim));
+    }
   }
   for (Value original : inlineBlock(function_.front(), entered)) {
     NamedAttrList attributes(function_.getResultAttrDict(left.size()));
@@ -38,6 +41,18 @@ bool Translator::run() {
   function_.setAllArgAttrs(argumentAttributes);
   function_.setAllResultAttrs(resultAttributes);
   return true;
+}
+
+Translator::Values Translator::translateKept(prim::CompositeOp op) {
+  Operation* call =
+      callKept(op, op->getAttrOfType<StringAttr>(attribute::kDefinition),
+               llvm::map_to_vector(op.getInputs(), [&](Value input) { return leave(input); }),
+               llvm::map_to_vector(op.getResults(),
+                                   [&](Value result) -> Type { return outerTypeOf(result); }));
+  Values results;
+  for (auto [original, result] : llvm::zip(op.getResults(), call->getResults()))
+    results.push_back(enter(original, result));
+  return results;
 }
 
 void Translator::describe(NamedAttrList& attributes, Value original, Value outer) {
@@ -70,7 +85,8 @@ ValueRange Translator::inlineBlock(Block& from, ValueRange arguments) {
     builder_.setLoc(op.getLoc());
     Values results;
     try {
-      results = translate(&op);
+      auto composite = dyn_cast<prim::CompositeOp>(op);
+      results = composite && composite.isKept() ? translateKept(composite) : translate(&op);
     } catch (const Error& error) {
       emitError(op.getLoc(), error.what());
       failed_ = true;

@@ -29,6 +29,10 @@ class Translator {
   virtual mlir::Value extentOf(mlir::Value argument, int64_t dim) = 0;
   /// A value for each result.
   virtual Values translate(mlir::Operation* op) = 0;
+  /// Builds a kept op. `definition` names its function, or is null. The values have the types of a
+  /// function's border.
+  virtual mlir::Operation* callKept(prim::CompositeOp op, mlir::StringAttr definition,
+                                    mlir::ValueRange inputs, mlir::TypeRange results) = 0;
 
   mlir::RankedTensorType typeOf(mlir::Value value) {
     return typeOf(prim::shapeOf(value), prim::dtypeOf(value));
@@ -36,6 +40,8 @@ class Translator {
   mlir::Value lookup(mlir::Value original) const { return values_.lookup(original); }
   Values lookup(mlir::ValueRange originals) const;
   mlir::Value symbol(int number) const;
+  /// Null unless a dimension of an argument has exactly this formula.
+  mlir::Value givenExtent(Size size) const { return formulas_.lookup(toString(size)); }
 
   /// Builds the ops of `from` at the insertion point, and returns what it would yield or return.
   mlir::ValueRange inlineBlock(mlir::Block& from, mlir::ValueRange arguments);
@@ -54,10 +60,12 @@ class Translator {
   std::map<int, mlir::Value> symbols_;
 
  private:
+  Values translateKept(prim::CompositeOp op);
   void describe(mlir::NamedAttrList& attributes, mlir::Value original, mlir::Value outer);
 
   mlir::func::FuncOp function_;
   llvm::DenseMap<mlir::Value, mlir::Value> values_;
+  llvm::StringMap<mlir::Value> formulas_;
   bool failed_ = false;
 };
 

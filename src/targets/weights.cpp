@@ -27,50 +27,15 @@ Weight own(DType dtype, ShapedType type, std::vector<std::byte> bytes) {
   return {dtype, type.getShape().vec(), {held, held->data()}};
 }
 
-Weight read(ElementsAttr elements, const std::shared_ptr<const void>& owner) {
-  ShapedType type = elements.getShapedType();
-  DType dtype = dtypeOf(type);
-  size_t width = byteWidth(dtype), bytes = type.getNumElements() * width;
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements)) {
-    require(resource.getData().size() == bytes,
-            "the resource {} has {} bytes, but its type needs {}",
-            resource.getRawHandle().getKey().str(), resource.getData().size(), bytes);
-    return {dtype,
-            type.getShape().vec(),
-            {owner, reinterpret_cast<const std::byte*>(resource.getData().data())}};
-  }
-  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(elements);
-  require(bool(dense), "a constant must be dense");
-  std::vector<std::byte> copy(bytes);
-  const auto* raw = reinterpret_cast<const std::byte*>(dense.getRawData().data());
-  for (size_t i = 0; i < bytes; ++i)
-    copy[i] = dtype == DType::Bool ? std::byte(dense.getValues<bool>()[i])
-                                   : raw[dense.isSplat() ? i % width : i];
-  return own(dtype, type, std::move(copy));
-}
-
-ElementsAttr write(const Weight& weight, ShapedType type, std::string name) {
-  size_t count = type.getNumElements();
-  // Tools disagree on how the bools of a resource are packed.
-  if (weight.dtype == DType::Bool)
-    return DenseElementsAttr::get(
-        type, ArrayRef(reinterpret_cast<const bool*>(weight.data.get()), count));
-  std::ranges::replace_if(name, [](char letter) { return !llvm::isAlnum(letter); }, '_');
-  ArrayRef bytes(reinterpret_cast<const char*>(weight.data.get()), count * byteWidth(weight.dtype));
-  if (count == 0) return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  return DenseResourceElementsAttr::get(type, "_" + name,
-                                        HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, 64));
-}
-
 /// The same elements in the type that a target gave them.
 ElementsAttr retyped(ElementsAttr elements, ShapedType type) {
-  Weight weight = read(elements, nullptr);
+  Weight weight = readWeight(elements);
   auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
-  std::string name = resource ? resource.getRawHandle().getKey().str() : "constant";
+  std::string name = nameOfWeight(elements);
   if (byteWidth(weight.dtype) == byteWidth(dtypeOf(type))) {
     if (resource && weight.dtype != DType::Bool)
       return DenseResourceElementsAttr::get(type, resource.getRawHandle());
-    return elements.getType() == type && !resource ? elements : write(weight, type, name);
+    return elements.getType() == type && !resource ? elements : writeWeight(weight, type, name);
   }
   std::vector<std::byte> narrow(type.getNumElements() * sizeof(int32_t));
   for (int64_t i = 0, wide = 0; i < type.getNumElements(); ++i) {
@@ -79,7 +44,7 @@ ElementsAttr retyped(ElementsAttr elements, ShapedType type) {
             wide);
     reinterpret_cast<int32_t*>(narrow.data())[i] = int32_t(wide);
   }
-  return write(own(DType::Int32, type, std::move(narrow)), type, name);
+  return writeWeight(own(DType::Int32, type, std::move(narrow)), type, name);
 }
 
 /// The type of the elements of a constant that has `type`.
@@ -102,6 +67,48 @@ ElementsAttr elementsToLift(Operation* op) {
 }
 
 }  // namespace
+
+Weight readWeight(ElementsAttr elements, const std::shared_ptr<const void>& owner) {
+  ShapedType type = elements.getShapedType();
+  DType dtype = dtypeOf(type);
+  size_t width = byteWidth(dtype), bytes = type.getNumElements() * width;
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements)) {
+    require(resource.getData().size() == bytes,
+            "the resource {} has {} bytes, but its type needs {}",
+            resource.getRawHandle().getKey().str(), resource.getData().size(), bytes);
+    return {dtype,
+            type.getShape().vec(),
+            {owner, reinterpret_cast<const std::byte*>(resource.getData().data())}};
+  }
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(elements);
+  require(bool(dense), "a constant must be dense");
+  const auto* raw = reinterpret_cast<const std::byte*>(dense.getRawData().data());
+  if (dtype != DType::Bool && !dense.isSplat()) return {dtype, type.getShape().vec(), {owner, raw}};
+  std::vector<std::byte> copy(bytes);
+  for (size_t i = 0; i < bytes; ++i)
+    copy[i] = dtype == DType::Bool ? std::byte(dense.getValues<bool>()[i]) : raw[i % width];
+  return own(dtype, type, std::move(copy));
+}
+
+ElementsAttr writeWeight(const Weight& weight, ShapedType type, std::string name) {
+  size_t count = type.getNumElements();
+  // Tools disagree on how the bools of a resource are packed.
+  if (weight.dtype == DType::Bool)
+    return DenseElementsAttr::get(
+        type, ArrayRef(reinterpret_cast<const bool*>(weight.data.get()), count));
+  std::ranges::replace_if(name, [](char letter) { return !llvm::isAlnum(letter); }, '_');
+  ArrayRef bytes(reinterpret_cast<const char*>(weight.data.get()), count * byteWidth(weight.dtype));
+  if (count == 0) return DenseElementsAttr::getFromRawBuffer(type, bytes);
+  // MLIR's tools refuse bytecode that asks for more alignment than their buffer happens to have.
+  return DenseResourceElementsAttr::get(
+      type, name.starts_with('_') ? name : "_" + name,
+      HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t)));
+}
+
+std::string nameOfWeight(ElementsAttr elements) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
+  return resource ? resource.getRawHandle().getKey().str() : "constant";
+}
 
 void liftWeights(func::FuncOp function) {
   Builder builder(function);
@@ -138,7 +145,11 @@ void embedWeights(func::FuncOp function, const Target& target) {
     if (argument.use_empty()) continue;
     OperationState state(function.getLoc(), target.constantOp);
     state.addTypes(argument.getType());
-    state.addAttribute(target.constantAttribute, retyped(elements, storageOf(argument.getType())));
+    elements = retyped(elements, storageOf(argument.getType()));
+    if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
+        resource && !target.hasResources)
+      elements = DenseElementsAttr::getFromRawBuffer(resource.getType(), resource.getData());
+    state.addAttribute(target.constantAttribute, elements);
     argument.replaceAllUsesWith(builder.create(state)->getResult(0));
   }
   for (unsigned i = 0; i < function.getNumResults(); ++i) {
@@ -155,8 +166,9 @@ void embedWeights(func::FuncOp function, const Target& target) {
 void attachWeight(Module& module, unsigned argument, const std::string& name,
                   const Weight& weight) {
   func::FuncOp function = module.function();
-  function.setArgAttr(argument, attribute::kValue,
-                      write(weight, storageOf(function.getArgument(argument).getType()), name));
+  function.setArgAttr(
+      argument, attribute::kValue,
+      writeWeight(weight, storageOf(function.getArgument(argument).getType()), name));
 }
 
 std::vector<Weight> detachWeights(const std::shared_ptr<Module>& module) {
@@ -166,7 +178,7 @@ std::vector<Weight> detachWeights(const std::shared_ptr<Module>& module) {
   std::vector<Weight> weights;
   for (unsigned number = first; number < function.getNumArguments(); ++number)
     weights.push_back(
-        read(function.getArgAttrOfType<ElementsAttr>(number, attribute::kValue), module));
+        readWeight(function.getArgAttrOfType<ElementsAttr>(number, attribute::kValue), module));
   SmallVector<DictionaryAttr> attributes;
   function.getAllArgAttrs(attributes);
   std::fill(attributes.begin() + first, attributes.end(),

@@ -1,20 +1,18 @@
 // While a module is rewritten or run, its weights are arguments that carry their elements.
 #pragma once
 
-#include <span>
+#include <mlir/IR/BuiltinAttributeInterfaces.h>
 
-#include "support/dtype.h"
-#include "support/shape.h"
 #include "targets/target.h"
+#include "targets/weight.h"
 
 namespace lazuli::targets {
 
-/// The elements of a contiguous tensor.
-struct Weight {
-  DType dtype;
-  Ints shape;
-  std::shared_ptr<const std::byte> data;
-};
+/// Where it can, it leaves the bytes where they are, and holds `owner`.
+Weight readWeight(mlir::ElementsAttr elements, const std::shared_ptr<const void>& owner = nullptr);
+/// Copies the bytes into a resource.
+mlir::ElementsAttr writeWeight(const Weight& weight, mlir::ShapedType type, std::string name);
+std::string nameOfWeight(mlir::ElementsAttr elements);
 
 /// Makes each large constant a further argument.
 void liftWeights(mlir::func::FuncOp function);

@@ -15,7 +15,7 @@ import torch
 
 from conformance import summary
 from conformance.entries import DTYPE_NAMED, ENTRIES, dtypes_of
-from conformance.judge import JUDGES, TARGETS, judge
+from conformance.judge import JUDGES, OWN_JUDGES, TARGETS, judge
 
 PATIENCE = 900
 
@@ -74,7 +74,7 @@ def run(tasks, jobs, limit):
 def parse_options():
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("entries", nargs="?", default=".*", help="a regular expression")
-    parser.add_argument("--front-ends", nargs="+", choices=JUDGES, default=list(JUDGES))
+    parser.add_argument("--front-ends", nargs="+", choices=JUDGES, default=list(OWN_JUDGES))
     parser.add_argument("--dtypes", nargs="+", choices=DTYPE_NAMED, default=list(DTYPE_NAMED))
     parser.add_argument("--samples", type=int, help="at most this many of each entry")
     parser.add_argument("--shard", default="1/1", help="2/4 is the second of four parts")

@@ -1,5 +1,6 @@
 """Runs one entry in one dtype through one front end, and gives a verdict for each way."""
 
+import functools
 import itertools
 import random
 import re
@@ -11,6 +12,7 @@ import torch._lazy.metrics
 from front_ends import is_beyond_tosa, tensors_in
 from lazuli._export import lowering, model_tracing
 from lazuli._fx.nodes import op_name
+from outside_runners import RUNNERS, running_on
 from torch.utils._pytree import tree_leaves
 
 from conformance.entries import DTYPE_NAMED, ENTRIES
@@ -136,12 +138,14 @@ def judge_compile(op, dtype, limit):
     return {"compile": record}
 
 
-def run_exported(trials, target, programs, record):
+def run_exported(trials, target, programs, record, runner):
     program, groups = together(trials)
     key = tuple(trials)
     if key not in programs:
         programs[key] = lowering.functionalized(model_tracing.trace(program, (groups,), {}, None))
     module = lowering.lower(programs[key], target, embed=True)
+    if runner:
+        running_on(runner, module, target)
     record.ops |= {
         op_name(node) for node in programs[key].program.graph.nodes if node.op == "call_function"
     }
@@ -160,8 +164,8 @@ def suits_tosa(trial):
     return all(x.numel() and not is_beyond_tosa(x) for x in tensors_in(trial.expected))
 
 
-def judge_export(op, dtype, limit):
-    records = {target: Record() for target in TARGETS}
+def judge_export(op, dtype, limit, runner=None):
+    records = {target: Record() for target in (RUNNERS[runner][1] if runner else TARGETS)}
     trials = list(trials_of(op, dtype, limit))
     for suits in (True, False):
         for batch in in_batches([trial for trial in trials if suits_tosa(trial) == suits]):
@@ -169,13 +173,16 @@ def judge_export(op, dtype, limit):
             for target, record in records.items():
                 if suits or target != "tosa":
                     record.attempt(
-                        lambda some, t=target, p=programs, r=record: run_exported(some, t, p, r),
+                        lambda some, t=target, p=programs, r=record: run_exported(
+                            some, t, p, r, runner
+                        ),
                         batch,
                     )
-    return records
+    return {f"{target} on {runner}" if runner else target: each for target, each in records.items()}
 
 
-JUDGES = {"lazy": judge_lazy, "compile": judge_compile, "export": judge_export}
+OWN_JUDGES = {"lazy": judge_lazy, "compile": judge_compile, "export": judge_export}
+JUDGES = OWN_JUDGES | {name: functools.partial(judge_export, runner=name) for name in RUNNERS}
 
 
 def judge(name, front_end, dtype, limit=None):

@@ -9,6 +9,7 @@ from conformance.judge import VERDICTS
 
 RESULTS = Path(__file__).parents[2] / "build" / "conformance"
 WAYS = {"compile": "`torch.compile`", "linalg": "Linalg", "stablehlo": "StableHLO", "tosa": "TOSA"}
+WAYS |= {"stablehlo on xla": "StableHLO on XLA", "tosa on arm": "TOSA on Arm's model"}
 
 
 def main_dtype(op):

@@ -54,7 +54,7 @@ BEYOND = {
 def test_text_beyond_a_limit_is_refused(name):
     text, reason = BEYOND[name]
     with pytest.raises(RuntimeError, match=reason):
-        _C.Ir(text, "text").lower("linalg")
+        _C.Ir(text, "text").lower("linalg", {})
 
 
 def test_brackets_in_strings_and_comments_do_not_count():

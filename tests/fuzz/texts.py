@@ -127,7 +127,7 @@ class RandomCall:
 def is_accepted(text, target):
     with contextlib.suppress(RuntimeError, ValueError, MemoryError):
         ir = _C.Ir(text.encode(), "")
-        ir.lower(target)
+        ir.lower(target, {})
         return bool(str(Module(ir, {})))
     return False
 

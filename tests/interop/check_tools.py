@@ -1,45 +1,87 @@
 """Holds Lazuli's exports against others' tools. `make interop` installs them and runs this."""
 
-import json
+import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
-import iree.compiler
-import iree.runtime
 import lazuli
-import numpy
 import pytest
 import torch
+import torch_mlir.dialects.torch
 import torch_mlir.fx
+import torch_mlir.ir
 from backend_choice import using
 from export_models import MODELS, assert_near, logits_of
 from hub import reachable
+from jaxlib.mlir.dialects import stablehlo
+from named_cases import CASES
+from outside_runners import RUNNERS, TOOLS, running_on
 
-TOOLS = Path(sys.executable).parent
-INPUT_TYPES = {"linalg": "none", "tosa": "tosa", "stablehlo": "stablehlo"}
-
-
-def run_on_iree(module, target, inputs):
-    flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-const-eval=false"]
-    code = iree.compiler.compile_str(
-        str(module), target_backends=["llvm-cpu"], input_type=INPUT_TYPES[target], extra_args=flags
-    )
-    function = iree.runtime.load_vm_flatbuffer(code, driver="local-task")["main"]
-    return torch.from_numpy(function(*arrays_for(target, inputs)).to_host().copy())
+TARGETS = "linalg", "tosa", "stablehlo"
+each_way = pytest.mark.parametrize(
+    ("runner", "target"), [(name, target) for name, (_, all_) in RUNNERS.items() for target in all_]
+)
 
 
-def arrays_for(target, inputs):
-    return [(x.int() if target == "tosa" and x.dtype == torch.int64 else x).numpy() for x in inputs]
+def export_to(runner, target, model, inputs, **options):
+    return running_on(runner, lazuli.export(model, inputs, target=target, **options), target)
 
 
-@pytest.mark.parametrize("target", INPUT_TYPES)
-@pytest.mark.parametrize("name", ["bert", "resnet18"])
-def test_iree_runs_our_exports(name, target):
+@each_way
+@pytest.mark.parametrize("name", MODELS)
+def test_they_run_our_models(name, runner, target):
     model, inputs = MODELS[name]()
-    module = lazuli.export(model, inputs, target=target)
-    assert_near(run_on_iree(module, target, inputs), logits_of(model, inputs))
+    assert_near(export_to(runner, target, model, inputs)(*inputs), logits_of(model, inputs))
+
+
+@each_way
+@pytest.mark.parametrize("name", CASES)
+def test_they_run_our_named_ops(name, runner, target):
+    layer, shape, _ = CASES[name]
+    x = torch.randn(shape) * 4
+    torch.testing.assert_close(export_to(runner, target, layer, (x,))(x), layer(x))
+
+
+@each_way
+def test_they_run_our_loops_and_masks(runner, target):
+    layer, x, mask = torch.nn.GRU(4, 30), torch.randn(20, 2, 4), torch.rand(20, 2, 30) > 0.5
+
+    def program(x):
+        return layer(x)[0].masked_fill(mask, 0)
+
+    torch.testing.assert_close(export_to(runner, target, program, (x,))(x), program(x))
+
+
+@pytest.mark.parametrize(("runner", "target"), [("xla", "stablehlo"), ("iree", "linalg")])
+def test_they_run_kept_ops(runner, target):
+    x, gelu = torch.randn(3, 4), torch.nn.GELU()
+    torch.testing.assert_close(
+        export_to(runner, target, gelu, (x,), keep=["aten::gelu"])(x), gelu(x)
+    )
+
+
+def test_tosa_breaks_no_require():
+    def program(n, x):
+        return n % (2**31 - 1), n // -n, x ** x.flip(0), torch.dropout(x.tanh(), 0.5, True)
+
+    inputs = torch.tensor([2**31 - 2, 5]), torch.tensor([0, 2, torch.inf, -1, 0, -torch.inf])
+    module, key = lazuli.export(program, inputs, target="tosa"), torch.tensor(12345)
+    expected = module(*inputs, key)
+    found = running_on("arm", module, "tosa")(*inputs, key)
+    torch.testing.assert_close(found, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("weights", ["embedded", "arguments"])
+def test_stablehlo_becomes_a_portable_artifact(weights):
+    def program(ids, x):
+        x.contiguous().add_(1)
+        return torch.dropout(torch.nn.functional.gelu(table(ids)), 0.5, True)
+
+    table, inputs = torch.nn.Embedding(5, 3), (torch.tensor([1, 2]), torch.ones(2, 2))
+    module = lazuli.export(program, inputs, None, "stablehlo", None, weights, keep=["aten::gelu"])
+    assert stablehlo.serialize_portable_artifact_str(str(module), stablehlo.get_current_version())
 
 
 @torch.no_grad()
@@ -55,35 +97,6 @@ def test_bert_infers_through_the_iree_example():
     assert "paris" in subprocess.check_output([sys.executable, example], text=True)
 
 
-def test_arms_reference_model_runs_our_tosa(tmp_path):
-    model, inputs = MODELS["gpt2"]()
-    lazuli.export(model, inputs, target="tosa").save(tmp_path / "model.mlir")
-    numpy.save(tmp_path / "input.npy", arrays_for("tosa", inputs)[0])
-
-    def run(tool, *arguments):
-        done = subprocess.run(
-            [TOOLS / tool, *arguments], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr + done.stdout
-
-    run(
-        "tosa-opt",
-        "model.mlir",
-        "--tosa-serialize=tosa-flatbuffer-filename=model.tosa",
-        "-o",
-        "unused.mlir",
-    )
-    files = {
-        "ifm_name": ["TosaInput_0"],
-        "ifm_file": ["input.npy"],
-        "ofm_name": ["TosaOutput_0"],
-        "ofm_file": ["output.npy"],
-    }
-    (tmp_path / "desc.json").write_text(json.dumps({"tosa_file": "model.tosa"} | files))
-    run("tosa_reference_model", "--test_desc=desc.json")
-    assert_near(torch.from_numpy(numpy.load(tmp_path / "output.npy")), logits_of(model, inputs))
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_we_run_what_torch_mlir_imports(name, tmp_path):
     model, inputs = MODELS[name]()
@@ -93,7 +106,29 @@ def test_we_run_what_torch_mlir_imports(name, tmp_path):
         layer._non_persistent_buffers_set.clear()
     path.write_text(str(torch_mlir.fx.export_and_import(model, *inputs)))
     assert_near(lazuli.load(path)(*inputs), logits_of(model, inputs))
-    for target in INPUT_TYPES:
+    for target in TARGETS:
         lowered = tmp_path / f"{target}.mlir"
         subprocess.run(["lazuli-opt", path, f"--torch-to-{target}", "-o", lowered], check=True)
         assert_near(lazuli.load(lowered)(*inputs), logits_of(model, inputs))
+
+
+def test_an_op_that_torch_mlir_lacks_is_spelled_as_an_operator():
+    context = torch_mlir.ir.Context()
+    torch_mlir.dialects.torch.register_dialect(context)
+    context.load_all_available_dialects()
+    ours = [name for name in lazuli._C.signatures() if name.startswith(("aten::", "prim::"))]
+    names = ["torch." + name.replace("::", ".") for name in ours]
+    calls = "".join(f"{name} %x : !torch.int\n" for name in names)
+    text = lazuli._C.Ir(f"func.func @main(%x: !torch.int) {{\n{calls}return\n}}", "").text()
+    operators = re.findall(r'torch.operator "(.+?)"', text.decode())
+    assert operators == [name for name in names if not context.is_registered_operation(name)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_torch_mlir_reads_our_torch_dialect(name):
+    subprocess.run(
+        [TOOLS / "iree-opt", "-o", "/dev/null"],
+        input=str(lazuli.export(*MODELS[name]())),
+        text=True,
+        check=True,
+    )

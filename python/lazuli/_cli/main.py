@@ -35,8 +35,7 @@ def _export(options: argparse.Namespace) -> None:
     sources.export(
         options.source,
         options.output,
-        options.target,
-        options.weights,
+        {name: getattr(options, name) for name in ("target", "weights", "keep", "locations")},
         options.batch,
         options.length,
         options.dynamic,
@@ -100,7 +99,17 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help="bytecode if .mlirbc (default: print the text)"
     )
     export.add_argument("-t", "--target", choices=TARGETS, default="torch")
-    export.add_argument("--weights", choices=["embedded", "arguments"], default="embedded")
+    export.add_argument(
+        "--weights", choices=["embedded", "arguments"], help="default: embedded, up to 2 GB"
+    )
+    export.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="OP",
+        help="leave it whole, as with aten::gelu",
+    )
+    export.add_argument("--locations", action="store_true", help="show each op's source line")
     export.add_argument("--batch", type=_count, help="for a Hugging Face model (default: 1)")
     export.add_argument("--length", type=_count, help="its number of tokens (default: 128)")
     export.add_argument("--dynamic", action="store_true", help="leave those two open")

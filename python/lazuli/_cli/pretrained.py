@@ -68,23 +68,29 @@ def _tokenizer_inputs(source: str, config: Any) -> list[str]:
 
 def _examples(source: str, model: Any, batch: int, length: int) -> dict[str, Tensor]:
     config, name = model.config, model.main_input_name
+    decoder = {_DECODER_INPUT: torch.ones(batch, length, dtype=torch.int64)}
+    decoder = decoder if config.is_encoder_decoder else {}
     if name == "pixel_values":
-        side = getattr(config, "image_size", 224)
+        vision = getattr(config, "encoder", config)
+        side = getattr(vision, "image_size", 224)
         sides = side if isinstance(side, list | tuple) else (side, side)
-        return {name: torch.zeros(batch, getattr(config, "num_channels", 3), *sides)}
+        return {name: torch.zeros(batch, getattr(vision, "num_channels", 3), *sides)} | decoder
+    if name == "input_features" and hasattr(config, "num_mel_bins"):
+        # Its encoder halves the frames, and takes just one number of them.
+        frames = 2 * config.max_source_positions
+        return {name: torch.zeros(batch, config.num_mel_bins, frames)} | decoder
     if name != "input_ids":
         raise NotImplementedError(
             f"there is no example of the input {name}; call lazuli.export in Python"
         )
     given = _tokenizer_inputs(source, config)
     names = [name, "attention_mask", *given]
-    names += [_DECODER_INPUT] * config.is_encoder_decoder
     accepted = inspect.signature(model.forward).parameters
     return {
         name: torch.ones(batch, length, dtype=torch.int64)
         for name in names
         if name in accepted or name in given
-    }
+    } | decoder
 
 
 def _restrict_forward(model: Any, names: list[str]) -> None:
@@ -107,7 +113,7 @@ def _restrict_forward(model: Any, names: list[str]) -> None:
 
 
 def export(
-    source: str, target: str, weights: str, batch: int, length: int, dynamic: bool
+    source: str, options: dict[str, Any], batch: int, length: int, dynamic: bool
 ) -> lazuli.Module:
     model = _model(source)
     # torch.export takes a size of 1 for a constant.
@@ -117,4 +123,4 @@ def export(
         name: dict.fromkeys(range(2 if x.dim() == 2 else 1), torch.export.Dim.DYNAMIC)
         for name, x in inputs.items()
     }
-    return lazuli.export(model, (), inputs, target, shapes if dynamic else None, weights)
+    return lazuli.export(model, (), inputs, dynamic_shapes=shapes if dynamic else None, **options)

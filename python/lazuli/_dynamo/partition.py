@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_leaves
 from lazuli import _C
 from lazuli._compat.differences import likely_size
 from lazuli._fx.importer import Function
-from lazuli._fx.nodes import kind_of, line_of, objections, op_name, value_of
+from lazuli._fx.nodes import kind_of, line_of, objections, op_name, subgraphs_of, value_of
 
 aten = torch.ops.aten
 Values = dict[Node, Any]
@@ -195,9 +195,7 @@ class _Stretch:
     def _without(self, refusal: _C.Refusal) -> list[Step]:
         names = {name.decode() for name in refusal.culprits}
         blamed = [node for node in self._nodes if node.name in names]
-        blamed = blamed or [
-            node for node in self._nodes if node.target is torch.ops.higher_order.cond
-        ]
+        blamed = blamed or list(filter(subgraphs_of, self._nodes))
         if not blamed:
             raise refusal
         refused = dict.fromkeys((node.name for node in blamed), str(refusal).splitlines()[0])

@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from lazuli._compat import symbol_patches
 from lazuli._export.equivalence import are_alike
+from lazuli._export.guards import environment_of
 from lazuli._folders import FRAMEWORK, MODE_FRAMES
 
 _LAYERS = str(Path(torch.nn.__file__).parent)
@@ -49,6 +50,8 @@ class _Recorder:
         self.spelled: list[Any] = []
         self.guards: list[Any] = []
         self.checks: list[Any] = []
+        # With their environments, since PyTorch traces a branch or a loop in one of its own first.
+        self.asserted: list[tuple[Any, Any]] = []
         self.environment: Any = None
         self._ones, self._gives_digits = ones, gives_digits
 
@@ -112,7 +115,7 @@ class _Recorder:
     def on_check(
         self, original: Callable[..., Any], node: SymNode, *args: Any, **kwargs: Any
     ) -> Any:
-        self.checks.append(node.expr)
+        self.asserted.append((node.shape_env, node.expr))
         return original(node, *args, **kwargs)
 
     def on_text(self, original: Callable[[Any], str], size: SymInt) -> str:
@@ -170,6 +173,8 @@ def trace(export: Callable[[], ExportedProgram]) -> tuple[ExportedProgram, list[
     recorder = _Recorder(gives_digits=True)
     with recorder.listening():
         program = export()
+    own = environment_of(program)
+    recorder.checks += [check for environment, check in recorder.asserted if environment is own]
     if recorder.spelled and not _ignores_text(export, program):
         recorder.checks += recorder.spelled
     guards, cases = list(recorder.guards), []

@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.dynamic_shapes import (
     AdditionalInputs,
-    ShapesCollection,
     _combine_args,
     _process_dynamic_shapes,
 )
@@ -107,19 +106,19 @@ def _guard_text(clause: Any, names: Mapping[Any, str]) -> str:
     return f"{left}{relation} {right}"
 
 
-def _environment_of(program: ExportedProgram) -> Any:
+def environment_of(program: ExportedProgram) -> Any:
     nodes = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
     place = next(_places(nodes), None)
     return place.value.node.shape_env if place else None
 
 
 def _recorded(program: ExportedProgram) -> list[Any]:
-    return [guard.expr for guard in getattr(_environment_of(program), "guards", ())]
+    return [guard.expr for guard in getattr(environment_of(program), "guards", ())]
 
 
 def of_program(program: ExportedProgram) -> list[Any]:
     """One from a file has them only as source. Its sizes become again what tracing made them."""
-    environment = _environment_of(program)
+    environment = environment_of(program)
     if not environment or environment.var_to_sources:
         return _recorded(program)
     for size, limits in list(environment.var_to_range.items()):
@@ -146,22 +145,26 @@ def essential(program: ExportedProgram) -> list[Any]:
     return guards
 
 
-def declared_minima(
+def declared_dims(
     program: ExportedProgram, model: Any, call: Any, dynamic_shapes: Any
-) -> list[Any]:
-    """Of each `Dim` with a name. `call` has the example's arguments and keywords."""
+) -> tuple[dict[Any, str], list[Any]]:
+    """The names of the sizes whose `Dim` has one, and their minima as conditions.
+
+    `call` has the example's arguments and keywords.
+    """
     names = set(program.graph_signature.user_inputs)
     nodes = [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
     shapes: list[Any] = [value.shape for value in map(value_of, nodes) if isinstance(value, Tensor)]
     by_example = dict(zip(map(id, filter(torch.is_tensor, tree_leaves(call))), shapes, strict=True))
-    if isinstance(dynamic_shapes, AdditionalInputs | ShapesCollection):
-        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *call)  # type: ignore[no-untyped-call]
-    minima = []
+    if isinstance(dynamic_shapes, AdditionalInputs):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *call)
+    labels, minima = {}, []
     for each in _process_dynamic_shapes(_combine_args(model, *call), dynamic_shapes):
         size, limits = by_example[each.t_id][each.dim], getattr(each, "constraint_range", None)
         if limits and is_dynamic(size):
             minima.append(sympy.Ge(size.node.expr, limits.vr.lower, evaluate=False))
-    return minima
+            labels[size.node.expr] = getattr(each, "name", "")
+    return labels, minima
 
 
 class Guards:

@@ -1,4 +1,4 @@
-"""The user's names for the inputs of an export. PyTorch's own are in lower case."""
+"""The user's names for the inputs and results of an export. PyTorch's own are in lower case."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -39,3 +39,17 @@ def of_program(program: ExportedProgram) -> list[str]:
     args, kwargs = tree_unflatten(range(structure.num_leaves), structure)
     known = call.forward_arg_names if call else None
     return _leaf_names(known or [f"args_{i}" for i in range(len(args))], args, kwargs)
+
+
+def of_results(output: Any) -> list[tuple[str, Any]]:
+    """Each leaf with its path, or with no name if that has only numbers."""
+    named = []
+    for path, leaf in tree_flatten_with_path(output)[0]:
+        has_word = not all(hasattr(key, "idx") for key in path)
+        named.append(("_".join(map(_part, path)) * has_word, leaf))
+    return named
+
+
+def of_program_results(program: ExportedProgram) -> list[str]:
+    structure = program.call_spec.out_spec
+    return [name for name, _ in of_results(tree_unflatten(range(structure.num_leaves), structure))]

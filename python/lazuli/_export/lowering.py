@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import operator
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -16,13 +16,18 @@ from torch.fx import GraphModule, Node
 
 from lazuli import _C
 from lazuli._compat import flex_attention, tracing_patches
-from lazuli._export import model_tracing
+from lazuli._export import keeping, model_tracing
+from lazuli._export.dim_names import DimNames
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
 from lazuli._fx import decompositions, expanded_writes, substitution
-from lazuli._fx.importer import Function, quoted
+from lazuli._fx.importer import Function
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
+from lazuli._fx.torch_text import quoted
 from lazuli._modules.module import Module, check_target
+
+# As text they take twice that, and other tools count a file's bytes in 32 bits.
+_MOST_EMBEDDED_BYTES = 2 * 10**9
 
 
 def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOverload]:
@@ -32,11 +37,8 @@ def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOver
     having = torch._C._dispatch_get_registrations_for_dispatch_key
     ambiguous = set(having("CompositeImplicitAutograd")) & set(having("CPU"))
     paths = (name.replace("::", ".") + ".default" * ("." not in name) for name in ambiguous)
-    graphs = (
-        module.graph for module in program.graph_module.modules() if isinstance(module, GraphModule)
-    )
     ops = {*ours, *(operator.attrgetter(path)(torch.ops) for path in paths)}
-    ops.update(node.target for graph in graphs for node in graph.nodes)
+    ops.update(node.target for node in keeping.calls_in(program))
     return {op for op in ops if isinstance(op, OpOverload) and _is_preservable_cia_op(op)}
 
 
@@ -59,13 +61,16 @@ def _restated(original: ExportedProgram) -> ExportedProgram:
 @tracing_patches.keeping_checks()
 @tracing_patches.pooling_without_guards()
 @tracing_patches.slicing_without_guards()
-def functionalized(trace: Trace) -> Trace:
-    """With only the ops that reach a backend in the other front ends."""
+def functionalized(trace: Trace, kept: Collection[OpOverload] = ()) -> Trace:
+    """With only the ops that reach a backend in the other front ends, and those that stay whole."""
     from torch._export.utils import _get_decomp_for_cia
 
     program = _restated(trace.program)
-    ours = decompositions.table()
+    table = decompositions.table()
+    whole = {*kept, *keeping.RECURRENT - table.keys()}
+    ours = {op: function for op, function in table.items() if op not in whole}
     implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
+    implicit |= dict.fromkeys(filter(keeping.is_implicit, whole), lambda *_, **__: NotImplemented)
     # With examples it would run the guards' source, and so add guards on their own branches.
     program._example_inputs = None
     # It also warns about its own copying of the program.
@@ -75,6 +80,7 @@ def functionalized(trace: Trace) -> Trace:
         substitution.substituted(program.graph_module, flex_attention.SUBSTITUTES),
     ):
         program = program.run_decompositions(implicit | ours)
+    keeping.attach_definitions(program, kept, table)
     # Taking an op apart may add guards.
     guards = essential(program)
     return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
@@ -95,7 +101,13 @@ def _refuse_unsupported(program: ExportedProgram) -> None:
         )
 
 
-def lower(trace: Trace, target: str, embed: bool) -> Module:
+def lower(
+    trace: Trace,
+    target: str,
+    embed: bool | None,
+    kept: Collection[OpOverload] = (),
+    locations: bool = False,
+) -> Module:
     program, names = trace.program, trace.weight_names
     _refuse_unsupported(program)
     signature, graph = program.graph_signature, program.graph
@@ -107,12 +119,13 @@ def lower(trace: Trace, target: str, embed: bool) -> Module:
     placeholders = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
     given = [node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
     input_names = dict(zip(given, trace.input_names, strict=True))
-    guards = Guards(program, {name: node for node, name in input_names.items()})
+    inputs = {name: node for node, name in input_names.items()}
+    guards, dim_names = Guards(program, inputs), DimNames(trace.dim_names, inputs)
     guards.add(trace.guards)
 
     # Tied weights are one argument, which changes if any of them does.
     groups: dict[Any, list[tuple[str, Node]]] = {}
-    function = Function()
+    function = Function(shows_modules=locations)
     for spec, node in placeholders:
         if spec.kind != InputKind.USER_INPUT:
             tensor = state[spec.target]
@@ -123,6 +136,8 @@ def lower(trace: Trace, target: str, embed: bool) -> Module:
         else:
             function.add_alias(node, value)
 
+    total = sum(state[members[0][0]].nbytes for key, members in groups.items() if key not in given)
+    embed = total <= _MOST_EMBEDDED_BYTES if embed is None else embed
     weights: dict[int, tuple[str, Tensor, bool]] = {}
     writes, count = [], 0
     for identity, members in groups.items():
@@ -140,9 +155,10 @@ def lower(trace: Trace, target: str, embed: bool) -> Module:
         if isinstance(value := value_of(node), torch.SymInt):
             attributes += f", lazuli.hint = {value.node.hint}"
         if node in input_names and (order := trace.dim_orders.get(input_names[node])):
-            attributes += f", lazuli.dim_order = array<i64: {', '.join(map(str, order))}>"
+            attributes += f", lazuli.dim_order = dense<{list(order)}> : tensor<{len(order)}xi64>"
+        attributes = ", ".join([attributes, *dim_names.attributes(value)])
         function.add_argument(
-            node, attributes + ", lazuli.weight" * is_weight, mutable=bool(written)
+            node, attributes + ", lazuli.weight = true" * is_weight, mutable=bool(written)
         )
         if isinstance(value, Tensor):
             guards.bind_shape(function, node)
@@ -163,19 +179,24 @@ def lower(trace: Trace, target: str, embed: bool) -> Module:
         OutputKind.GRADIENT_TO_PARAMETER,
         OutputKind.GRADIENT_TO_USER_INPUT,
     )
-    ir = _C.Ir(
-        function.finish(
-            [value for spec, value in outputs if spec.kind in kinds and value is not None]
-        ),
-        "",
-    )
+    labels = iter(trace.result_names)
+    results, result_attributes = [], []
+    for spec, value in outputs:
+        label = next(labels, "") if spec.kind == OutputKind.USER_OUTPUT else ""
+        if spec.kind in kinds and value is not None:
+            results.append(value)
+            named = [f"lazuli.name = {quoted(label)}"] * bool(label)
+            result_attributes.append(", ".join(named + dim_names.attributes(value_of(value))))
+    ir = _C.Ir(function.finish(results, result_attributes), "")
     for number, (name, tensor, is_embedded) in weights.items():
         if is_embedded:
             ir.attach(number, name, tensor)
     try:
-        ir.lower(target)
+        ir.lower(target, keeping.argument_names(kept))
     except _C.Refusal as refusal:
         raise NotImplementedError(f"Lazuli cannot export to {target}:\n{refusal}") from None
+    if locations:
+        ir = ir.with_attribute("lazuli.locations", "source")
     return Module(
         ir, {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded}
     )
@@ -187,18 +208,24 @@ def export(
     kwargs: dict[str, Any] | None = None,
     target: str = "torch",
     dynamic_shapes: Any = None,
-    weights: str = "embedded",
+    weights: str | None = None,
+    *,
+    keep: Iterable[Any] = (),
+    locations: bool = False,
 ) -> Module:
     """Traces a module or a function on example inputs, and gives it as MLIR.
 
     `target` is ``"torch"``, ``"linalg"``, ``"tosa"`` or ``"stablehlo"``. `dynamic_shapes` is as for
-    ``torch.export.export``. With ``weights="arguments"`` the weights stay out of the IR.
+    ``torch.export.export``. With ``weights="arguments"`` the weights stay out of the IR, as by
+    default they do beyond 2 GB. The ops in `keep`, such as ``"aten::gelu"``, stay whole. With
+    `locations`, each op shows its source line and the path of its module.
     """
     check_target(target)
-    if weights not in ("embedded", "arguments"):
+    if weights not in ("embedded", "arguments", None):
         raise ValueError(f"weights is 'embedded' or 'arguments', not {weights!r}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of example inputs, not a {type(args).__name__}")
+    kept = keeping.named(keep)
     if not isinstance(model, ExportedProgram):
         trace = model_tracing.trace(model, tuple(args), kwargs or {}, dynamic_shapes)
     elif dynamic_shapes is None:
@@ -207,4 +234,5 @@ def export(
         raise ValueError(
             "an ExportedProgram already has its shapes; give dynamic_shapes to torch.export"
         )
-    return lower(functionalized(trace), target, weights == "embedded")
+    embed = weights == "embedded" if weights else None
+    return lower(functionalized(trace, kept), target, embed, kept, locations)

@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, ShapesCollection
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from lazuli import _holders
 from lazuli._compat import tracing_patches
 from lazuli._export import decisions, guards, input_names, layouts
+from lazuli._export.held_inputs import HeldInputs
 from lazuli._export.rehearsal import Journal, rehearse
 from lazuli._export.restating import Restate
 from lazuli._export.training import NoticeGradients, TakesGradients, record_step
@@ -32,10 +34,19 @@ class Trace:
     weight_names: dict[str, str] = field(default_factory=dict)
     # For the inputs, by name, that must lie in memory as their examples do.
     dim_orders: dict[str, list[int]] = field(default_factory=dict)
+    # One for each of the program's results, which may be empty.
+    result_names: list[str] = field(default_factory=list)
+    # By the symbol of a dynamic size.
+    dim_names: dict[Any, str] = field(default_factory=dict)
 
 
 def of_program(program: ExportedProgram) -> Trace:
-    return Trace(program, input_names.of_program(program), guards.of_program(program))
+    return Trace(
+        program,
+        input_names.of_program(program),
+        guards.of_program(program),
+        result_names=input_names.of_program_results(program),
+    )
 
 
 def _as_module(function: Callable[..., Any]) -> nn.Module:
@@ -50,16 +61,6 @@ def _as_module(function: Callable[..., Any]) -> nn.Module:
     if isinstance(owner := getattr(function, "__self__", None), nn.Module):
         module.model = owner
     return module
-
-
-def _results(output: Any) -> tuple[Any, ...]:
-    leaves = [leaf for leaf in tree_leaves(output) if leaf is not None]
-    for leaf in leaves:
-        if not torch.is_tensor(leaf) and not kind_of(leaf):
-            warnings.warn(
-                f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
-            )
-    return tuple(leaf for leaf in leaves if torch.is_tensor(leaf) or kind_of(leaf))
 
 
 def _distinct(examples: Any, weights: Iterable[Tensor]) -> Any:
@@ -84,6 +85,8 @@ class _Tracer:
         self._roots = {
             "self" if model is function else getattr(function, "__name__", "self"): function
         }
+        self._held = HeldInputs((args, kwargs))
+        args, kwargs = self._examples = _holders.opened((args, kwargs))
         given = (("an input", x) for x in tree_leaves((args, kwargs)) if torch.is_tensor(x))
         for name, x in (*model.named_parameters(), *model.named_buffers(), *given):
             if x.device.type == "lazy":
@@ -94,17 +97,33 @@ class _Tracer:
         self._names = input_names.of_call(model.forward, args, kwargs)
         self._start = Snapshot(self._roots, copies=True)
         self._changes_state = False
+        self._result_names: list[str] = []
         self._layouts = layouts.LayoutWatch()
 
     def _step(self, *tensors: Tensor) -> tuple[Any, ...]:
         rest = iter(tensors)
         leaves = [next(rest) if torch.is_tensor(x) else x for x in self._leaves]
-        args, kwargs = tree_unflatten(leaves, self._structure)
+        args, kwargs = self._held.close(tree_unflatten(leaves, self._structure))
         self._layouts.begin(leaves)
         with self._layouts:
             output = self._model(*args, **kwargs)
         self._layouts.end()
-        return _results(output)
+        return self._results(output, leaves)
+
+    def _results(self, output: Any, inputs: list[Any]) -> tuple[Any, ...]:
+        """A held tensor that the call has replaced gives a further result, of the same name."""
+        names = dict(zip(map(id, inputs), self._names, strict=False))
+        replaced = [(names[id(old)], new) for old, new in self._held.replacements()]
+        self._result_names, results = [], []
+        for name, leaf in input_names.of_results(output) + replaced:
+            if torch.is_tensor(leaf) or kind_of(leaf):
+                self._result_names.append(name)
+                results.append(leaf)
+            elif leaf is not None and leaf not in self._held:
+                warnings.warn(
+                    f"the export leaves out a result of type {type(leaf).__name__}", stacklevel=1
+                )
+        return tuple(results)
 
     def _dim_orders(self) -> dict[str, list[int]]:
         return {
@@ -123,18 +142,22 @@ class _Tracer:
     def _export(self, dynamic_shapes: Any) -> ExportedProgram:
         """PyTorch puts attributes back when it has traced, so a change shows only meanwhile."""
         before = []
+        inputs: list[Any] = []
 
-        def begin(_: Any, args: Any, kwargs: Any) -> None:
+        def begin(_: Any, args: Any, kwargs: Any) -> Any:
             before.append(Snapshot(self._roots, is_tracing=True))
-            if len(before) == 1:
-                self._layouts.begin(tree_leaves((args, kwargs)))
+            if len(before) > 1:
+                return None
+            inputs[:] = tree_leaves((args, kwargs))
+            self._layouts.begin(inputs)
+            return self._held.close((args, kwargs))
 
         def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
             after = Snapshot(self._roots, is_tracing=True)
             self._changes_state |= bool(before.pop().differences(after))
             if not before:
                 self._layouts.end()
-            return _results(output)
+            return self._results(output, inputs)
 
         with (
             self._restoring(),
@@ -148,15 +171,21 @@ class _Tracer:
 
     def inference(self, dynamic_shapes: Any) -> Trace:
         conditions: list[Any] = []
+        dims: dict[Any, str] = {}
+        if isinstance(dynamic_shapes, ShapesCollection):  # it knows the user's own tensors
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(self._model, *self._examples)
         if dynamic_shapes is None:
             program = self._export(None)
         else:
             program, conditions = decisions.trace(lambda: self._export(dynamic_shapes))
-            conditions += guards.declared_minima(program, self._model, self._call, dynamic_shapes)
+            dims, minima = guards.declared_dims(program, self._model, self._call, dynamic_shapes)
+            conditions += minima
         if self._changes_state:
             self._rehearse_inference()
         conditions += guards.essential(program)
-        return Trace(program, self._names, conditions, dim_orders=self._dim_orders())
+        return Trace(
+            program, self._names, conditions, {}, self._dim_orders(), self._result_names, dims
+        )
 
     def _rehearse_inference(self) -> None:
         buffers = [(module._buffers, dict(module._buffers)) for module in self._model.modules()]
@@ -181,7 +210,9 @@ class _Tracer:
         program = torch.export.export(replay, tuple(x.detach() for x in self._inputs))
         pairs = zip(self._names, self._leaves, strict=True)
         tensor_names = [name for name, x in pairs if torch.is_tensor(x)]
-        return Trace(program, tensor_names, [], replay.names, self._dim_orders())
+        return Trace(
+            program, tensor_names, [], replay.names, self._dim_orders(), self._result_names
+        )
 
 
 @tracing_patches.keeping_all_frames()

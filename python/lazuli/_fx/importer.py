@@ -1,5 +1,7 @@
 """Writes FX nodes as a function in the torch dialect."""
 
+import functools
+import itertools
 import math
 import operator
 import struct
@@ -9,20 +11,26 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.fx import Node
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
 
 from lazuli._fx.nodes import (
     DEFINED,
+    DEFINITION,
     DTYPES,
-    branches_of,
     is_dynamic,
     is_false_assumption,
     is_truth_as_int,
     kind_of,
     line_of,
+    module_path_of,
+    node_arguments,
     op_name,
+    place_of_size,
+    subgraphs_of,
     value_of,
 )
+from lazuli._fx.torch_text import BOOL, INT, Body, Value, names_of, quoted, types_of
 
 _CODES: dict[object, int] = {
     **{dtype: code for dtype, (_, code) in DTYPES.items()},
@@ -34,11 +42,6 @@ _CODES: dict[object, int] = {
 }
 
 
-class Value(NamedTuple):
-    name: str
-    type: str
-
-
 class Symbol(NamedTuple):
     """A dynamic size, with its range and the value that it was traced with."""
 
@@ -48,53 +51,35 @@ class Symbol(NamedTuple):
     hint: int
 
 
-def quoted(text: str) -> str:
-    plain = range(ord(" "), ord("~") + 1)
-    encoded = text.encode(errors="replace")
-    return (
-        '"'
-        + "".join(chr(b) if b in plain and b not in b'"\\' else f"\\{b:02X}" for b in encoded)
-        + '"'
-    )
-
-
-def _type_of(value: object) -> str:
+def _type_of(value: object, first_dim: int = 0) -> str:
     if isinstance(value, Tensor):
-        sizes = ",".join("?" if is_dynamic(size) else str(int(size)) for size in value.shape)
+        shape = value.shape[first_dim:]
+        sizes = ",".join("?" if is_dynamic(size) else str(int(size)) for size in shape)
         return f"!torch.vtensor<[{sizes}],{DTYPES[value.dtype][0]}>"
     return f"!torch.{kind_of(value) or 'none'}"
-
-
-def _names(values: Iterable[Value]) -> str:
-    return ", ".join(value.name for value in values)
-
-
-def _types(values: Iterable[Value]) -> str:
-    return ", ".join(value.type for value in values)
 
 
 def _mutable(value: Value) -> str:
     return value.type.replace("vtensor", "tensor")
 
 
-class Function:
+class Function(Body):
     """Takes arguments, then nodes in order, and then results."""
 
-    def __init__(self) -> None:
+    def __init__(self, shows_modules: bool = False) -> None:
+        """With `shows_modules`, a location names the op's module in place of its node."""
+        super().__init__()
+        self._shows_modules = shows_modules
         self._values: dict[Node, Any] = {}
         self._arguments: list[str] = []
         self._mutables: dict[Value, str] = {}
-        self._constants: dict[str, Value] = {}
         self._symbols: dict[str, str] = {}
         self._guards: list[str] = []
-        self._lines: list[str] = []
-        self._count = 0
-        self._location = "unknown"
 
     def add_argument(self, node: Node, attributes: str = "", mutable: bool = False) -> None:
         value = Value(f"%arg{len(self._arguments)}", _type_of(value_of(node)))
         declared = _mutable(value) if mutable else value.type
-        self._arguments.append(f"{value.name}: {declared} {{{attributes}}}")
+        self._arguments.append(f"{value.name}: {declared} {{{attributes}}} loc(unknown)")
         if mutable:
             (contents,) = self._emit(
                 f"torch.copy.to_vtensor {value.name} : {value.type}", [value.type]
@@ -127,7 +112,8 @@ class Function:
 
     def add_node(self, node: Node) -> None:
         file, line = line_of(node)
-        self._location = quoted(node.name) + (f"({quoted(file)}:{line}:0)" if file else "")
+        name = module_path_of(node) if self._shows_modules else node.name
+        self._location = quoted(name) + (f"({quoted(file)}:{line}:0)" if file else "")
         self._values[node] = None if is_false_assumption(node) else self._build(node)
 
     def overwrite(self, argument: Node, source: Any) -> None:
@@ -150,45 +136,14 @@ class Function:
                 f"func.func @main({', '.join(self._arguments)}) -> ({', '.join(declared)})",
                 f"{guards if self._guards else ''} {{",
                 *(
-                    f"{value.name} = torch.constant.{text}"
+                    f"{value.name} = torch.constant.{text} loc(unknown)"
                     for text, value in self._constants.items()
                 ),
                 *self._lines,
-                f"return {_names(values)} : {_types(values)}" if values else "return",
+                f"return {names_of(values)} : {types_of(values)}" if values else "return",
                 "}",
             ]
         )
-
-    def _fresh(self, types: Iterable[str]) -> list[Value]:
-        values = [Value(f"%{self._count + i}", kind) for i, kind in enumerate(types)]
-        self._count += len(values)
-        return values
-
-    def _emit(self, text: str, types: Sequence[str]) -> list[Value]:
-        results = self._fresh(types)
-        self._lines.append(
-            f"{_names(results)}{' = ' if results else ''}{text} loc({self._location})"
-        )
-        return results
-
-    def _call(self, name: str, operands: Sequence[Value], types: Sequence[str]) -> list[Value]:
-        spelling, results = "torch." + name.replace("::", "."), ", ".join(types)
-        if not name.startswith(("aten::", "prim::")):
-            signature = f"({_types(operands)}) -> ({results})"
-            return self._emit(
-                f"torch.operator {quoted(spelling)}({_names(operands)}) : {signature}", types
-            )
-        return self._emit(
-            f"{spelling} {_names(operands)} : {_types(operands)}{' -> ' if types else ''}{results}",
-            types,
-        )
-
-    def _constant(self, kind: str, text: str = "") -> Value:
-        if (spelling := f"{kind} {text}") not in self._constants:
-            (self._constants[spelling],) = self._fresh(
-                [f"!torch.{kind.replace('device', 'Device')}"]
-            )
-        return self._constants[spelling]
 
     def _operand(self, given: Any) -> Value:
         if isinstance(given, Node):
@@ -211,13 +166,6 @@ class Function:
             else self._constant("int", str(_CODES.get(given, given)))
         )
 
-    def _list(self, elements: Sequence[Value]) -> Value:
-        kinds = {element.type.removeprefix("!torch.").partition("<")[0] for element in elements}
-        kind = "optional<vtensor>" if "none" in kinds else min(kinds, default="int")
-        whole = f"!torch.list<{kind}>"
-        text = f"torch.prim.ListConstruct {_names(elements)} : ({_types(elements)}) -> {whole}"
-        return self._emit(text, [whole])[0]
-
     def _build(self, node: Node) -> Any:
         target, value = node.target, value_of(node)
         arguments: Any = node.args[:1] if is_truth_as_int(node) or target is round else node.args
@@ -231,8 +179,12 @@ class Function:
             for term in terms:
                 (total,) = self._call("aten::add.int", [total, term], ["!torch.int"])
             return total
-        if branches_of(node):
+        if target is torch.ops.higher_order.cond:
             return self._branch(node)
+        if target is torch.ops.higher_order.while_loop:
+            return self._while(node)
+        if target is torch.ops.higher_order.scan:
+            return self._scan(node)
         if isinstance(target, OpOverload):
             return self._aten(node, target)
         return self._call(op_name(node), list(map(self._operand, arguments)), [_type_of(value)])[0]
@@ -258,6 +210,8 @@ class Function:
             ):
                 name = for_number if for_number in DEFINED else name
             operands.append(self._operand(given))
+        if definition := node.meta.get(DEFINITION):
+            return self._with_definition(node, operands, definition)
         if len(schema.returns) == 1 and isinstance(value, list | tuple):
             whole = self._call(name, operands, ["!torch.list<vtensor>"])
             return self._call("prim::ListUnpack", whole, list(map(_type_of, value)))
@@ -265,21 +219,86 @@ class Function:
             return self._call(name, operands, [_type_of(value)])[0]
         return self._call(name, operands, list(map(_type_of, value or ())))
 
+    def _inline(self, graph: Graph, arguments: Iterable[Any]) -> list[Value]:
+        location = self._location
+        for inner, outer in zip(graph.find_nodes(op="placeholder"), arguments, strict=True):
+            self.add_alias(inner, outer)
+        for inner in graph.nodes:
+            if inner.op == "call_function":
+                self.add_node(inner)
+        self._location = location
+        return list(map(self._operand, tree_leaves(graph.output_node().args[0])))
+
+    def _with_definition(self, node: Node, operands: list[Value], definition: Graph) -> Any:
+        given = node_arguments(node)
+        is_tensor = [isinstance(value_of(each), Tensor) for each in given]
+
+        def define(tensors: list[Value]) -> list[Value]:
+            own = iter(tensors)
+            pairs = zip(given, is_tensor, strict=True)
+            return self._inline(definition, [next(own) if takes else each for each, takes in pairs])
+
+        value = value_of(node)
+        results = self._defined_call(
+            op_name(node),
+            operands,
+            list(map(_type_of, tree_leaves(value))),
+            [_type_of(value_of(each)) for each in itertools.compress(given, is_tensor)],
+            define,
+        )
+        return results if isinstance(value, list | tuple) else results[0]
+
+    def _truth(self, given: Any) -> Value:
+        flag = self._operand(given)
+        return flag if flag.type == BOOL else self._call("aten::Bool.Tensor", [flag], [BOOL])[0]
+
     def _branch(self, node: Node) -> list[Value]:
-        flag, location = self._operand(node.args[0]), self._location
-        if flag.type != "!torch.bool":
-            (flag,) = self._call("aten::Bool.Tensor", [flag], ["!torch.bool"])
-        results = self._fresh(map(_type_of, value_of(node)))
-        self._lines.append(f"{_names(results)} = torch.prim.If {flag.name} -> ({_types(results)})")
         operands: Any = node.args[3]
-        for graph, end in zip(branches_of(node), ("} else", f"}} loc({location})"), strict=True):
-            self._lines.append("{")
-            for inner, outer in zip(graph.find_nodes(op="placeholder"), operands, strict=True):
-                self.add_alias(inner, outer)
-            for inner in graph.nodes:
-                if inner.op == "call_function":
-                    self.add_node(inner)
-            returned: Any = graph.output_node().args[0]
-            self._call("prim::If.yield", list(map(self._operand, returned)), [])
-            self._lines.append(end)
-        return results
+        branches = [functools.partial(self._inline, each, operands) for each in subgraphs_of(node)]
+        return self._if(self._truth(node.args[0]), map(_type_of, value_of(node)), branches)
+
+    def _while(self, node: Node) -> list[Value]:
+        (condition, body), arguments = subgraphs_of(node), tuple[Any, ...](node.args)
+        state, others = list(map(self._operand, arguments[2])), arguments[3]
+
+        def goes_on(now: list[Value]) -> Value:
+            return self._truth(self._inline(condition, [*now, *others])[0])
+
+        def turn(_: Value, now: list[Value]) -> tuple[Value, list[Value]]:
+            after = self._inline(body, [*now, *others])
+            return goes_on(after), after
+
+        return self._loop(self._operand(2**63 - 1), goes_on(state), state, turn)
+
+    def _scan(self, node: Node) -> list[Value]:
+        """The loop's state is the carry, and then the stacked results."""
+        (body,), (_, carry, sequences, others) = subgraphs_of(node), tuple[Any, ...](node.args)
+        zero, true = self._operand(0), self._operand(True)
+
+        def size_of(size: int | torch.SymInt) -> Value:
+            if not (place := place_of_size(size, node)):
+                return self._operand(int(size))
+            return self._call("aten::size.int", list(map(self._operand, place)), [INT])[0]
+
+        def zeros(like: Tensor) -> Value:
+            options = map(self._operand, (like.dtype, None, None, None))
+            shape = self._list(list(map(size_of, like.shape)))
+            return self._call("aten::zeros", [shape, *options], [_type_of(like)])[0]
+
+        def turn(counter: Value, now: list[Value]) -> tuple[Value, list[Value]]:
+            rows = [
+                self._call(
+                    "aten::select.int",
+                    [self._operand(x), zero, counter],
+                    [_type_of(value_of(x), 1)],
+                )[0]
+                for x in sequences
+            ]
+            after = self._inline(body, [*now[: len(carry)], *rows, *others])
+            for i in range(len(carry), len(now)):
+                operands = [now[i], after[i], zero, counter]
+                (after[i],) = self._call("aten::select_scatter", operands, [now[i].type])
+            return true, after
+
+        state = [*map(self._operand, carry), *map(zeros, value_of(node)[len(carry) :])]
+        return self._loop(size_of(value_of(sequences[0]).shape[0]), true, state, turn)

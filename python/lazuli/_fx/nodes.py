@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
@@ -17,6 +18,8 @@ from lazuli import _C
 from lazuli._folders import FRAMEWORK
 
 DEFINED = frozenset(_C.signatures())
+# In the `meta` of an op that stays whole and is not among those: its graph, or None if it has none.
+DEFINITION = "lazuli_definition"
 
 # The torch dialect's name for each dtype, and PyTorch's number for it.
 DTYPES = {
@@ -99,11 +102,36 @@ def op_name(node: Node) -> str:
     )
 
 
-def branches_of(node: Node) -> list[Graph]:
-    if node.target is not torch.ops.higher_order.cond:
+def subgraphs_of(node: Node) -> list[Graph]:
+    """A `cond`'s branches, a `while_loop`'s condition and body, or a `scan`'s body."""
+    control = torch.ops.higher_order
+    if node.target not in (control.cond, control.while_loop, control.scan):
         return []
-    names: Any = node.args[1:3]
-    return [getattr(node.graph.owning_module, name.target).graph for name in names]
+    names: Any = (each for each in node.args if isinstance(each, Node) and each.op == "get_attr")
+    found = (operator.attrgetter(name.target)(node.graph.owning_module) for name in names)
+    return [each.graph for each in found if isinstance(each, GraphModule)]
+
+
+def node_arguments(node: Node) -> list[Node]:
+    """The nodes among an op's arguments, in the order of its schema and with repeats."""
+    op: Any = node.target
+    later = [node.kwargs.get(each.name) for each in op._schema.arguments[len(node.args) :]]
+    return [each for each in tree_leaves((node.args, later)) if isinstance(each, Node)]
+
+
+def place_of_size(size: int | torch.SymInt, node: Node) -> tuple[Node, int] | None:
+    """A tensor that the node takes, and its dimension that has this dynamic size."""
+    for source in node.all_input_nodes if is_dynamic(size) else ():
+        for dim, own in enumerate(getattr(value_of(source), "shape", ())):
+            if is_dynamic(own) and statically_known_true(own == size):
+                return source, dim
+    return None
+
+
+def module_path_of(node: Node) -> str:
+    """Of the innermost module that made the call, such as ``layer1.0.conv1``."""
+    stack = node.meta.get("nn_module_stack") or {}
+    return str(next((path for path, _ in reversed(stack.values())), ""))
 
 
 def line_of(node: Node) -> tuple[str, int]:
@@ -161,16 +189,24 @@ def _schema_mismatch(target: Any) -> str:
     return _C.schema_mismatch(str(target._schema)) if is_defined else ""
 
 
+def _stacks_unknown_size(node: Node) -> bool:
+    results = value_of(node) if node.target is torch.ops.higher_order.scan else ()
+    return any(
+        result is None or any(is_dynamic(s) and not place_of_size(s, node) for s in result.shape)
+        for result in results
+    )
+
+
 def objections(node: Node) -> list[tuple[Node, str]]:
-    """Why a call cannot be imported: for itself, or for the calls in its branches."""
+    """Why a call cannot be imported: for itself, or for the calls in its subgraphs."""
     if node.op != "call_function" or node.target is operator.getitem:
         return []
-    if branches := branches_of(node):
-        return [found for graph in branches for inner in graph.nodes for found in objections(inner)]
-    if op_name(node) not in DEFINED and node.target not in (
-        torch.ops.aten.copy_.default,
-        torch.sym_sum,
-    ):
+    if _stacks_unknown_size(node):
+        return [(node, "a result is missing, or has a dynamic size that no argument has")]
+    if graphs := subgraphs_of(node) or list(filter(None, [node.meta.get(DEFINITION)])):
+        return [found for graph in graphs for inner in graph.nodes for found in objections(inner)]
+    is_special = node.target in (torch.ops.aten.copy_.default, torch.sym_sum)
+    if op_name(node) not in DEFINED and DEFINITION not in node.meta and not is_special:
         return [(node, "it has no definition")]
     if mismatch := _schema_mismatch(node.target):
         return [(node, mismatch)]

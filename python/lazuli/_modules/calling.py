@@ -58,7 +58,7 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
 class Caller:
     def __init__(self, ir: _C.Ir) -> None:
         self._target, self._is_from_file = ir.target(), ir.is_from_file()
-        self.signature, self._text, self._constants = ir.take_apart()
+        self.signature, self._text, self._constants, self._undefined = ir.take_apart()
         checks = ir.checks()
         self._checks = checks and (Caller(checks), _C.Checks(checks))
         self.inputs = [
@@ -81,6 +81,10 @@ class Caller:
         )
 
     def _run(self, arguments: list[Any]) -> list[Any]:
+        if self._undefined:
+            raise NotImplementedError(
+                f"the module cannot run here, since {self._undefined[0]} has no definition"
+            )
         if self._checks:
             caller, meanings = self._checks
             meanings.raise_first(caller._run(arguments)[0].tolist())

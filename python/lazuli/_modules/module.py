@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from lazuli import _C
+from lazuli import _C, _holders
 from lazuli._modules import storage
 from lazuli._modules.calling import Caller, stored
 from lazuli._modules.matching import Matcher, is_mapping
+from lazuli._modules.signature import Signature, signature_of
 
 TARGETS = "torch", "linalg", "tosa", "stablehlo"
 
@@ -40,6 +41,11 @@ class Module:
         """The weights that are arguments, by name. A training step updates them in place."""
         return self._weights
 
+    @property
+    def signature(self) -> Signature:
+        """The name, dtype and shape of each of its `inputs` and `results`."""
+        return signature_of(self._caller.inputs, self._caller.signature.results)
+
     def __str__(self) -> str:
         return self._ir.text().decode()
 
@@ -51,6 +57,9 @@ class Module:
 
         Keywords and the entries of a dictionary go to the inputs of their names.
         """
+        holders = list(filter(_holders.is_holder, tree_leaves((inputs, keywords))))
+        if holders:
+            inputs, keywords = _holders.opened((inputs, keywords))
         values = tree_leaves(inputs, is_mapping)
         counts = len(self._caller.inputs), len(self._caller.signature.arguments)
         if keywords or len(values) not in counts or any(map(is_mapping, values)):
@@ -59,6 +68,13 @@ class Module:
             matcher.give_in_order(values)
             values = matcher.values()
         results = self._caller(values, self._weights)
+        if holders:
+            signature = self.signature
+            given = {spec.name: id(x) for spec, x in zip(signature.inputs, values, strict=False)}
+            named = zip(signature.results, results, strict=True)
+            replacements = {given[spec.name]: x for spec, x in named if spec.name in given}
+            for holder in holders:
+                _holders.replace_tensors(holder, replacements)
         return results[0] if len(results) == 1 else tuple(results)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -79,7 +95,7 @@ def load_with_files(path: Path) -> tuple[Module, list[Path]]:
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """Reads what `Module.save` wrote, or any text with one function in a dialect of a target."""
+    """Reads what `Module.save` wrote, or any text with a function in a dialect of a target."""
     return load_with_files(Path(path))[0]
 
 
@@ -89,5 +105,5 @@ def last_graph(target: str = "torch") -> Module:
     ir = _C.last_graph()
     if ir is None:
         raise RuntimeError("no graph has run yet; call lazuli.mark_step() first")
-    ir.lower(target)
+    ir.lower(target, {})
     return Module(ir, {})

@@ -84,7 +84,9 @@ LAZULI_POINTWISE_FLOAT("aten::tanh", (Tensor x)) { return tanh(x); }
 LAZULI_POINTWISE("aten::tanh_backward", (Tensor grad, Tensor y)) { return grad * (1 - y * y); }
 LAZULI_POINTWISE_FLOAT("aten::sigmoid", (Tensor x)) { return sigmoid(x); }
 LAZULI_POINTWISE("aten::sigmoid_backward", (Tensor grad, Tensor y)) { return grad * (1 - y) * y; }
-LAZULI_POINTWISE("aten::silu", (Tensor x)) { return x / (1 + exp(-x)); }
+LAZULI_POINTWISE("aten::silu", (Tensor x)) {
+  return composite("silu", {{"input", x}}, {}, [&] { return Tensors{x / (1 + exp(-x))}; })[0];
+}
 
 LAZULI_POINTWISE("aten::silu_backward", (Tensor grad, Tensor x)) {
   Tensor gate = sigmoid(x);

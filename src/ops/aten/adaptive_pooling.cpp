@@ -34,6 +34,12 @@ void requirePoolable(const Shape& input, const Shape& size, size_t count) {
 
 Tensor pool(const Tensor& x, const Shape& size, size_t count) {
   requirePoolable(x.shape, size, count);
+  if (count == 2 && isConstant(x.shape) && isConstant(size) && x.numel() != 0 &&
+      x.size(-2) % size[0] == 0 && x.size(-1) % size[1] == 0) {
+    Operand kernel = sizes({x.size(-2) / size[0], x.size(-1) / size[1]});
+    return call("aten::avg_pool2d",
+                {x, kernel, kernel, sizes({0}), Tensor(false), Tensor(true), {}})[0];
+  }
   Tensor y = x;
   for (int64_t dim = x.rank() - std::ssize(size); Size to : size) {
     Windows windows(y.shape, dim, y.shape[dim], to);
@@ -79,8 +85,9 @@ Results windowMaxima(const Tensor& x, const Tensors& windows) {
     places = places * x.shape[outer + i] + indexing.indices.back();
   }
   Size area = numel({x.shape.begin() + outer, x.shape.end()});
-  return maximaOf(gather(x, indexing), places, range(outer + count, outer + 2 * count), area,
-                  pooled);
+  Ints dims = range(outer + count, outer + 2 * count);
+  Tensor taps = gather(x, indexing), peaks = reduce(Fn::Max, taps, dims);
+  return {reshape(peaks, pooled), placesOfPeaks(taps, peaks, places, dims, area)};
 }
 
 template <int kCount>

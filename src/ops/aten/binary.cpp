@@ -111,7 +111,9 @@ LAZULI_OP("aten::remainder.Tensor aten::remainder.Scalar aten::remainder.Scalar_
           (Tensor a, Tensor b)) {
   return dividing(a, b, [](const Tensor& x, const Tensor& y) {
     Tensor rest = x % y;
-    return where(overshot(rest, y), rest + y, rest);
+    // An integer sum must not overflow, even where it is discarded.
+    return isFloat(rest.dtype) ? where(overshot(rest, y), rest + y, rest)
+                               : rest + where(overshot(rest, y), y, 0);
   });
 }
 

@@ -4,13 +4,12 @@
 
 namespace lazuli::ops {
 
-Results maximaOf(const Tensor& taps, const Tensor& places, const Ints& dims, Size area,
-                 const Shape& shape) {
-  Tensor peak = reduce(Fn::Max, taps, dims);
+Tensor placesOfPeaks(const Tensor& taps, const Tensor& peaks, const Tensor& places,
+                     const Ints& dims, Size area) {
   // Eager takes the last NaN, or else the first maximum. Negated places make both a minimum.
   Tensor best =
-      reduce(Fn::Min, where(isNan(taps), ~places, where(taps == peak, places, area)), dims);
-  return {reshape(peak, shape), reshape(where(best < 0, ~best, best), shape).to(DType::Int64)};
+      reduce(Fn::Min, where(isNan(taps), ~places, where(taps == peaks, places, area)), dims);
+  return squeeze(where(best < 0, ~best, best), dims).to(DType::Int64);
 }
 
 Tensor spreadInto(const Shape& image, int64_t count, const Tensor& values, const Tensor& places,
@@ -36,7 +35,8 @@ class Pool {
         taps_(toShape(perDim(kernel, count))),
         strides_(perDim(strides.empty() ? kernel : strides, count)),
         dilations_(perDim(dilations, count)),
-        low_(toShape(perDim(padding, count))) {
+        low_(toShape(perDim(padding, count))),
+        ceilMode_(ceilMode) {
     require((image.rank() == count + 1 || image.rank() == count + 2) &&
                 image.size(-count - 1) * numel(extents()) != 0,
             "an image cannot have the shape {}", image.shape);
@@ -60,10 +60,14 @@ class Pool {
     DType dtype = widened(image_.dtype);
     require(area() < highestInteger(DType::Int32) && dtype != DType::Bool,
             "cannot pool {} of shape {}", dtype, image_.shape);
-    Tensor taps =
-        windowsOf(image_.to(dtype), isFloat(dtype) ? Tensor(-kInfinity) : lowestInteger(dtype));
-    Results found = maximaOf(taps, places(DType::Int32), tapDims(), area(), pooled_);
-    return {finish(found[0].to(image_.dtype)), finish(found[1])};
+    auto tapsOf = [&](const Tensor& x) {
+      return windowsOf(x.to(dtype), isFloat(dtype) ? Tensor(-kInfinity) : lowestInteger(dtype));
+    };
+    Tensor peaks = pooling("max_pool", image_, {}, [&](const Tensor& x) {
+      return reshape(reduce(Fn::Max, tapsOf(x), tapDims()), pooled_).to(x.dtype);
+    });
+    return {finish(peaks), finish(placesOfPeaks(tapsOf(image_), overTaps(peaks.to(dtype)),
+                                                places(DType::Int32), tapDims(), area()))};
   }
 
   Tensor maximaBackward(const Tensor& grad, const Tensor& places) const {
@@ -75,15 +79,19 @@ class Pool {
   Tensor averages(bool countPadding, optional<int64_t> given) const {
     DType dtype = image_.dtype;
     require(isFloat(dtype) || dtype == DType::Int64, "is not defined for {}", dtype);
-    Tensor sums = reshape(sum(windowsOf(image_.to(widened(dtype)), 0), tapDims()), pooled_);
-    return finish((sums / divisor(countPadding, given)).to(dtype));
+    auto sums = [&](const Tensor& x) { return reshape(sum(windowsOf(x, 0), tapDims()), pooled_); };
+    auto means = [&](const Tensor& x) {
+      return (pooling("sum_pool", x.to(widened(dtype)), {}, sums) / divisor(countPadding, given))
+          .to(dtype);
+    };
+    return finish(given
+                      ? means(image_)
+                      : pooling("average_pool", image_, {{"counts_padding", countPadding}}, means));
   }
 
   Tensor averagesBackward(const Tensor& grad, bool countPadding, optional<int64_t> given) const {
     require(grad.shape == pooled_, "the gradient needs the shape {}", pooled_);
-    Shape shape = pooled_;
-    shape.resize(shape.size() + count_, 1);
-    Tensor share = reshape(grad / divisor(countPadding, given), shape), at = places(DType::Int64);
+    Tensor share = overTaps(grad / divisor(countPadding, given)), at = places(DType::Int64);
     return spread(where(at < area(), share, 0), at);
   }
 
@@ -91,6 +99,23 @@ class Pool {
   Shape extents() const { return {image_.shape.end() - count_, image_.shape.end()}; }
   Size area() const { return numel(extents()); }
   Ints tapDims() const { return range(image_.rank(), image_.rank() + count_); }
+
+  Tensor pooling(std::string_view kind, Tensor x, std::vector<CompositeSetting> settings,
+                 const std::function<Tensor(const Tensor&)>& define) const {
+    settings.insert(settings.end(), {{"window", evaluate(taps_, {})},
+                                     {"strides", strides_},
+                                     {"padding", evaluate(low_, {})},
+                                     {"dilations", dilations_},
+                                     {"ceil_mode", ceilMode_}});
+    return composite(kind, {{"input", x}}, settings, [&] { return Tensors{define(x)}; })[0];
+  }
+
+  /// One value for each window, shaped to broadcast against its taps.
+  Tensor overTaps(const Tensor& x) const {
+    Shape shape = pooled_;
+    shape.resize(shape.size() + count_, 1);
+    return reshape(x, shape);
+  }
 
   /// `[..., positions..., taps...]`, with `fill` outside the image.
   Tensor windowsOf(const Tensor& x, const Tensor& fill) const {
@@ -114,6 +139,7 @@ class Pool {
   Tensor divisor(bool countPadding, optional<int64_t> given) const {
     require(given != 0, "the divisor must not be zero");
     if (given) return *given;
+    if (!ceilMode_ && (countPadding || same(low_, Shape(count_)))) return numel(taps_);
     Tensor result = 1;
     for (int64_t i = 0; i < count_; ++i) {
       Size margin = countPadding ? low_[i] : 0;
@@ -131,6 +157,7 @@ class Pool {
   Shape taps_;
   Ints strides_, dilations_;
   Shape low_, high_, pooled_;
+  bool ceilMode_;
 };
 
 template <int kCount>

@@ -6,10 +6,10 @@
 
 namespace lazuli::ops {
 
-/// The largest of `taps` along `dims`, and the one of `places` that it has, for a result of
-/// `shape`. Each place is below `area`.
-Results maximaOf(const Tensor& taps, const Tensor& places, const Ints& dims, Size area,
-                 const Shape& shape);
+/// For each of `peaks`, which are the largest of `taps` along `dims`, the one of `places` that it
+/// has. Each place is below `area`.
+Tensor placesOfPeaks(const Tensor& taps, const Tensor& peaks, const Tensor& places,
+                     const Ints& dims, Size area);
 
 /// Zeros of the shape `image`, whose last `count` dimensions get `values` at their places.
 Tensor spreadInto(const Shape& image, int64_t count, const Tensor& values, const Tensor& places,

@@ -26,16 +26,20 @@ Tensor extreme(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep) {
 }
 
 /// The first place of the extreme, where a NaN beats every number.
-Tensor placeOfExtreme(Fn fn, const Tensor& x, optional<int64_t> over, bool keep) {
+Tensor placeOfExtreme(Fn fn, Tensor x, optional<int64_t> over, bool keep) {
   if (!over || x.rank() == 0) {
     wrapDim(over.value_or(0), 0);
     Tensor place = placeOfExtreme(fn, reshape(x, {x.numel()}), 0, false);
     return reshape(place, Shape(keep ? x.rank() : 0, 1));
   }
   int64_t dim = wrapDim(*over, x.rank());
-  Tensor wins = (x == extreme(fn, x, Ints{dim}, true)) | isNan(x);
-  return finish(reduce(Fn::Min, where(wins, positions(x.shape, dim), x.shape[dim]), {dim}), {dim},
-                keep);
+  auto define = [&] {
+    Tensor wins = (x == extreme(fn, x, Ints{dim}, true)) | isNan(x);
+    return Tensors{reduce(Fn::Min, where(wins, positions(x.shape, dim), x.shape[dim]), {dim})};
+  };
+  Tensors place =
+      composite(fn == Fn::Max ? "argmax" : "argmin", {{"input", x}}, {{"dims", Ints{dim}}}, define);
+  return finish(place[0], {dim}, keep);
 }
 
 Tensor truth(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep) {

@@ -1,6 +1,9 @@
 // Nearest and linear resizing in one to three dimensions, and their gradients.
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
+
 #include "ops/define.h"
 #include "ops/eager_variant.h"
 
@@ -109,6 +112,70 @@ class Resize {
   std::vector<Sources> sources_;
 };
 
+/// Element `i` of the result lies at `(i * step + offset) / unit` in the input.
+struct Sampling {
+  int64_t step, offset, unit;
+};
+
+/// Whether the fraction gives what eager gets in floats, with this step: the same pixels, and the
+/// same weights but for rounding.
+bool isFaithful(const Sampling& sampling, Mode mode, int64_t to, float step) {
+  constexpr double kRounding = 2e-6;
+  return std::ranges::all_of(range(0, to), [&](int64_t i) {
+    double exact = double(i * sampling.step + sampling.offset) / double(sampling.unit);
+    bool isCentred = mode == Mode::NearestExact || mode == Mode::Linear;
+    float found = (float(i) + (isCentred ? 0.5F : 0.0F)) * step;
+    if (mode < Mode::Linear) return std::floor(found) == std::floor(exact + 0.5);
+    return std::abs((isCentred ? found - 0.5F : found) - exact) < kRounding;
+  });
+}
+
+/// Empty if no such fraction is faithful.
+optional<Sampling> samplingOf(Mode mode, int64_t from, int64_t to, optional<double> scale) {
+  constexpr int64_t kLongest = 1 << 14, kLargestDenominator = 100;
+  if (from == to) return Sampling{1, 0, 1};
+  if (to > kLongest || scale > kLongest) return {};
+  if (mode == Mode::LinearCorners) {
+    Sampling corners{from - 1, 0, to - 1};
+    return to > 1 && isFaithful(corners, mode, to, float(from - 1) / float(to - 1))
+               ? optional(corners)
+               : std::nullopt;
+  }
+  int64_t common = std::gcd(from, to), above = from / common, below = to / common;
+  if (scale <= 0 || (mode == Mode::Nearest && to == 2 * from)) scale.reset();
+  if (scale) {
+    for (above = 1; std::fmod(*scale * double(above), 1) != 0;)
+      if (++above > kLargestDenominator) return {};
+    below = int64_t(*scale * double(above));
+  }
+  Sampling sampling{2 * above, (mode == Mode::Nearest ? 0 : above) - below, 2 * below};
+  return isFaithful(sampling, mode, to, scale ? float(1 / *scale) : float(from) / float(to))
+             ? optional(sampling)
+             : std::nullopt;
+}
+
+/// A composite, if whole numbers describe it.
+Tensor resize(Mode mode, Tensor x, const Shape& size, const Scales& scales) {
+  auto define = [&] { return Tensors{Resize(mode, x.shape, size, scales, x.dtype).forward(x)}; };
+  if (x.shape.size() != size.size() + 2 || scales.size() != size.size()) return define()[0];
+  Ints steps, offsets, units;
+  for (size_t i = 0; i < size.size(); ++i) {
+    Size from = x.shape[i + 2];
+    optional<double> scale = scales[i] ? scales[i]->constant() : std::nullopt;
+    optional<Sampling> sampling;
+    if (isConstant({from, size[i]}) && from > 0 && size[i] > 0 && (scale || !scales[i]))
+      sampling = samplingOf(mode, from.example(), size[i].example(), scale);
+    if (!sampling) return define()[0];
+    steps.push_back(sampling->step);
+    offsets.push_back(sampling->offset);
+    units.push_back(sampling->unit);
+  }
+  return composite(
+      "resize", {{"input", x}},
+      {{"blends", mode >= Mode::Linear}, {"steps", steps}, {"offsets", offsets}, {"units", units}},
+      define)[0];
+}
+
 /// The overloads that take either a size or scales.
 Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
                 const optional<std::vector<double>>& factors) {
@@ -124,7 +191,7 @@ Tensor resizeTo(Mode mode, const Tensor& x, const optional<Shape>& given,
                                          : dataSize((Tensor(extent) * factor).to(DType::Int64)));
     scales.push_back(Scalar{factor});
   }
-  return Resize(mode, x.shape, size, scales, x.dtype).forward(x);
+  return resize(mode, x, size, scales);
 }
 
 LAZULI_IMPLICIT_OP("aten::upsample_nearest2d.vec",
@@ -143,7 +210,7 @@ bool defineResize(const std::string& nearest, const std::string& exact,
   auto defineNearest = []<Mode kMode>(const std::string& name) {
     define(
         name, Style::Plain, +[](Tensor x, Shape size, Scale... scales) -> Results {
-          return Resize(kMode, x.shape, size, {scales...}, x.dtype).forward(x);
+          return resize(kMode, x, size, {scales...});
         });
     define(
         name + "_backward", Style::Plain,
@@ -155,7 +222,7 @@ bool defineResize(const std::string& nearest, const std::string& exact,
   defineNearest.template operator()<Mode::NearestExact>(exact);
   define(
       blended, Style::Plain, +[](Tensor x, Shape size, bool corners, Scale... scales) -> Results {
-        return Resize(linear(corners), x.shape, size, {scales...}, x.dtype).forward(x);
+        return resize(linear(corners), x, size, {scales...});
       });
   return define(
       blended + "_backward", Style::Plain,

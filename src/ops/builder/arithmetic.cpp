@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/builder/composite.h"
+
 namespace lazuli::ops {
 
 DType resultType(const Tensors& operands) {
@@ -45,6 +47,10 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   require(condition.dtype == DType::Bool, "a condition must be bool, not {}", condition.dtype);
   DType dtype = resultType({a, b});
   return map(Fn::Select, {condition, a.to(dtype), b.to(dtype)}, dtype);
+}
+
+Tensor sigmoid(Tensor x) {
+  return composite("sigmoid", {{"input", x}}, {}, [&] { return Tensors{1 / (1 + exp(-x))}; })[0];
 }
 
 Tensor identityOf(Fn fn, DType dtype) {

@@ -58,7 +58,7 @@ inline Tensor minimum(const Tensor& a, const Tensor& b) { return binary(Fn::Min,
 
 inline Tensor square(const Tensor& x) { return x * x; }
 inline Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
-inline Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
+Tensor sigmoid(Tensor x);
 inline Tensor trunc(const Tensor& x) { return where(x < 0, ceil(x), floor(x)); }
 inline Tensor isNan(const Tensor& x) { return binary(Fn::Ne, x, x); }
 inline Tensor isInfinite(const Tensor& x) { return abs(x) == kInfinity; }

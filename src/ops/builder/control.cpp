@@ -3,8 +3,8 @@
 #include <llvm/ADT/SetVector.h>
 
 #include "ir/prim.h"
+#include "ops/builder/arithmetic.h"
 #include "ops/builder/emission.h"
-#include "ops/builder/primitives.h"
 
 using namespace mlir;
 
@@ -36,6 +36,7 @@ Tensors fill(Region& region, ValueRange operands, const Body& body, const Tensor
     }
   }
   emission.builder.create<prim::YieldOp>(location, llvm::map_to_vector(results, toValue));
+  prim::eraseDeadOps(*block);
   return results;
 }
 
@@ -66,6 +67,11 @@ Tensors finish(OperationState& state, const Tensors& results) {
   return built;
 }
 
+Indexing rowIndexing(const Tensor& x, const Tensor& turn) {
+  require(x.rank() > 0, "a tensor of rank 0 has no rows");
+  return {{x.shape.begin() + 1, x.shape.end()}, range(-1, x.rank() - 1), {turn}};
+}
+
 }  // namespace
 
 Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
@@ -83,6 +89,29 @@ Tensors loop(const Tensors& initial, const Body& body) {
   OperationState state(currentEmission()->location, prim::WhileOp::getOperationName());
   state.addOperands(llvm::map_to_vector(initial, toValue));
   return finish(state, fill(*state.addRegion(), state.operands, body, &initial));
+}
+
+Tensors countedLoop(Size count, const Tensors& initial,
+                    const std::function<Tensors(const Tensor&, const Tensors&)>& body) {
+  // A narrow counter needs no check for overflow in a target that has only those.
+  DType dtype = count.range().high <= INT32_MAX ? DType::Int32 : DType::Int64;
+  Tensors state = initial;
+  if (count.range().low < 1) state[0] = state[0] & (Tensor(count) > 0);
+  state.push_back(literal(Size(0), dtype));
+  state = loop(state, [&](const Tensors& now) {
+    Tensors next = body(now.back().to(DType::Int64), {now.begin(), now.end() - 1});
+    next.push_back(now.back() + 1);
+    next[0] = next[0] & (next.back() < count);
+    return next;
+  });
+  state.pop_back();
+  return state;
+}
+
+Tensor rowAt(const Tensor& x, const Tensor& turn) { return gather(x, rowIndexing(x, turn)); }
+
+Tensor withRowAt(const Tensor& x, const Tensor& turn, const Tensor& row) {
+  return scatter(x, rowIndexing(x, turn), row.to(x.dtype), {});
 }
 
 Size dataSize(const Tensor& count, bool mayBeNegative) {

@@ -60,17 +60,16 @@ void sinkParallelLoop(linalg::GenericOp op) {
 }  // namespace
 
 void startFromInfinity(func::FuncOp function) {
-  function.walk([](linalg::FillOp fill) {
+  auto enlarge = [](Operation* user) {
     APFloat value(0.0);
-    if (!matchPattern(fill.getInputs()[0], m_ConstantFloat(&value)) || !value.isLargest() ||
-        !llvm::all_of(fill->getUsers(),
-                      llvm::IsaPred<linalg::ReduceOp, linalg::PoolingNhwcMaxOp, linalg::GenericOp>))
-      return;
-    Attribute infinity = FloatAttr::get(fill.getInputs()[0].getType(),
+    if (!matchPattern(user->getOperand(0), m_ConstantFloat(&value)) || !value.isLargest()) return;
+    Attribute infinity = FloatAttr::get(user->getOperand(0).getType(),
                                         APFloat::getInf(value.getSemantics(), value.isNegative()));
-    fill->setOperand(
-        0, OpBuilder(fill).create<arith::ConstantOp>(fill.getLoc(), cast<TypedAttr>(infinity)));
-  });
+    user->setOperand(
+        0, OpBuilder(user).create<arith::ConstantOp>(user->getLoc(), cast<TypedAttr>(infinity)));
+  };
+  function.walk([&](linalg::FillOp fill) { enlarge(fill); });
+  function.walk([&](tensor::YieldOp padding) { enlarge(padding); });
 }
 
 void arrangeLoops(func::FuncOp function) {

@@ -26,11 +26,13 @@
 #include <mlir/Dialect/Linalg/Passes.h>
 #include <mlir/Dialect/Linalg/Transforms/AllInterfaces.h>
 #include <mlir/Dialect/Linalg/Utils/Utils.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/MemRef/Transforms/Passes.h>
 #include <mlir/Dialect/SCF/Transforms/BufferizableOpInterfaceImpl.h>
 #include <mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h>
 #include <mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h>
 #include <mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h>
+#include <mlir/Dialect/Tosa/Transforms/Passes.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 #include <mlir/Transforms/WalkPatternRewriteDriver.h>
@@ -49,6 +51,15 @@ void applyPatterns(Operation* root, void (*populate)(RewritePatternSet&)) {
   RewritePatternSet patterns(root->getContext());
   populate(patterns);
   walkAndApplyPatterns(root, std::move(patterns));
+}
+
+void decomposeSoftmax(func::FuncOp function) {
+  function.getContext()->loadDialect<math::MathDialect, tensor::TensorDialect>();
+  function.walk([](linalg::SoftmaxOp op) {
+    IRRewriter rewriter(op);
+    if (auto parts = op.decomposeOperation(rewriter); succeeded(parts))
+      rewriter.replaceOp(op, *parts);
+  });
 }
 
 struct Bufferize : PassWrapper<Bufferize, OperationPass<ModuleOp>> {
@@ -112,16 +123,22 @@ std::vector<std::string> lowerToLlvm(Module& module) {
   if (&targets::targetOf(module) == &targets::kTosa) {
     applyPatterns(function,
                   [](RewritePatternSet& all) { tosa::populateTosaToSCFConversionPatterns(&all); });
+    applyPatterns(function, [](RewritePatternSet& all) {
+      tosa::populateTosaDecomposeTransposeConv(all.getContext(), all);
+    });
     module.transform([](OpPassManager& passes) {
       passes.addNestedPass<func::FuncOp>(
           tosa::createTosaToLinalgNamed({.preferConv2DKernelLayoutHWCF = true}));
       passes.addNestedPass<func::FuncOp>(tosa::createTosaToLinalg());
+    });
+    startFromInfinity(function);
+    module.transform([](OpPassManager& passes) {
       passes.addPass(createTosaToArithPass());
       passes.addPass(createTosaToTensorPass());
     });
     prim::eraseDeadOps(function.front());
-    startFromInfinity(function);
   }
+  decomposeSoftmax(function);
   fillLargeSplats(function);
   module.transform(
       [](OpPassManager& passes) { passes.addPass(createLinalgGeneralizeNamedOpsPass()); });

@@ -19,6 +19,7 @@ std::vector<std::string> lowerToLlvm(Module& module);
 // Its steps between MLIR's passes. These work on tensors.
 
 /// Makes a maximum start from infinity, as TOSA specifies, not from the largest finite number.
+/// TOSA's own constants and padding must not be lowered yet.
 void startFromInfinity(mlir::func::FuncOp function);
 /// LLVM would otherwise hold each element of such a constant, and write it into the code.
 void fillLargeSplats(mlir::func::FuncOp function);

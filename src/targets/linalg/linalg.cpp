@@ -7,7 +7,10 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include "ir/attributes.h"
+#include "passes/expansion.h"
 #include "support/check_message.h"
+#include "targets/kept_ops.h"
 #include "targets/linalg/scalars.h"
 #include "targets/target.h"
 #include "targets/translator.h"
@@ -25,6 +28,17 @@ using Indices = SmallVector<AffineExpr>;
 class LinalgTranslator : public Translator {
  public:
   using Translator::Translator;
+
+  static bool takes(Operation* op) {
+    // IREE loses the steps of an `insert_slice` whose result is padded.
+    if (auto update = dyn_cast<prim::UpdateOp>(op))
+      return same(update.getSteps(), Shape(rankOf(update), 1));
+    auto composite = dyn_cast<prim::CompositeOp>(op);
+    if (!composite || !isFloat(dtypeOf(op->getOperand(0)))) return false;
+    if (composite.getKind() == "softmax") return composite.list("dims").size() == 1;
+    return (composite.getKind() == "max_pool" || composite.getKind() == "sum_pool") &&
+           composite.list("window").size() == 2;
+  }
 
  private:
   using Translator::typeOf;
@@ -51,11 +65,30 @@ class LinalgTranslator : public Translator {
               prim::SliceOp, prim::ReverseOp, prim::WindowsOp, prim::PadOp, prim::ConcatOp,
               prim::UpdateOp, prim::TakeOp, prim::PutOp>(
             [&](auto typed) { return Values{castTo(build(typed), typeOf(typed))}; })
-        .Case<prim::IfOp, prim::WhileOp, prim::CheckOp, prim::BindOp>(
+        .Case<prim::IfOp, prim::WhileOp, prim::CheckOp, prim::BindOp, prim::CompositeOp>(
             [&](auto typed) { return build(typed); })
         .Default([](Operation* other) -> Values {
           fail("Linalg has no {}", other->getName().getStringRef().str());
         });
+  }
+
+  Operation* callKept(prim::CompositeOp op, StringAttr definition, ValueRange inputs,
+                      TypeRange results) override {
+    if (!definition) definition = declare(op, builder_.getFunctionType(inputs.getTypes(), results));
+    return builder_.create<func::CallOp>(definition, results, inputs);
+  }
+
+  StringAttr declare(prim::CompositeOp op, FunctionType type) {
+    auto module = op->getParentOfType<ModuleOp>();
+    for (auto known : module.getOps<func::FuncOp>())
+      if (known->getAttr(attribute::kOp) == op.getKindAttr() && known.getFunctionType() == type &&
+          known->getAttr(attribute::kSettings) == op.getSettings())
+        return known.getNameAttr();
+    auto function = func::FuncOp::create(op.getLoc(), dottedName(op), type);
+    function.setPrivate();
+    function->setAttr(attribute::kOp, op.getKindAttr());
+    function->setAttr(attribute::kSettings, op.getSettings());
+    return SymbolTable(module).insert(function);
   }
 
   // ---- Pieces
@@ -65,6 +98,7 @@ class LinalgTranslator : public Translator {
   }
 
   Value indexOf(Size size) {
+    if (Value given = givenExtent(size)) return given;
     return size.fold<Value>(
         [&](int64_t number) -> Value { return builder_.create<arith::ConstantIndexOp>(number); },
         [&](int number) { return symbol(number); },
@@ -254,7 +288,8 @@ class LinalgTranslator : public Translator {
     };
     Values factors;
     for (Value factor : op->getOperands())
-      factors.push_back(reshape(lookup(factor), shapeOf(factor), stacked(shapeOf(factor)), dtype));
+      factors.push_back(
+          reshape(lookup(factor), shapeOf(factor), stacked(shapeOf(factor)), dtypeOf(factor)));
     Value zeros = filled(stacked(shapeOf(op)), dtype, int64_t(0));
     Value product = rankOf(op) == 2
                         ? builder_.create<linalg::MatmulOp>(factors, zeros).getResult(0)
@@ -262,43 +297,104 @@ class LinalgTranslator : public Translator {
     return reshape(product, stacked(shapeOf(op)), shapeOf(op), dtype);
   }
 
+  template <typename Op>
+  Value slide(Value x, Value window, Value initial, ArrayRef<int64_t> strides,
+              ArrayRef<int64_t> dilations) {
+    return builder_
+        .create<Op>(initial.getType(), ValueRange{x, window}, initial,
+                    builder_.getI64TensorAttr(strides), builder_.getI64TensorAttr(dilations))
+        .getResult(0);
+  }
+
+  /// The one of these named convolutions that has as many dimensions.
+  template <typename OfRows, typename OfImages, typename OfVolumes>
+  Value convolve(prim::ConvOp op, Value x, Value filter) {
+    auto build = rankOf(op) == 3   ? &LinalgTranslator::slide<OfRows>
+                 : rankOf(op) == 4 ? &LinalgTranslator::slide<OfImages>
+                                   : &LinalgTranslator::slide<OfVolumes>;
+    return (this->*build)(x, filter, filled(shapeOf(op), dtypeOf(op), int64_t(0)), op.getStrides(),
+                          op.getDilations());
+  }
+
   Value build(prim::ConvOp op) {
-    DType dtype = dtypeOf(op);
+    DType dtype = dtypeOf(op), narrow = dtypeOf(op.getInput());
     int64_t count = rankOf(op) - 2, groups = int64_t(op.getGroups());
-    Shape image = shapeOf(op.getInput()), low{0, 0}, padded = image;
+    Shape image = shapeOf(op.getInput()), taps = shapeOf(op.getFilter()), low{0, 0}, padded = image;
     llvm::append_range(low, op.getPadding());
     for (auto [extent, margin] : llvm::zip(padded, low)) extent += margin * 2;
-    Value x = pad(lookup(op.getInput()), image, low, padded, dtype, number(int64_t(0), dtype));
-    if (count == 2 && groups == 1)
-      return builder_
-          .create<linalg::Conv2DNchwFchwOp>(typeOf(op), ValueRange{x, lookup(op.getFilter())},
-                                            filled(shapeOf(op), dtype, int64_t(0)),
-                                            builder_.getI64TensorAttr(op.getStrides()),
-                                            builder_.getI64TensorAttr(op.getDilations()))
-          .getResult(0);
+    Value x = pad(lookup(op.getInput()), image, low, padded, narrow, number(int64_t(0), narrow));
+    if (groups == 1)
+      return convolve<linalg::Conv1DNcwFcwOp, linalg::Conv2DNchwFchwOp, linalg::Conv3DNcdhwFcdhwOp>(
+          op, x, lookup(op.getFilter()));
+    if (taps[0].same(groups) && taps[1].same(1)) {
+      Shape planes = taps;
+      planes.erase(planes.begin() + 1);
+      return convolve<linalg::DepthwiseConv1DNcwCwOp, linalg::DepthwiseConv2DNchwChwOp,
+                      linalg::DepthwiseConv3DNcdhwCdhwOp>(
+          op, x, reshape(lookup(op.getFilter()), taps, planes, narrow));
+    }
 
     auto grouped = [&](Shape shape, int64_t dim) {
       shape[dim] = shape[dim] / groups;
       shape.insert(shape.begin() + dim, groups);
       return shape;
     };
+    Shape result = grouped(shapeOf(op), 1);
+    Value zeros = filled(result, dtype, int64_t(0));
     // The loops are image, group, output channel, positions, input channel and taps.
     Indices all = loops(0, 4 + 2 * count);
-    Access input{reshape(x, padded, grouped(padded, 1), dtype), {all[0], all[1], all[3 + count]}};
-    Shape taps = shapeOf(op.getFilter()), result = grouped(shapeOf(op), 1);
-    Access filter{reshape(lookup(op.getFilter()), taps, grouped(taps, 0), dtype),
+    Access input{reshape(x, padded, grouped(padded, 1), narrow), {all[0], all[1], all[3 + count]}};
+    Access filter{reshape(lookup(op.getFilter()), taps, grouped(taps, 0), narrow),
                   {all[1], all[2], all[3 + count]}};
+    if (count == 2)
+      return reshape(slide<linalg::Conv2DNgchwGfchwOp>(input.tensor, filter.tensor, zeros,
+                                                       op.getStrides(), op.getDilations()),
+                     result, shapeOf(op), dtype);
     for (int64_t i = 0; i < count; ++i) {
       input.indices.push_back(all[3 + i] * op.getStrides()[i] +
                               all[4 + count + i] * op.getDilations()[i]);
       filter.indices.push_back(all[4 + count + i]);
     }
     Value sums = generic(
-        4 + 2 * count, {input, filter, {filled(result, dtype, int64_t(0)), loops(0, 3 + count)}},
-        [&](ValueRange scalars) {
-          return apply(Fn::Add, dtype, {scalars[2], apply(Fn::Mul, dtype, scalars.take_front(2))});
+        4 + 2 * count, {input, filter, {zeros, loops(0, 3 + count)}}, [&](ValueRange scalars) {
+          auto factors = llvm::map_to_vector(scalars.take_front(2), [&](Value factor) {
+            return applyScalar(builder_, Fn::Cast, narrow, elementOf(dtype), factor);
+          });
+          return apply(Fn::Add, dtype, {scalars[2], apply(Fn::Mul, dtype, factors)});
         });
     return reshape(sums, result, shapeOf(op), dtype);
+  }
+
+  Values build(prim::CompositeOp op) {
+    Value result = op.getResult(0);
+    if (op.getKind() != "softmax") return {castTo(pool(op), typeOf(result))};
+    return builder_
+        .create<linalg::SoftmaxOp>(typeOf(result), lookup(op.getOperand(0)),
+                                   empty(shapeOf(result), dtypeOf(result)), op.list("dims")[0])
+        .getResults();
+  }
+
+  Value pool(prim::CompositeOp op) {
+    DType dtype = dtypeOf(op.getResult(0));
+    auto batched = [](Shape shape) {
+      return shape.insert(shape.begin(), 4 - shape.size(), 1), shape;
+    };
+    Shape image = batched(shapeOf(op.getOperand(0))), result = batched(shapeOf(op.getResult(0))),
+          low(4), padded = image;
+    for (auto [i, margins] : llvm::enumerate(passes::marginsOfPooling(op))) {
+      low[i + 2] = margins.first;
+      padded[i + 2] += margins.first + margins.second;
+    }
+    bool sums = op.getKind() == "sum_pool";
+    prim::Number neutral = prim::identityOf(sums ? Fn::Add : Fn::Max, dtype);
+    Value x = pad(reshape(lookup(op.getOperand(0)), shapeOf(op.getOperand(0)), image, dtype), image,
+                  low, padded, dtype, number(neutral, dtype));
+    auto build = sums ? &LinalgTranslator::slide<linalg::PoolingNchwSumOp>
+                      : &LinalgTranslator::slide<linalg::PoolingNchwMaxOp>;
+    return reshape(
+        (this->*build)(x, empty(toShape(op.list("window")), dtype), filled(result, dtype, neutral),
+                       op.list("strides"), op.list("dilations")),
+        result, shapeOf(op.getResult(0)), dtype);
   }
 
   Value build(prim::ReshapeOp op) {
@@ -392,16 +488,25 @@ class LinalgTranslator : public Translator {
   }
 
   Value build(prim::PutOp op) {
-    Shape shape = shapeOf(op.getSource());
-    return forEach(shape[0], lookup(op.getTable()), [&](Value item, Value outer) {
-      Value row = asIndex(element(lookup(op.getRows()), item));
-      return forEach(shape[1], outer, [&](Value column, Value table) {
-        Value value = element(lookup(op.getSource()), {item, column});
-        if (op.getFunction())
-          value = apply(*op.getFunction(), dtypeOf(op), {element(table, {row, column}), value});
-        return builder_.create<tensor::InsertOp>(value, table, ValueRange{row, column});
-      });
-    });
+    Shape shape = shapeOf(op.getSource()), row{1, shape[1]};
+    auto sizes = mixed(row), steps = mixed({1, 1});
+    auto rowOf = [&](Value table, Value number) -> Value {
+      return builder_.create<tensor::ExtractSliceOp>(
+          table, ArrayRef<OpFoldResult>{number, builder_.getIndexAttr(0)}, sizes, steps);
+    };
+    auto putRow = [&](Value item, Value table) -> Value {
+      Value place = asIndex(element(lookup(op.getRows()), item)),
+            source = rowOf(lookup(op.getSource()), item);
+      if (op.getFunction())
+        source = generic(2, {{source, loops(0, 2)}, {rowOf(table, place), loops(0, 2)}},
+                         [&](ValueRange scalars) {
+                           return apply(*op.getFunction(), dtypeOf(op), {scalars[1], scalars[0]});
+                         });
+      return builder_.create<tensor::InsertSliceOp>(
+          source, table, ArrayRef<OpFoldResult>{place, builder_.getIndexAttr(0)}, sizes, steps);
+    };
+    return shape[0].same(1) ? putRow(indexOf(0), lookup(op.getTable()))
+                            : forEach(shape[0], lookup(op.getTable()), putRow);
   }
 
   SmallVector<Type> typesOf(ValueRange originals) {
@@ -418,19 +523,32 @@ class LinalgTranslator : public Translator {
     return branch->getResults();
   }
 
+  /// A tensor of rank 0, such as a counter, goes round as a plain number.
   Values build(prim::WhileOp op) {
-    Values operands = lookup(op.getInputs());
-    SmallVector<Type> types = typesOf(op.getResults());
-    Operation* loop = create(scf::WhileOp::getOperationName(),
-                             ValueRange(operands).take_front(types.size()), types, {}, 2);
-    fillRegion(loop->getRegion(0), types, [&](ValueRange state) {
-      builder_.create<scf::ConditionOp>(element(state[0], {}), state);
-    });
+    auto carried = [&](ValueRange originals) {
+      return llvm::map_to_vector(originals, [&](Value original) {
+        return rankOf(original) == 0 ? scalar(original) : lookup(original);
+      });
+    };
+    auto asTensors = [&](ValueRange state) {
+      Values tensors;
+      for (auto [value, original] : llvm::zip(state, op.getResults()))
+        tensors.push_back(rankOf(original) == 0
+                              ? builder_.create<tensor::FromElementsOp>(typeOf(original), value)
+                              : value);
+      return tensors;
+    };
+    Values operands = lookup(op.getInputs()),
+           initial = carried(op.getInputs().take_front(op.getNumResults()));
+    SmallVector<Type> types(ValueRange(initial).getTypes());
+    Operation* loop = create(scf::WhileOp::getOperationName(), initial, types, {}, 2);
+    fillRegion(loop->getRegion(0), types,
+               [&](ValueRange state) { builder_.create<scf::ConditionOp>(state[0], state); });
     fillRegion(loop->getRegion(1), types, [&](ValueRange state) {
-      llvm::copy(state, operands.begin());
-      builder_.create<scf::YieldOp>(lookup(inlineBlock(op.getBody().front(), operands)));
+      llvm::copy(asTensors(state), operands.begin());
+      builder_.create<scf::YieldOp>(carried(inlineBlock(op.getBody().front(), operands)));
     });
-    return loop->getResults();
+    return asTensors(loop->getResults());
   }
 
   Values build(prim::CheckOp op) {
@@ -456,9 +574,11 @@ const Target kLinalg{
     .constantOp = "arith.constant",
     .constantAttribute = "value",
     .hasChecks = true,
+    .takes = LinalgTranslator::takes,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandArgsort, &passes::kExpandScan, &passes::kExpandIndexing,
-                   &passes::kExpandReversals, &passes::kExpandThreefry, &passes::kGuardIntegers},
+                   &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kExpandThreefry,
+                   &passes::kGuardIntegers},
     .translate = [](func::FuncOp function) { return LinalgTranslator(function).run(); }};
 
 }  // namespace lazuli::targets

@@ -62,6 +62,19 @@ struct Call {
     return list ? list.asArrayRef().vec() : Ints(count, otherwise);
   }
 
+  /// The margins before and after the last `count` of the first operand's dimensions.
+  std::pair<Shape, Shape> padding(int64_t count) const {
+    Shape low((*this)[0].rank()), high = low;
+    if (!op->hasAttr("padding")) return {low, high};
+    auto margins = op->getAttrOfType<DenseIntElementsAttr>("padding");
+    expect(margins && margins.size() == 2 * count && margins.getElementType().isInteger(64));
+    for (int64_t i = 0; i < count; ++i) {
+      low.end()[i - count] = margins.getValues<APInt>()[2 * i].getSExtValue();
+      high.end()[i - count] = margins.getValues<APInt>()[2 * i + 1].getSExtValue();
+    }
+    return {low, high};
+  }
+
   RankedTensorType type() const {
     return expect(op->getNumResults() > 0), tensorTypeOf(op->getResult(0));
   }
@@ -254,6 +267,9 @@ class Reader {
     if (name.starts_with("dynamic_") && name != "dynamic_slice")
       name = name.substr(name.find('_') + 1);
     if (name == "constant") return constant(call);
+    if (name == "logistic")
+      return expect(isFloat(call.dtype())),
+             sigmoid(call[0].to(widened(call.dtype()))).to(call.dtype());
     if (name == "compare") return compare(call);
     if (name == "get_dimension_size")
       return literal(call[0].size(call.integer("dimension")), DType::Int32);
@@ -269,7 +285,7 @@ class Reader {
     if (name == "gather" || name == "scatter") return moveRows(call, name == "scatter");
     if (name == "dot_general")
       return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())),
-             matmul(call[0], call[1]).to(call[0].dtype);
+             matmul(call[0], call[1]).to(call.dtype());
     if (name == "iota") {
       Shape shape = resultShape(call);
       expect(!shape.empty());
@@ -333,12 +349,13 @@ class Reader {
     Ints dims = overWindows ? range(rank, 2 * rank) : wrapDims(call.ints("dimensions"), rank);
     if (overWindows) {
       Ints taps = call.ints("window_dimensions", rank),
-           strides = call.ints("window_strides", rank, 1);
-      expect(!call.op->hasAttr("padding") && !call.op->hasAttr("base_dilations") &&
-             !call.op->hasAttr("window_dilations") &&
-             llvm::all_of(llvm::concat<int64_t>(taps, strides),
+           strides = call.ints("window_strides", rank, 1),
+           dilations = call.ints("window_dilations", rank, 1);
+      expect(!call.op->hasAttr("base_dilations") &&
+             llvm::all_of(llvm::concat<int64_t>(taps, strides, dilations),
                           [](int64_t value) { return value > 0; }));
-      x = windows(x, toShape(taps), strides, Ints(rank, 1));
+      auto [low, high] = call.padding(rank);
+      x = windows(pad(x, call[1], low, high), toShape(taps), strides, dilations);
     }
     return binary(*fn, squeeze(reduce(*fn, x, dims), dims), call[1]);
   }
@@ -347,21 +364,25 @@ class Reader {
     int64_t count = call[0].rank() - 2;
     expect(count >= 1 && count <= 3 &&
            call.text("dimension_numbers") == convolutionDimensions(count + 2) &&
-           call.integer("batch_group_count") == 1 &&
-           call.ints("lhs_dilation", count, 1) == Ints(count, 1) &&
-           !call.op->hasAttr("window_reversal"));
-    auto margins = call.op->getAttrOfType<DenseIntElementsAttr>("padding");
-    expect(margins && margins.getNumElements() == 2 * count &&
-           margins.getElementType().isInteger(64));
-    Ints padding;
-    for (int64_t i = 0; i < count; ++i) {
-      padding.push_back(margins.getValues<APInt>()[2 * i].getSExtValue());
-      expect(margins.getValues<APInt>()[2 * i + 1].getSExtValue() == padding.back());
+           call.integer("batch_group_count") == 1 && !call.op->hasAttr("window_reversal"));
+    Tensor x = call[0];
+    Shape spread = x.shape, steps(x.rank(), 1);
+    for (auto [i, step] : llvm::enumerate(call.ints("lhs_dilation", count, 1))) {
+      expect(step > 0);
+      steps[i + 2] = step;
+      spread[i + 2] = (spread[i + 2] - 1) * step + 1;
     }
-    return conv(call[0], call[1],
+    x = update(full(spread, 0, x.dtype), x, Shape(x.rank()), steps);
+    auto [low, high] = call.padding(count);
+    Ints padding(count);
+    if (same(low, high) && std::ranges::min(low) >= 0)
+      padding = evaluate({low.begin() + 2, low.end()}, {});
+    else
+      x = pad(x, 0, low, high);
+    return conv(x, call[1],
                 {call.ints("window_strides", count, 1), padding,
                  call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")})
-        .to(call[0].dtype);
+        .to(call.dtype());
   }
 
   Tensor moveRows(const Call& call, bool writes) const {

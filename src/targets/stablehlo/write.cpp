@@ -3,6 +3,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "passes/expansion.h"
+#include "targets/kept_ops.h"
 #include "targets/stablehlo/spellings.h"
 #include "targets/target.h"
 #include "targets/translator.h"
@@ -21,6 +22,20 @@ class Writer : public Translator {
  public:
   using Translator::Translator;
 
+  /// Margins are attributes, so they must not depend on a dynamic size.
+  static bool takes(Operation* op) {
+    if (isa<prim::ConvGradInputOp>(op)) {
+      Shape image = shapeOf(op->getResult(0));
+      return isConstant({image.begin() + 2, image.end()}) && isConstant(shapeOf(op->getOperand(1)));
+    }
+    auto composite = dyn_cast<prim::CompositeOp>(op);
+    if (!composite) return false;
+    if (composite.getKind() != "max_pool" && composite.getKind() != "sum_pool")
+      return composite.getKind() == "sigmoid" || composite.getKind() == "silu";
+    return llvm::all_of(passes::marginsOfPooling(composite),
+                        [](auto margins) { return margins.second.isConstant(); });
+  }
+
  private:
   Value extentOf(Value argument, int64_t dim) override {
     Value size = emit("get_dimension_size", argument, typeOf({}, DType::Int32),
@@ -29,16 +44,31 @@ class Writer : public Translator {
   }
 
   Values translate(Operation* op) override {
-    if (passes::isMaxPool(op)) return {};  // its users read its input
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
               prim::ArgsortOp, prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp,
               prim::TransposeOp, prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp,
-              prim::TakeOp, prim::PutOp>([&](auto typed) { return Values{build(typed)}; })
+              prim::TakeOp, prim::PutOp, prim::ConvGradInputOp, prim::CompositeOp>(
+            [&](auto typed) { return Values{build(typed)}; })
         .Case<prim::IfOp, prim::WhileOp, prim::BindOp>([&](auto typed) { return build(typed); })
         .Default([](Operation* other) -> Values {
           fail("StableHLO has no {}", other->getName().getStringRef().str());
         });
+  }
+
+  Operation* callKept(prim::CompositeOp op, StringAttr definition, ValueRange inputs,
+                      TypeRange results) override {
+    constexpr int kTypedInterface = 4;  // the one whose configuration is a dictionary
+    Attribute name = builder_.getStringAttr(dottedName(op));
+    if (!definition)
+      return make("custom_call", inputs, results,
+                  {{"call_target_name", name},
+                   {"backend_config", op.getSettings()},
+                   {"api_version", builder_.getI32IntegerAttr(kTypedInterface)}});
+    return make("composite", inputs, results,
+                {{"name", name},
+                 {"composite_attributes", op.getSettings()},
+                 {"decomposition", FlatSymbolRefAttr::get(definition)}});
   }
 
   // ---- Pieces
@@ -68,6 +98,7 @@ class Writer : public Translator {
   }
 
   Value valueOf(Size size) {
+    if (Value given = givenExtent(size)) return given;
     return size.fold<Value>([&](int64_t value) { return number(value, DType::Int64); },
                             [&](int which) { return symbol(which); },
                             [&](char operation, Value a, Value b, std::span<const Size> sizes) {
@@ -181,18 +212,38 @@ class Writer : public Translator {
     for (auto [dim, extent] : llvm::enumerate(shapeOf(op)))
       if (!llvm::is_contained(op.getDims(), int64_t(dim))) kept.push_back(extent);
     Value initial = number(prim::identityOf(op.getFunction(), dtype), dtype);
-    auto pool = op.getInput().getDefiningOp<prim::WindowsOp>();
-    if (!pool)
-      return reshape(combining("reduce", {lookup(op.getInput()), initial}, kept, dtype,
-                               op.getFunction(), {{"dimensions", ints(op.getDims())}}),
-                     shapeOf(op), dtype);
-    Shape taps(kept.size() - 2, 1), strides = taps;
-    llvm::append_range(taps, permuted(shapeOf(pool), op.getDims().vec()));
-    llvm::append_range(strides, pool.getStrides());
-    return reshape(
-        combining("reduce_window", {lookup(pool.getInput()), initial}, kept, dtype, Fn::Max,
-                  {{"window_dimensions", fixed(taps)}, {"window_strides", fixed(strides)}}),
-        shapeOf(op), dtype);
+    return reshape(combining("reduce", {lookup(op.getInput()), initial}, kept, dtype,
+                             op.getFunction(), {{"dimensions", ints(op.getDims())}}),
+                   shapeOf(op), dtype);
+  }
+
+  /// Before and after each dimension.
+  std::pair<StringRef, Attribute> padding(const Ints& margins) {
+    return {"padding", DenseElementsAttr::get(typeOf({std::ssize(margins) / 2, 2}, DType::Int64),
+                                              ArrayRef(margins))};
+  }
+
+  Value build(prim::CompositeOp op) {
+    Value x = lookup(op.getOperand(0)), result = op.getResult(0);
+    if (op.getKind() == "sigmoid") return emit("logistic", x, typeOf(result));
+    if (op.getKind() == "silu")
+      return emit("multiply", {x, emit("logistic", x, x.getType())}, typeOf(result));
+    size_t others = rankOf(result) - op.list("window").size();
+    auto inAllDims = [&](StringRef setting) {
+      Ints values = op.list(setting);
+      return values.insert(values.begin(), others, 1), ints(values);
+    };
+    Ints margins(2 * others);
+    for (auto [low, high] : passes::marginsOfPooling(op))
+      margins.insert(margins.end(), {low.example(), high.example()});
+    Fn fn = op.getKind() == "sum_pool" ? Fn::Add : Fn::Max;
+    DType dtype = dtypeOf(result);
+    return combining("reduce_window", {x, number(prim::identityOf(fn, dtype), dtype)},
+                     shapeOf(result), dtype, fn,
+                     {{"window_dimensions", inAllDims("window")},
+                      {"window_strides", inAllDims("strides")},
+                      {"window_dilations", inAllDims("dilations")},
+                      padding(margins)});
   }
 
   Value build(prim::ArgsortOp op) {
@@ -229,18 +280,46 @@ class Writer : public Translator {
                 {{"dot_dimension_numbers", own(matmulDimensions(rankOf(op)))}, fullPrecision()});
   }
 
+  /// `spacing` is the attribute that gets the strides.
+  Value convolve(Operation* op, Value filter, StringRef spacing, const Ints& margins) {
+    ops::ConvGeometry geometry = passes::geometryOf(op);
+    return emit("convolution", {lookup(op->getOperand(0)), filter}, typeOf(op->getResult(0)),
+                {{"dimension_numbers", own(convolutionDimensions(rankOf(op->getResult(0))))},
+                 {spacing, ints(geometry.strides)},
+                 padding(margins),
+                 {"rhs_dilation", ints(geometry.dilations)},
+                 {"feature_group_count", integer(geometry.groups)},
+                 {"batch_group_count", integer(1)},
+                 fullPrecision()});
+  }
+
   Value build(prim::ConvOp op) {
     Ints margins;
     for (int64_t margin : op.getPadding()) margins.insert(margins.end(), 2, margin);
-    return emit("convolution", lookup(op->getOperands()), typeOf(op),
-                {{"dimension_numbers", own(convolutionDimensions(rankOf(op)))},
-                 {"window_strides", ints(op.getStrides())},
-                 {"padding", DenseElementsAttr::get(typeOf({rankOf(op) - 2, 2}, DType::Int64),
-                                                    ArrayRef(margins))},
-                 {"rhs_dilation", ints(op.getDilations())},
-                 {"feature_group_count", integer(int64_t(op.getGroups()))},
-                 {"batch_group_count", integer(1)},
-                 fullPrecision()});
+    return convolve(op, lookup(op.getFilter()), "window_strides", margins);
+  }
+
+  /// The input is spread out by the strides, and meets the mirrored filter.
+  Value build(prim::ConvGradInputOp op) {
+    Shape taps = shapeOf(op.getFilter()), groups = taps, mirrored = taps;
+    DType dtype = dtypeOf(op.getFilter());
+    auto count = int64_t(op.getGroups());
+    groups[0] = mirrored[1] = taps[0] / count;
+    mirrored[0] = taps[1] * count;
+    if (count > 1) groups.insert(groups.begin(), count);
+    Ints swap = range(0, std::ssize(groups)), margins;
+    std::swap(swap[count > 1], swap[(count > 1) + 1]);
+    Value filter = emit("reverse", lookup(op.getFilter()), typeOf(op.getFilter()),
+                        {{"dimensions", ints(range(2, rankOf(op)))}});
+    filter = emit("transpose", reshape(filter, groups, dtype),
+                  typeOf(permuted(groups, swap), dtype), {{"permutation", ints(swap)}});
+    for (auto [i, stride, dilation, low] :
+         llvm::enumerate(op.getStrides(), op.getDilations(), op.getPadding())) {
+      Size spread = (shapeOf(op.getGrad())[i + 2] - 1) * stride + 1;
+      margins.insert(margins.end(), {((taps[i + 2] - 1) * dilation - low).pinned(),
+                                     (shapeOf(op)[i + 2] + low - spread).pinned()});
+    }
+    return convolve(op, reshape(filter, mirrored, dtype), "lhs_dilation", margins);
   }
 
   Value build(prim::ReshapeOp op) {
@@ -337,6 +416,8 @@ const Target kStableHlo{
     .constantOp = "stablehlo.constant",
     .constantAttribute = "value",
     .withoutDataSizes = "StableHLO has no sizes that depend on the data",
+    .hasResources = false,
+    .takes = Writer::takes,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandScan, &passes::kExpandIndexing, &passes::kExpandWindows,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kExpandThreefry,

@@ -1,5 +1,8 @@
 #include "targets/tosa/arithmetic.h"
 
+#include <mlir/Dialect/Tosa/IR/TosaOps.h>
+#include <mlir/IR/Matchers.h>
+
 #include <cmath>
 
 using namespace mlir;
@@ -62,6 +65,30 @@ TosaBuilder::Item TosaArithmetic::compare(Fn fn, Item a, Item b) {
   return fn == Fn::Eq ? equal : elementwise("logical_not", equal);
 }
 
+/// The maximum or minimum with a known number. Two in a row are one op.
+std::optional<TosaBuilder::Item> TosaArithmetic::clamp(Fn fn, const Item& x, const Item& bound) {
+  APFloat limit(0.0);
+  if (!matchPattern(bound.value, m_ConstantFloat(&limit)) || limit.isNaN() ||
+      ShapedType::getNumElements(bound.shape) > 1)
+    return {};
+  APFloat low = APFloat::getInf(limit.getSemantics(), true), high = -low;
+  Item input = x;
+  if (auto earlier = x.value.getDefiningOp<tosa::ClampOp>()) {
+    input.value = earlier.getInput();
+    low = llvm::cast<FloatAttr>(earlier.getMinVal()).getValue();
+    high = llvm::cast<FloatAttr>(earlier.getMaxVal()).getValue();
+  }
+  auto bounded = [&](const APFloat& end) {
+    return FloatAttr::get(elementOf(x),
+                          fn == Fn::Max ? llvm::maximum(end, limit) : llvm::minimum(end, limit));
+  };
+  auto type = llvm::cast<ShapedType>(input.value.getType());
+  return Item{emit("clamp", input.value, type.getShape().vec(), elementOf(x),
+                   {{"min_val", bounded(low)}, {"max_val", bounded(high)}})
+                  .value,
+              x.shape};
+}
+
 TosaBuilder::Item TosaArithmetic::convert(const Item& x, DType from, DType to) {
   if (to == DType::Bool) return compare(Fn::Ne, x, numberLike(x, int64_t(0)));
   return wrap(cast(from == DType::Bool ? asInteger(x) : x, typeOf({}, to).getElementType()), to);
@@ -72,6 +99,9 @@ TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<It
   if (fn == Fn::Select) return elementwise("select", inputs);
   if (fn == Fn::Cast) return convert(a, from, to);
   if (isComparison(fn)) return compare(fn, a, b);
+  if (std::optional<Item> bounded =
+          isFloat(from) && (fn == Fn::Max || fn == Fn::Min) ? clamp(fn, a, b) : std::nullopt)
+    return *bounded;
   if (fn == Fn::Sqrt) return elementwise("reciprocal", elementwise("rsqrt", a));
   if (fn == Fn::Div && isFloat(from))
     return elementwise("mul", {a, comesFrom(b.value, "tosa.reciprocal")

@@ -21,6 +21,7 @@ class TosaArithmetic : public TosaBuilder {
 
  private:
   Item compare(Fn fn, Item a, Item b);
+  std::optional<Item> clamp(Fn fn, const Item& x, const Item& bound);
   Item convert(const Item& x, DType from, DType to);
 };
 

@@ -31,10 +31,16 @@ TosaBuilder::Item TosaBuilder::emit(StringRef name, ValueRange operands, const I
       shape};
 }
 
+Value TosaBuilder::literal(StringRef name, Type type, Attribute values) {
+  Value& known = literals_[{builder_.getBlock(), values}];
+  if (!known) known = create(name, {}, type, {{"values", values}})->getResult(0);
+  return known;
+}
+
 Value TosaBuilder::shapeValue(const Ints& values) {
-  return builder_.create<tosa::ConstShapeOp>(
-      tosa::shapeType::get(builder_.getContext(), int(values.size())),
-      builder_.getIndexTensorAttr(values));
+  return literal("tosa.const_shape",
+                 tosa::shapeType::get(builder_.getContext(), int(values.size())),
+                 builder_.getIndexTensorAttr(values));
 }
 
 Value TosaBuilder::shaped(Value value, const Ints& shape) {
@@ -42,15 +48,15 @@ Value TosaBuilder::shaped(Value value, const Ints& shape) {
   if (auto earlier = value.getDefiningOp<tosa::ReshapeOp>()) value = earlier.getInput1();
   auto type = llvm::cast<RankedTensorType>(value.getType());
   if (type.getShape() == ArrayRef(shape)) return value;
-  auto literal = value.getDefiningOp<tosa::ConstOp>();
-  if (auto elements = literal ? dyn_cast<DenseElementsAttr>(literal.getValues()) : nullptr)
-    return builder_.create<tosa::ConstOp>(type.clone(shape), elements.reshape(type.clone(shape)));
+  auto fixed = value.getDefiningOp<tosa::ConstOp>();
+  if (auto elements = fixed ? dyn_cast<DenseElementsAttr>(fixed.getValues()) : nullptr)
+    return literal("tosa.const", type.clone(shape), elements.reshape(type.clone(shape)));
   return emit("reshape", {value, shapeValue(shape)}, shape, type.getElementType()).value;
 }
 
 TosaBuilder::Item TosaBuilder::constant(prim::Number number, Type element, size_t rank) {
   auto type = RankedTensorType::get(Ints(rank > kHighestRank ? 1 : rank, 1), element);
-  return {builder_.create<tosa::ConstOp>(type, splat(type, number)), Ints(rank, 1)};
+  return {literal("tosa.const", type, splat(type, number)), Ints(rank, 1)};
 }
 
 TosaBuilder::Item TosaBuilder::elementwise(StringRef name, ArrayRef<Item> operands, Type element) {
@@ -72,7 +78,12 @@ TosaBuilder::Item TosaBuilder::elementwise(StringRef name, ArrayRef<Item> operan
 }
 
 TosaBuilder::Item TosaBuilder::cast(const Item& x, Type element) {
-  return elementOf(x) == element ? x : elementwise("cast", x, element);
+  if (elementOf(x) == element) return x;
+  auto widening = x.value.getDefiningOp<tosa::CastOp>();
+  if (widening && elementOf(x).isF32() && element.isF16() &&
+      getElementTypeOrSelf(widening.getInput()) == element)
+    return {widening.getInput(), x.shape};
+  return elementwise("cast", x, element);
 }
 
 TosaBuilder::Item TosaBuilder::eachDim(
@@ -91,6 +102,12 @@ TosaBuilder::Item TosaBuilder::eachDim(
 
 TosaBuilder::Item TosaBuilder::tile(const Item& x, const Ints& shape) {
   return eachDim(x, shape, shape, [&](const Item& from, const Ints&, const Ints& to) {
+    auto fixed = from.value.getDefiningOp<tosa::ConstOp>();
+    if (auto same = fixed ? dyn_cast<SplatElementsAttr>(fixed.getValues()) : nullptr;
+        same && to.size() == 1) {
+      auto type = RankedTensorType::get(to, elementOf(x));
+      return Item{literal("tosa.const", type, same.resizeSplat(type)), to};
+    }
     Ints multiples;
     for (auto [before, after] : llvm::zip(from.shape, to)) multiples.push_back(after / before);
     return emit("tile", {shaped(from), shapeValue(multiples)}, to, elementOf(x));

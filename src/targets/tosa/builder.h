@@ -34,6 +34,8 @@ class TosaBuilder : public Translator {
   Item emit(llvm::StringRef name, mlir::ValueRange operands, const Ints& shape, mlir::Type element,
             Attributes attributes = {});
   mlir::Value shapeValue(const Ints& values);
+  /// A constant tensor or shape. A block has each once.
+  mlir::Value literal(llvm::StringRef name, mlir::Type type, mlir::Attribute values);
   /// In exactly this shape, or as a vector if its rank is too high.
   mlir::Value shaped(mlir::Value value, const Ints& shape);
   mlir::Value shaped(const Item& x) { return shaped(x.value, x.shape); }
@@ -57,6 +59,8 @@ class TosaBuilder : public Translator {
   /// An op that treats each dimension by itself, in one go if the rank allows.
   Item eachDim(Item x, const Ints& starts, const Ints& shape,
                llvm::function_ref<Item(const Item&, const Ints&, const Ints&)> apply);
+
+  llvm::DenseMap<std::pair<mlir::Block*, mlir::Attribute>, mlir::Value> literals_;
 };
 
 }  // namespace lazuli::targets

@@ -55,7 +55,7 @@ class OverflowChecker {
     blame(op);
     builder_.setInsertionPoint(op);
     followInfinities(op);
-    if (op->getNumResults() != 1 || op->getNumRegions()) return;
+    if (op->getNumResults() != 1 || isa<prim::IfOp, prim::WhileOp>(op)) return;
     Value result = op->getResult(0);
     double bound = magnitudes_[result] = magnitudeAfter(op);
     builder_.setInsertionPointAfter(op);
@@ -78,7 +78,10 @@ class OverflowChecker {
     if (std::optional<prim::Number> number = prim::splatOf(op->getResult(0)))
       return std::visit([](auto known) { return std::abs(double(known)); }, *number);
     if (isa<prim::IotaOp>(op)) return elements(op->getResult(0));
-    if (isa<prim::ArgsortOp>(op)) return elements(op->getOperand(0));
+    auto composite = dyn_cast<prim::CompositeOp>(op);
+    if (isa<prim::ArgsortOp>(op) ||
+        (composite && (composite.getKind() == "argmax" || composite.getKind() == "argmin")))
+      return elements(op->getOperand(0));
     double largest = 0;
     for (Value operand : dataOperands(op)) largest = std::max(largest, magnitudeOf(operand));
     if (onlyPicks(op)) return largest;

@@ -1,6 +1,7 @@
 // TOSA 1.0, in the profiles PRO-INT and PRO-FP with the extension for control flow, at level 8K.
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Tosa/IR/TosaOps.h>
 #include <mlir/Dialect/Tosa/Transforms/Passes.h>
 #include <mlir/Pass/PassManager.h>
 
@@ -8,8 +9,9 @@
 #include "ir/torch.h"
 #include "passes/expansion.h"
 #include "targets/target.h"
-#include "targets/tosa/arithmetic.h"
+#include "targets/tosa/images.h"
 #include "targets/tosa/overflow.h"
+#include "targets/tosa/weight_layouts.h"
 
 using namespace mlir;
 
@@ -18,10 +20,6 @@ namespace {
 
 using prim::dtypeOf;
 using prim::rankOf;
-
-Ints extentsOf(Value original) {
-  return llvm::cast<ShapedType>(original.getType()).getShape().vec();
-}
 
 /// An element of a vector that is simple arithmetic on a count, such as the positions of a resize.
 std::optional<double> elementOfSequence(Value vector, int64_t index) {
@@ -38,9 +36,36 @@ std::optional<double> elementOfSequence(Value vector, int64_t index) {
   return dtypeOf(op) == DType::Float32 ? float(result) : result;
 }
 
-class TosaTranslator : public TosaArithmetic {
+/// The order of a reshape's result for which no element of its input moves, if there is one.
+std::optional<Ints> orderAfterReshape(const Shape& from, Ints order, const Shape& to) {
+  std::erase_if(order, [&](int64_t dim) { return from[dim] == 1; });
+  std::vector<ReshapeGroup> groups = reshapeGroups(from, to);
+  Ints result;
+  for (auto next = order.begin(); next != order.end();) {
+    auto group = llvm::find_if(groups, [&](const ReshapeGroup& each) {
+      return std::ranges::mismatch(each.from, std::ranges::subrange(next, order.end())).in1 ==
+             each.from.end();
+    });
+    if (group == groups.end()) return {};
+    llvm::append_range(result, group->to);
+    next += std::ssize(group->from);
+  }
+  for (int64_t dim = 0; dim < std::ssize(to); ++dim)
+    if (to[dim] == 1) result.insert(result.begin() + dim, dim);
+  return result;
+}
+
+class TosaTranslator : public TosaImages {
  public:
-  using TosaArithmetic::TosaArithmetic;
+  using TosaImages::TosaImages;
+
+  static bool takes(Operation* op) {
+    auto composite = dyn_cast<prim::CompositeOp>(op);
+    if (composite &&
+        llvm::is_contained({"sigmoid", "silu", "argmax", "argmin"}, composite.getKind()))
+      return isFloat(dtypeOf(op->getOperand(0)));
+    return TosaImages::takes(op);
+  }
 
  private:
   RankedTensorType outerTypeOf(Value value) override {
@@ -59,29 +84,36 @@ class TosaTranslator : public TosaArithmetic {
     return shaped(cast(whole(original), outerTypeOf(original).getElementType()));
   }
 
+  Operation* callKept(prim::CompositeOp op, StringAttr definition, ValueRange inputs,
+                      TypeRange results) override {
+    auto [library, name] = op.getKind().split("::");
+    std::string settings;
+    llvm::raw_string_ostream(settings) << op.getSettings();
+    Operation* custom = create("tosa.custom", inputs, results,
+                               {{"domain_name", builder_.getStringAttr(library)},
+                                {"operator_name", builder_.getStringAttr(name)},
+                                {"implementation_attrs", builder_.getStringAttr(settings)}});
+    if (definition) custom->setAttr(attribute::kDefinition, definition);
+    return custom;
+  }
+
   Values translate(Operation* op) override {
-    if (passes::isMaxPool(op)) return {};  // its users read its input
+    if (biasAdditionOf(op)) return {};  // it is built with that
     if (isa<prim::IfOp, prim::WhileOp>(op)) return control(op);
-    Item result =
-        llvm::TypeSwitch<Operation*, Item>(op)
-            .Case<prim::ConstantOp, prim::IotaOp, prim::MapOp, prim::ReduceOp, prim::MatmulOp,
-                  prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp, prim::TransposeOp,
-                  prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp, prim::TakeOp,
-                  prim::PutOp>([&](auto typed) { return build(typed); })
-            .Default([](Operation* other) -> Item {
+    Placed result =
+        llvm::TypeSwitch<Operation*, Placed>(op)
+            .Case<prim::ConstantOp, prim::IotaOp, prim::MatmulOp, prim::TakeOp, prim::PutOp>(
+                [&](auto typed) { return Placed{build(typed), plainOrder(typed)}; })
+            .Case<prim::MapOp, prim::ReduceOp, prim::ReshapeOp, prim::BroadcastOp,
+                  prim::TransposeOp, prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp,
+                  prim::CompositeOp>([&](auto typed) { return build(typed); })
+            .Case<prim::ConvOp, prim::ConvGradInputOp>([&](auto) { return convolution(op); })
+            .Default([](Operation* other) -> Placed {
               fail("TOSA has no {}", other->getName().getStringRef().str());
             });
-    compact_[op->getResult(0)] = result.shape;
-    return {result.value};
+    remember(op->getResult(0), result);
+    return {result.item.value};
   }
-
-  /// With extent 1 where it only repeats, since element-wise ops broadcast.
-  Item compact(Value original) {
-    return {lookup(original),
-            compact_.contains(original) ? compact_[original] : extentsOf(original)};
-  }
-
-  Item whole(Value original) { return tile(compact(original), extentsOf(original)); }
 
   Item build(prim::ConstantOp op) {
     prim::Number number = *prim::splatOf(op);
@@ -110,26 +142,53 @@ class TosaTranslator : public TosaArithmetic {
     return slice({grid.value, {rows * kLongestLiteral}}, {0}, {length});
   }
 
-  Item build(prim::MapOp op) {
+  Placed build(prim::MapOp op) {
+    if (Operation* first = op.getOperand(0).getDefiningOp(); biasAdditionOf(first) == op)
+      return convolution(first);
     // What an op works out in float64 is exact here, if it needs no data.
     if (dtypeOf(op.getOperand(0)) == DType::Float64 && dtypeOf(op) == DType::Float32 &&
         rankOf(op) == 1 && elementOfSequence(op, 0)) {
       auto numbers = llvm::map_to_vector(
           range(0, extentsOf(op)[0]), [&](int64_t i) { return float(*elementOfSequence(op, i)); });
-      return emit("const", {}, extentsOf(op), builder_.getF32Type(),
-                  {{"values", DenseElementsAttr::get(typeOf(op), ArrayRef(numbers))}});
+      return {emit("const", {}, extentsOf(op), builder_.getF32Type(),
+                   {{"values", DenseElementsAttr::get(typeOf(op), ArrayRef(numbers))}}),
+              {0}};
     }
     if (std::optional<prim::Number> count = prim::splatOf(op.getInputs().back());
         count && op.getFunction() == Fn::Shl)
       require(std::get<int64_t>(*count) < 32,
               "TOSA has no integers of 64 bits, which this op needs");
-    return apply(op.getFunction(), dtypeOf(op.getInputs().back()), dtypeOf(op),
-                 llvm::map_to_vector(op.getInputs(), [&](Value input) { return compact(input); }));
+    Ints order = cheapestOrder(op.getInputs());
+    auto inputs =
+        llvm::map_to_vector(op.getInputs(), [&](Value input) { return compact(input, order); });
+    return {apply(op.getFunction(), dtypeOf(op.getInputs().back()), dtypeOf(op), inputs), order};
   }
 
-  Item build(prim::ReduceOp op) {
-    if (passes::isMaxPool(op.getInput().getDefiningOp()))
-      return {maxPool(op.getInput().getDefiningOp<prim::WindowsOp>()).value, extentsOf(op)};
+  Placed build(prim::CompositeOp op) {
+    if (op.getKind() == "resize") return resize(op);
+    if (op.getKind().ends_with("_pool")) return pooling(op);
+    auto [x, order] = placed(op.getOperand(0));
+    if (op.getKind() == "sigmoid") return {elementwise("sigmoid", x), order};
+    if (op.getKind() == "silu") return {elementwise("mul", {x, elementwise("sigmoid", x)}), order};
+    x = whole(op.getOperand(0), order);
+    return {argmax(op.getKind() == "argmin" ? elementwise("negate", x) : x,
+                   axisOf(order, op.list("dims")[0])),
+            order};
+  }
+
+  Item argmax(const Item& x, int64_t axis) {
+    bool folds = x.shape.size() > kHighestRank;
+    Ints input = folds ? around(x.shape, axis) : x.shape, output = input, kept = x.shape;
+    kept[axis] = 1;
+    if (folds) axis = 1;
+    output.erase(output.begin() + axis);
+    return {emit("argmax", shaped(x.value, input), output, builder_.getI32Type(),
+                 {{"axis", builder_.getI32IntegerAttr(int32_t(axis))}})
+                .value,
+            kept};
+  }
+
+  Placed build(prim::ReduceOp op) {
     Fn fn = op.getFunction();
     DType dtype = dtypeOf(op);
     StringRef name = dtype == DType::Bool
@@ -138,12 +197,13 @@ class TosaTranslator : public TosaArithmetic {
                      : fn == Fn::Mul ? "reduce_product"
                      : fn == Fn::Max ? "reduce_max"
                                      : "reduce_min";
-    Item x = whole(op.getInput());
+    Ints order = placed(op.getInput()).order;
+    Item x = whole(op.getInput(), order);
     for (int64_t dim : llvm::reverse(op.getDims()))
-      if (x.shape[dim] > 1)
-        x = fn == Fn::Mul && category(dtype) == 1 ? integerProduct(x, dim)
-                                                  : alongAxis(name, x, dim, 1);
-    return wrap(x, dtype);
+      if (int64_t axis = axisOf(order, dim); x.shape[axis] > 1)
+        x = fn == Fn::Mul && category(dtype) == 1 ? integerProduct(x, axis)
+                                                  : alongAxis(name, x, axis, 1);
+    return {wrap(x, dtype), order};
   }
 
   /// TOSA reduces only floats by a product. This multiplies the two halves until one is left.
@@ -158,121 +218,70 @@ class TosaTranslator : public TosaArithmetic {
     return x;
   }
 
-  Item maxPool(prim::WindowsOp op) {
-    Ints image = extentsOf(op.getInput()), shape = extentsOf(op),
-         taps(shape.end() - 2, shape.end());
-    int64_t channels = image.size() > 2 ? image.end()[-3] : 1,
-            count = around(image, std::ssize(image) - 2)[0] / channels;
-    Item x =
-        transpose({whole(op.getInput()).value, {count, channels, image.end()[-2], image.back()}},
-                  {0, 2, 3, 1});
-    Ints used = x.shape, pooled = x.shape;
-    for (int i : {0, 1}) {
-      pooled[i + 1] = shape.end()[i - 4];
-      used[i + 1] = (pooled[i + 1] - 1) * op.getStrides()[i] + taps[i];
-    }
-    return transpose(
-        emit("max_pool2d", shaped(slice(x, Ints(4), used)), pooled, elementOf(x),
-             {{"kernel", ints(taps)}, {"stride", ints(op.getStrides())}, {"pad", ints(Ints(4))}}),
-        {0, 3, 1, 2});
-  }
-
   Item build(prim::MatmulOp op) {
     auto stacked = [](Value original) {
       Ints shape = extentsOf(original);
       return around(shape, std::ssize(shape) - 2);
     };
-    Type element = typeOf(op).getElementType();
-    return {
-        emit("matmul",
-             {shaped(whole(op.getLhs()).value, stacked(op.getLhs())),
-              shaped(whole(op.getRhs()).value, stacked(op.getRhs())), zero(element), zero(element)},
-             stacked(op), element)
-            .value,
-        extentsOf(op)};
-  }
-
-  Item build(prim::ConvOp op) {
-    Item x = whole(op.getInput()), filter = whole(op.getFilter());
-    Ints result = extentsOf(op), strides = op.getStrides().vec(), padding = op.getPadding().vec(),
-         dilations = op.getDilations().vec();
-    if (strides.size() == 1) {
-      for (Ints* list : {&x.shape, &filter.shape, &result, &strides, &dilations})
-        list->push_back(1);
-      padding.push_back(0);
-    }
-    size_t rank = result.size();
-    Ints order = channelsLastOrder(rank), used = x.shape, margins;
-    // The last window must end exactly at the end of the padding.
-    for (size_t i = 0; i < strides.size(); ++i) {
-      int64_t end = (result[i + 2] - 1) * strides[i] + (filter.shape[i + 2] - 1) * dilations[i] +
-                    1 - padding[i];
-      require(end > 0, "TOSA cannot convolve padding alone");
-      used[i + 2] = std::min(end, used[i + 2]);
-      margins.insert(margins.end(), {padding[i], end - used[i + 2]});
-    }
-    x = transpose(slice(x, Ints(rank), used), order);
-    Type element = elementOf(x);
-    auto convolve = [&](StringRef name, const Item& input, const Item& weights, const Ints& shape) {
-      return emit(
-          name,
-          {shaped(input), shaped(weights), shaped(tile({zero(element), {1}}, {shape.back()})),
-           zero(element), zero(element)},
-          shape, element,
-          {{"pad", ints(margins)},
-           {"stride", ints(strides)},
-           {"dilation", ints(dilations)},
-           {"acc_type", TypeAttr::get(element)}});
-    };
-    auto groups = int64_t(op.getGroups());
-    Ints shape = permuted(result, order);
-    std::vector<Item> parts;
-    if (groups > 1 && filter.shape[1] == 1 && rank == 4) {
-      filter.shape[1] = filter.shape[0] / groups, filter.shape[0] = groups;
-      parts.push_back(convolve("depthwise_conv2d", x, transpose(filter, {2, 3, 0, 1}), shape));
-    } else {
-      filter = transpose(filter, order);
-      Ints images = x.shape, weights = filter.shape, channel(rank), output(rank);
-      images.back() /= groups, weights[0] /= groups, shape.back() /= groups;
-      for (; output[0] < filter.shape[0]; channel.back() += images.back(), output[0] += weights[0])
-        parts.push_back(convolve(rank == 4 ? "conv2d" : "conv3d", slice(x, channel, images),
-                                 slice(filter, output, weights), shape));
-    }
-    return {transpose(concat(parts, int64_t(rank) - 1), inversePermutation(order)).value,
+    Value none = zero(typeOf(op.getLhs()).getElementType());
+    return {emit("matmul",
+                 {shaped(whole(op.getLhs()).value, stacked(op.getLhs())),
+                  shaped(whole(op.getRhs()).value, stacked(op.getRhs())), none, none},
+                 stacked(op), typeOf(op).getElementType())
+                .value,
             extentsOf(op)};
   }
 
-  Item build(prim::ReshapeOp op) {
-    Item x = compact(op.getInput());
-    if (llvm::all_of(x.shape, [](int64_t extent) { return extent == 1; }))
-      return {x.value, Ints(rankOf(op), 1)};
-    return {whole(op.getInput()).value, extentsOf(op)};
+  Placed build(prim::ReshapeOp op) {
+    auto [x, order] = placed(op.getInput());
+    if (ShapedType::getNumElements(x.shape) == 1)
+      return {{x.value, Ints(rankOf(op), 1)}, plainOrder(op)};
+    if (std::optional<Ints> next =
+            orderAfterReshape(prim::shapeOf(op.getInput()), order, prim::shapeOf(op)))
+      return {{whole(op.getInput(), order).value, permuted(extentsOf(op), *next)}, *next};
+    return {{whole(op.getInput()).value, extentsOf(op)}, plainOrder(op)};
   }
 
-  Item build(prim::BroadcastOp op) {
-    Item x = compact(op.getInput());
-    x.shape.insert(x.shape.begin(), rankOf(op) - x.shape.size(), 1);
-    return x;
+  Placed build(prim::BroadcastOp op) {
+    auto [x, order] = placed(op.getInput());
+    int64_t added = rankOf(op) - std::ssize(order);
+    x.shape.insert(x.shape.begin(), added, 1);
+    Ints longer = range(0, added);
+    for (int64_t dim : order) longer.push_back(dim + added);
+    return {x, longer};
   }
 
-  Item build(prim::TransposeOp op) { return transpose(compact(op.getInput()), op.getDims().vec()); }
-  Item build(prim::SliceOp op) {
-    return slice(whole(op.getInput()), evaluate(op.getStarts(), {}), extentsOf(op));
-  }
-  Item build(prim::PadOp op) {
-    return pad(whole(op.getInput()), lookup(op.getFill()), evaluate(op.getLow(), {}),
-               extentsOf(op));
+  Placed build(prim::TransposeOp op) {
+    auto [x, order] = placed(op.getInput());
+    return {x, permuted(inversePermutation(op.getDims().vec()), order)};
   }
 
-  Item build(prim::ReverseOp op) {
-    Item x = compact(op.getInput());
-    for (int64_t dim : op.getDims()) x = alongAxis("reverse", x, dim, x.shape[dim]);
-    return x;
+  Placed build(prim::SliceOp op) {
+    Ints order = placed(op.getInput()).order;
+    return {slice(whole(op.getInput(), order), permuted(evaluate(op.getStarts(), {}), order),
+                  permuted(extentsOf(op), order)),
+            order};
   }
 
-  Item build(prim::ConcatOp op) {
-    return concat(llvm::map_to_vector(op.getInputs(), [&](Value input) { return whole(input); }),
-                  int64_t(op.getDim()));
+  Placed build(prim::PadOp op) {
+    Ints order = placed(op.getInput()).order;
+    return {pad(whole(op.getInput(), order), lookup(op.getFill()),
+                permuted(evaluate(op.getLow(), {}), order), permuted(extentsOf(op), order)),
+            order};
+  }
+
+  Placed build(prim::ReverseOp op) {
+    auto [x, order] = placed(op.getInput());
+    for (int64_t dim : op.getDims())
+      x = alongAxis("reverse", x, axisOf(order, dim), x.shape[axisOf(order, dim)]);
+    return {x, order};
+  }
+
+  Placed build(prim::ConcatOp op) {
+    Ints order = cheapestOrder(op.getInputs());
+    auto parts =
+        llvm::map_to_vector(op.getInputs(), [&](Value part) { return whole(part, order); });
+    return {concat(parts, axisOf(order, int64_t(op.getDim()))), order};
   }
 
   /// Gathers and scatters have a batch, and do not take bools.
@@ -316,8 +325,6 @@ class TosaTranslator : public TosaArithmetic {
       });
     return built->getResults().take_front(results.size());
   }
-
-  DenseMap<Value, Ints> compact_;
 };
 
 constexpr const char* kNoDynamicSizes = "TOSA has no dynamic sizes";
@@ -368,6 +375,15 @@ bool admit(func::FuncOp function) {
   return admitted;
 }
 
+/// Arm's tools need an op of its own for each result.
+void separateResults(func::FuncOp function) {
+  Operation* last = function.front().getTerminator();
+  DenseSet<Value> returned;
+  for (OpOperand& result : last->getOpOperands())
+    if (Value value = result.get(); isa<BlockArgument>(value) || !returned.insert(value).second)
+      result.set(OpBuilder(last).create<tosa::IdentityOp>(last->getLoc(), value.getType(), value));
+}
+
 /// It names any op that exceeds a limit of the level.
 void validate(OpPassManager& passes) {
   tosa::TosaValidationOptions options;
@@ -386,16 +402,19 @@ const Target kTosa{
     .constantOp = "tosa.const",
     .constantAttribute = "values",
     .withoutDataSizes = kNoDynamicSizes,
+    .hasCalls = false,
+    .takes = TosaTranslator::takes,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandContractions,
                    &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandIndexing, &passes::kExpandPut, &passes::kExpandArgsort,
                    &passes::kExpandIndexing, &passes::kExpandScan, &passes::kExpandWindows,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kRemoveEmpty,
-                   &passes::kExpandSteps, &passes::kExpandThreefry, &passes::kGuardIntegers,
-                   &passes::kExpandDivision, &passes::kExpandFunctions},
+                   &passes::kExpandSteps, &passes::kExpandThreefryWithoutOverflow,
+                   &passes::kGuardIntegers, &passes::kExpandDivision, &passes::kExpandFunctions},
     .admit = admit,
     .addChecks = checkForOverflow,
     .translate = [](func::FuncOp function) { return TosaTranslator(function).run(); },
+    .tidy = [](func::FuncOp function) { rearrangeWeights(function), separateResults(function); },
     .finish = validate};
 
 }  // namespace lazuli::targets

@@ -19,7 +19,9 @@ std::string toString(const PlannedFunction& planned) {
 }
 
 void addPassesBeforePlanning(mlir::OpPassManager& pipeline, const PlanOptions& options) {
-  passes::addInliningOfComposites(pipeline, options.optimize ? isAttentionStep : nullptr);
+  passes::addInliningOfComposites(pipeline, [optimize = options.optimize](mlir::Operation* op) {
+    return optimize && isAttentionStep(mlir::cast<prim::CompositeOp>(op));
+  });
   pipeline.addPass(passes::create(passes::kExpandContractions));
   pipeline.addPass(passes::create(!options.optimize ? passes::kWidenOperands
                                   : multipliesBfloat16(options.isa)

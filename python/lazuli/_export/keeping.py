@@ -1,0 +1,96 @@
+"""The ops that an export leaves whole, and their definitions."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch._export.utils import _is_preservable_cia_op
+from torch._guards import detect_fake_mode
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from lazuli._fx.decompositions import Table
+from lazuli._fx.nodes import DEFINED, DEFINITION, node_arguments, value_of
+
+aten = torch.ops.aten
+# These become loops. PyTorch would unroll them, and lose their dropout.
+RECURRENT = {aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input}
+
+
+def calls_in(program: ExportedProgram) -> Iterator[Node]:
+    for module in program.graph_module.modules():
+        if isinstance(module, GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
+
+
+def is_implicit(op: OpOverload) -> bool:
+    return bool(op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd))
+
+
+def _overloads(given: Any, for_backend: bool) -> list[OpOverload]:
+    op = getattr(given, "_opoverload", given)
+    if isinstance(given, str):
+        op = None
+        with contextlib.suppress(AttributeError, RuntimeError):
+            op = operator.attrgetter(given.replace("::", "."))(torch.ops)
+    if not isinstance(op, OpOverload | OpOverloadPacket):
+        raise ValueError(f"cannot keep {given!r}: it is no op; a name looks like 'aten::gelu'")
+    every = [op] if isinstance(op, OpOverload) else [getattr(op, name) for name in op.overloads()]
+    whole = [
+        each
+        for each in every
+        if torch._C._dispatch_has_kernel(each.name())
+        and not each._schema.is_mutable
+        and (not is_implicit(each) or _is_preservable_cia_op(each))
+    ]
+    if not whole:
+        raise ValueError(f"cannot keep {given}: it writes to an argument, or may return one")
+    if for_backend and all(is_implicit(each) or each.name() not in DEFINED for each in whole):
+        raise ValueError(
+            f"a backend cannot keep {given}, which never reaches one; "
+            "`lazuli ops SCRIPT` lists those that do"
+        )
+    return whole
+
+
+def named(ops: Iterable[Any], for_backend: bool = False) -> set[OpOverload]:
+    """Each is an op of ``torch.ops``, a custom op or a name, with or without its overload."""
+    every = [ops] if isinstance(ops, str) else ops
+    return {each for op in every for each in _overloads(op, for_backend)}
+
+
+def argument_names(ops: Iterable[OpOverload]) -> dict[str, list[str]]:
+    return {op.name(): [each.name for each in op._schema.arguments] for op in ops}
+
+
+def _traced(node: Node, function: Callable[..., Any], table: Table) -> Graph:
+    given = node_arguments(node)
+
+    def call(*values: Any) -> Any:
+        args, kwargs = map_arg((node.args, node.kwargs), dict(zip(given, values, strict=True)).get)
+        return function(*args, **kwargs)
+
+    examples = list(map(value_of, given))
+    with torch.no_grad(), detect_fake_mode(examples) or contextlib.nullcontext():
+        examples = [x.detach() if torch.is_tensor(x) else x for x in examples]
+        graph: Graph = make_fx(torch.func.functionalize(call), table)(*examples).graph
+    graph.eliminate_dead_code()
+    for inner in graph.nodes:
+        inner.meta |= {key: node.meta.get(key) for key in ("stack_trace", "nn_module_stack")}
+    return graph
+
+
+def attach_definitions(
+    program: ExportedProgram, ops: Iterable[OpOverload], table: Mapping[Any, Any]
+) -> None:
+    """To the calls of those ops that are written in Python, or not at all."""
+    written = {op for op in ops if op in table or op.name() not in DEFINED}
+    for node in calls_in(program):
+        if (op := node.target) in written and isinstance(op, OpOverload):
+            function = table.get(op) or (op.decompose if is_implicit(op) else None)
+            others = {other: table[other] for other in table if other is not op}
+            node.meta[DEFINITION] = function and _traced(node, function, others)

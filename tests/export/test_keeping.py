@@ -1,0 +1,155 @@
+import re
+
+import lazuli
+import pytest
+import torch
+import torch.nn.functional as F
+from backend_choice import using
+from lazuli._fx import decompositions
+from lazuli._modules.module import TARGETS
+from torch import nn
+from torch.export import Dim
+
+each_target = pytest.mark.parametrize("target", TARGETS)
+
+
+def calls_of(op, module, target):
+    library, name = op.split("::")
+    pattern = {
+        "torch": rf"torch\.{library}\.{name}\b",
+        "linalg": rf"call @{library}\.{name}",
+        "tosa": rf'tosa.custom.*domain_name = "{library}".*operator_name = "{name}',
+        "stablehlo": rf'stablehlo.(composite|custom_call).*name = "{library}\.{name}',
+    }
+    return len(re.findall(pattern[target], str(module)))
+
+
+@torch.library.custom_op("acme::fused", mutates_args=())
+def fused(xs: list[torch.Tensor], gain: float, mode: str) -> tuple[torch.Tensor, torch.Tensor]:
+    return (xs[0] * gain + xs[1]).relu(), xs[0].sum(0)
+
+
+fused.register_fake(lambda xs, gain, mode: (torch.empty_like(xs[0]), torch.empty_like(xs[0][0])))
+
+
+def uses_fused(x):
+    first, second = fused([x, x.sin()], 0.5, 'say "hi"')
+    return first + second
+
+
+@each_target
+def test_kept_ops_arrive_whole_and_run_by_their_definitions(target, tmp_path):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, 0.0, "gelu", batch_first=True)
+    model, x = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False), torch.randn(2, 5, 8)
+    counts = {"aten::gelu": 2, "aten::layer_norm": 4, "aten::scaled_dot_product_attention": 2}
+    lazuli.export(model, (x,), target=target, keep=counts).save(tmp_path / "kept.mlirbc")
+    module = lazuli.load(tmp_path / "kept.mlirbc")
+    assert {op: calls_of(op, module, target) for op in counts} == counts
+    assert str(module).count("lazuli.op =") == (0 if target == "torch" else 3)
+    assert target == "torch" or 'approximate = "none"' in str(module)
+    torch.testing.assert_close(module(x), model(x))
+
+
+@pytest.mark.parametrize("target", ["linalg", "stablehlo"])
+def test_a_kept_op_with_dynamic_sizes(target):
+    def program(x):
+        return F.gelu(x.flatten(0, 1)).softmax(0)
+
+    shapes = ({0: Dim("batch"), 1: Dim("length")},)
+    module = lazuli.export(
+        program, (torch.randn(2, 3, 4),), None, target, shapes, keep=["aten::gelu", "aten::softmax"]
+    )
+    x = torch.randn(5, 7, 4)
+    torch.testing.assert_close(module(x), program(x))
+
+
+@each_target
+def test_a_kept_op_keeps_its_checks(target):
+    def program(x, table):
+        return F.embedding(x.argmax(1), table)
+
+    x, table = torch.eye(4), torch.randn(3, 2)
+    keep = ["aten::argmax", torch.ops.aten.embedding.default]
+    module = lazuli.export(program, (x, table), target=target, keep=keep)
+    torch.testing.assert_close(module(x[[0, 2, 1, 1]], table), table[[0, 2, 1, 1]])
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        module(x, table)
+
+
+@each_target
+def test_a_custom_op_with_a_definition(target, monkeypatch):
+    def definition(xs, gain, mode):
+        return (xs[0] * gain).add_(xs[1]).relu(), xs[0].sum(0)
+
+    monkeypatch.setitem(decompositions._registered, fused._opoverload, definition)
+    x = torch.randn(3, 4)
+    module = lazuli.export(uses_fused, (x,), target=target, keep=[fused])
+    assert calls_of("acme::fused", module, target) == 1
+    torch.testing.assert_close(module(x), uses_fused(x))
+
+
+@each_target
+def test_a_custom_op_without_one_is_exported_but_cannot_run(target, tmp_path):
+    x = torch.randn(3, 4)
+    lazuli.export(uses_fused, (x,), target=target, keep=["acme::fused"]).save(tmp_path / "m.mlir")
+    module = lazuli.load(tmp_path / "m.mlir")
+    assert calls_of("acme::fused", module, target) == 1
+    with pytest.raises(RuntimeError, match=r"acme(::|\.)fused"):
+        module(x)
+
+
+@pytest.mark.parametrize(
+    ("op", "cause"),
+    [("gelu", "no op"), ("aten::gelu.x", "no op"), ("aten::add_", "writes"), (3, "no op")],
+)
+def test_what_cannot_be_kept_is_named(op, cause):
+    with pytest.raises(ValueError, match=cause):
+        lazuli.export(F.gelu, (torch.ones(2),), keep=[op])
+
+
+def test_a_random_op_cannot_be_kept():
+    with pytest.raises(NotImplementedError, match="draws random numbers"):
+        lazuli.export(torch.rand_like, (torch.ones(2),), target="linalg", keep=["aten::rand_like"])
+
+
+class Gated(nn.Module):
+    def forward(self, x):
+        return x.tanh()
+
+
+@each_target
+@pytest.mark.parametrize("name", ["m.mlir", "m.mlirbc"])
+def test_locations(target, name, tmp_path):
+    model, x = nn.Sequential(nn.Sequential(nn.ReLU(), Gated())), torch.randn(3)
+    line = Gated.forward.__code__.co_firstlineno + 1
+    assert "loc(" not in str(lazuli.export(model, (x,), target=target))
+    lazuli.export(model, (x,), target=target, locations=True).save(tmp_path / name)
+    module = lazuli.load(tmp_path / name)
+    assert f'"{__file__}":{line}:' in str(module)
+    assert 'loc("0.1"' in str(module)
+    torch.testing.assert_close(module(x), model(x))
+
+
+@each_target
+@pytest.mark.parametrize("front_end_name", ["lazy", "compile"])
+def test_a_backend_gets_the_ops_that_it_keeps(front_end_name, target):
+    def program(x):
+        return F.gelu(x + 1, approximate="tanh")
+
+    modules, x = [], torch.randn(3, 4)
+    lazuli.register_backend(
+        "keeping", target, lambda m: modules.append(m) or m, keeps=["aten::gelu"]
+    )
+    with using("keeping"):
+        if front_end_name == "lazy":
+            result = program(x.to("lazy")).cpu()
+        else:
+            result = torch.compile(program, backend="lazuli")(x)
+    torch.testing.assert_close(result, program(x))
+    assert [calls_of("aten::gelu", module, target) for module in modules] == [1]
+
+
+@pytest.mark.parametrize("op", ["aten::layer_norm", fused])
+def test_a_backend_cannot_keep_what_never_reaches_it(op):
+    with pytest.raises(ValueError, match="never reaches one"):
+        lazuli.register_backend("keeping", "linalg", lambda module: module, keeps=[op])
