@@ -31,6 +31,8 @@ parser.add_argument("--tokens", type=int, default=200, help="at most so many in 
 parser.add_argument("--context", type=int, default=2048, help="older messages are forgotten")
 parser.add_argument("--sample", action="store_true", help="do not always take the likeliest token")
 options = parser.parse_args()
+if options.tokens < 1:
+    parser.error("a reply needs at least one token")
 
 tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
 if not tokenizer.chat_template:

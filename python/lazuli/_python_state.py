@@ -176,6 +176,8 @@ class Snapshot:
                 for k in kinds
                 for x in self._keep_attributes(k.__name__, k, vars(k).keys() - {"__dict__"})
             ]
+        if type(value).__module__.startswith("lazuli.") and hasattr(value, "__wrapped__"):
+            return [(path + ".__wrapped__", value.__wrapped__)]  # what it captures
         if (state := self._opaque_state(value)) is not None:
             return [(f"the state of {path}", state)]
         return list(self._of_object(path, value)) if is_worth_entering(value) else []

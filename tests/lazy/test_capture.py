@@ -1,9 +1,12 @@
 """`lazuli.capture` gives what tracing gives, and replays where it may."""
 
+import argparse
 import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import lazuli
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -265,12 +268,85 @@ def test_a_result_that_needs_a_gradient_is_traced():
     assert "torch.no_grad()" in str(lazuli.report())
 
 
+def test_a_setting_that_the_function_names_is_seen_at_once():
+    class Defaults:
+        factor = 1
+
+    options, settings = argparse.Namespace(factor=1, weights=[1]), {"inner": {"factor": 1}}
+    inner = lazuli.capture(lambda x: x * options.factor * options.weights[0])
+    step = lazuli.capture(lambda x: inner(x) * Defaults.factor * settings["inner"]["factor"])
+    changes = [
+        lambda: setattr(options, "factor", 2),
+        lambda: options.weights.insert(0, 2),
+        lambda: setattr(Defaults, "factor", 2),
+        lambda: settings["inner"].update(factor=2),
+    ]
+    for number, change in enumerate(changes, 1):
+        before = count("Replayed")
+        for _ in range(CALLS):
+            step(torch.ones(1).to("lazy"))
+        assert count("Replayed") > before
+        change()
+        assert step(torch.ones(1).to("lazy")).item() == 2**number
+
+
+def test_a_count_that_only_other_methods_name_does_not_stop_replays():
+    class Trainer:
+        steps = 0
+
+        def step(self, x):
+            return x + 1
+
+        def fit(self):
+            step = lazuli.capture(self.step)
+            for _ in range(CALLS):
+                step(torch.ones(1).to("lazy"))
+                self.steps += 1
+
+    Trainer().fit()
+    assert count("Replayed") == CALLS - 3
+
+
+def test_a_new_gradient_hook_and_a_new_forward_are_seen():
+    def scenario(device, capture):
+        model = network().to(device)
+        optimizer = optim.SGD(model.parameters(), 0.1)
+
+        @capture
+        def step(x):
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+
+        for i, x in enumerate(torch.randn(3 * CALLS, 4, 8)):
+            if i == CALLS:
+                model[0].weight.register_hook(lambda grad: grad * 0)
+            if i == 2 * CALLS:
+                model[1].forward = torch.tanh
+            step(x.to(device))
+        yield from model.parameters()
+
+    assert_as_in_eager(scenario)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@torch.no_grad()
+def test_a_copy_of_a_captured_model_runs_its_own_weights(clone):
+    model, x = nn.Linear(1, 1, bias=False).to("lazy"), torch.ones(1).to("lazy")
+    model.forward = lazuli.capture(model.forward)
+    model.weight.fill_(1)
+    assert [model(x).item() for _ in range(CALLS)] == [1] * CALLS
+    twin = clone(model).to("lazy")
+    twin.weight.fill_(5)
+    assert [(twin(x).item(), model(x).item()) for _ in range(CALLS)] == [(5, 1)] * CALLS
+
+
 def test_an_unseen_change_is_found_by_a_later_trace():
-    settings = {"inner": {"factor": 2}}
-    step = lazuli.capture(lambda x: x * settings["inner"]["factor"])
+    settings = numpy.array([2])
+    step = lazuli.capture(lambda x: x * settings.item())
     for _ in range(CALLS):
         step(torch.ones(2).to("lazy"))
-    settings["inner"]["factor"] = 3
+    settings[0] = 3
     with pytest.raises(RuntimeError, match="now traces other ops, numbers or tensors"):
         for _ in range(32):
             step(torch.ones(2).to("lazy"))

@@ -1,6 +1,7 @@
 """Decides, for each call of a captured function, whether to trace, to record or to replay it."""
 
 import functools
+import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -55,11 +56,16 @@ class _Kind:
 
 class _Captured:
     def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
         self._function = function
         self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
         self._lock = threading.Lock()
 
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a model then captures its own `forward`, and not the original's."""
+        return _Captured, (self._function,)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Inside another captured function, or a compiled one, that one sees the ops.
         if torch.compiler.is_compiling() or optimizers.this_thread.substitute:
             return self._function(*args, **kwargs)
@@ -147,9 +153,12 @@ def capture(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
     if not callable(function):
         raise TypeError(f"expected a function or a module, not a {type(function).__name__}")
     captured = _Captured(function)
+    if not inspect.isfunction(function):
+        return captured
 
+    # Only a function becomes a method in a class.
     @functools.wraps(function, updated=())
     def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> Any:
-        return captured(args, kwargs)
+        return captured(*args, **kwargs)
 
     return call

@@ -8,6 +8,7 @@ import types
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -24,6 +25,30 @@ def _names_loaded(code: types.CodeType, opname: str) -> frozenset[str]:
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
     own = (each.argval for each in dis.get_instructions(code) if each.opname == opname)
     return frozenset(own).union(*(_names_loaded(each, opname) for each in inner))
+
+
+def _words_in(code: types.CodeType) -> Iterator[str]:
+    """What it may use as an attribute's name or as a key."""
+    yield from code.co_names + code.co_freevars
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _words_in(constant)
+        elif isinstance(constant, str):
+            yield constant
+
+
+def _words_of_call(function: Any, reachable: list[types.FunctionType]) -> set[str]:
+    """In the functions that it may call. A trainer's other methods count its steps, for one."""
+    words = {getattr(function, "__name__", ""), "forward", "__call__", "<lambda>"}
+    waiting = reachable
+    while called := [each for each in waiting if each.__name__ in words]:
+        waiting = [each for each in waiting if each not in called]
+        words.update(*(_words_in(each.__code__) for each in called))
+    return words
+
+
+def _count_hooks(tensor: Tensor) -> int:
+    return len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ())
 
 
 def _is_filled(cell: types.CellType) -> bool:
@@ -51,17 +76,22 @@ class _Entries:
             self._keys.append(key)
             self._values.append(dictionary[key])
 
+    def values(self) -> list[Any]:
+        return self._values
+
     def are_unchanged(self) -> bool:
         return _C.hold_same_objects(self._dictionaries, self._keys, self._values) or _are_same(
             map(dict.get, self._dictionaries, self._keys), self._values
         )
 
 
-def _optimizers_tensors(objects: Iterable[Any]) -> Iterator[Any]:
+def _optimizers_entries(objects: Iterable[Any]) -> Iterator[Any]:
+    """Its dictionaries, and their values."""
     for optimizer in objects:
         if isinstance(optimizer, Optimizer):
+            yield optimizer
             for entries in *optimizer.param_groups, *optimizer.state.values():
-                yield from entries.values() if isinstance(entries, dict) else ()
+                yield from (entries, *entries.values()) if isinstance(entries, dict) else ()
 
 
 class Guards:
@@ -74,22 +104,48 @@ class Guards:
         modules = [each for each in objects if isinstance(each, nn.Module)]
         for module in modules:
             self._watch_module(module)
-        for each in objects:
-            if isinstance(each, types.FunctionType) and is_users(each.__code__.co_filename):
-                self._watch_function(each)
+        functions = [
+            each
+            for each in objects
+            if isinstance(each, types.FunctionType) and is_users(each.__code__.co_filename)
+        ]
+        for each in functions:
+            self._watch_function(each)
+        words = _words_of_call(function, functions)
         if inspect.ismethod(function) and hasattr(function.__self__, "__dict__"):
             code = getattr(inspect.unwrap(function.__func__), "__code__", None)
             names = _names_loaded(code, "LOAD_ATTR") if code else frozenset()
             self._entries.watch(vars(function.__self__), names - {"training"})
 
         # An optimizer's numbers are read anew for each replay.
-        exempt = set(map(id, _optimizers_tensors(objects)))
+        exempt = set(map(id, _optimizers_entries(objects)))
+        self._settings = [
+            (each, name)
+            for each in objects
+            if isinstance(each, type)
+            for name in words
+            if isinstance(inspect.getattr_static(each, name, each), PLAIN)
+        ]
+        for each in objects:
+            if id(each) not in exempt and not isinstance(each, type | Tensor):
+                self._watch_named(each, words - {"training"})
+        self._lists = [
+            each
+            for each in (*self._entries.values(), *map(_contents_of, self._cells))
+            if type(each) is list and all(isinstance(element, PLAIN) for element in each)
+        ]
+        self._learned = [
+            x
+            for x in objects
+            if isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
+        ]
         self._host_tensors = [
             x
             for x in objects
             if isinstance(x, Tensor) and x.is_cpu and not x.is_inference() and id(x) not in exempt
         ]
-        self._contents = list(map(_contents_of, self._cells))
+        self._contents = self._current_contents()
+        self._containers += self._lists
         self._lengths = list(map(len, self._containers))
         self._versions = list(map(_version_of, self._host_tensors))
 
@@ -103,16 +159,37 @@ class Guards:
             and list(map(_version_of, self._host_tensors)) == self._versions
             and self._entries.are_unchanged()
             and all(map(_is_filled, self._cells))
-            and _are_same(map(_contents_of, self._cells), self._contents)
+            and _are_same(self._current_contents(), self._contents)
         )
+
+    def _current_contents(self) -> list[Any]:
+        return [
+            *map(_contents_of, self._cells),
+            *(getattr(kind, name, None) for kind, name in self._settings),
+            *(element for each in self._lists for element in each),
+            *map(_count_hooks, self._learned),
+        ]
+
+    def _watch_named(self, holder: Any, words: set[str]) -> None:
+        """Its settings that the code names, as in ``args.weight`` or ``config["weight"]``."""
+        entries = holder if isinstance(holder, dict) else getattr(holder, "__dict__", None)
+        if isinstance(entries, dict):
+            named = words.intersection(entries)
+            self._entries.watch(
+                entries,
+                (name for name in named if isinstance(entries[name], (*PLAIN, list, tuple))),
+            )
 
     def _watch_module(self, module: nn.Module) -> None:
         attributes = vars(module)
         settings = (
             name
             for name, value in attributes.items()
-            if isinstance(value, Tensor) or (isinstance(value, PLAIN) and name[0] != "_")
+            if isinstance(value, Tensor)
+            or name == "forward"
+            or (isinstance(value, PLAIN) and name[0] != "_")
         )
+        self._containers.append(attributes)
         self._entries.watch(attributes, (name for name in settings if name != "training"))
         self._flags.watch(attributes, ["training"])
         for name in REGISTRIES:
