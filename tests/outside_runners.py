@@ -41,7 +41,8 @@ def on_xla(module, target, arrays):
 
     jax.config.update("jax_enable_x64", True)
     client = jax.extend.backend.get_backend("cpu")
-    program = client.compile_and_load(str(module), client.local_devices())
+    options = jax.extend.backend.get_compile_options(1, 1)  # without them a maximum drops NaNs
+    program = client.compile_and_load(str(module), client.local_devices(), options)
     return program.execute([jax.device_put(x) for x in arrays])
 
 

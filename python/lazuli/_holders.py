@@ -7,16 +7,19 @@ from typing import Any
 from torch import Tensor
 from torch.utils._pytree import tree_is_leaf, tree_map
 
-from lazuli._python_state import is_worth_entering
+from lazuli._python_state import PLAIN, is_worth_entering
+
+# The module's attribute for the settings that its holders had, in JSON.
+SETTINGS = "lazuli.held_settings"
 
 
 def _has_attributes(value: object) -> bool:
     return hasattr(value, "__dict__") and not callable(value) and is_worth_entering(value)
 
 
-def _mapped(value: Any, function: Callable[[str, Tensor], Tensor], path: tuple[Any, ...]) -> Any:
-    """A copy, with what `function` makes of each tensor's name and the tensor."""
-    if isinstance(value, Tensor):
+def _mapped(value: Any, function: Callable[[str, Any], Any], path: tuple[Any, ...] = ()) -> Any:
+    """A copy, with what `function` makes of the name and value of each tensor and setting."""
+    if isinstance(value, (Tensor, *PLAIN)):
         return function("_".join(map(str, path)), value)
     if type(value) is dict:
         return {key: _mapped(part, function, (*path, key)) for key, part in value.items()}
@@ -29,11 +32,24 @@ def _mapped(value: Any, function: Callable[[str, Tensor], Tensor], path: tuple[A
     return twin
 
 
+def _values_of(holder: object) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    _mapped(holder, values.setdefault)
+    return values
+
+
 def tensors_of(holder: object) -> dict[str, Tensor]:
     """By their paths, such as ``layers_0_keys``."""
-    tensors: dict[str, Tensor] = {}
-    _mapped(holder, tensors.setdefault, ())
-    return tensors
+    return {name: x for name, x in _values_of(holder).items() if isinstance(x, Tensor)}
+
+
+def settings_of(holder: object) -> dict[str, str]:
+    """Its numbers, strings and the like, as text."""
+    return {name: repr(x) for name, x in _values_of(holder).items() if isinstance(x, PLAIN)}
+
+
+def first_difference(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
+    return next((name for name in {**before, **after} if before.get(name) != after.get(name)), None)
 
 
 def is_holder(value: object) -> bool:
@@ -48,10 +64,10 @@ def opened(tree: Any) -> Any:
 
 def holding(holder: Any, tensors: Mapping[str, Tensor]) -> Any:
     """A copy that has these in place of its own."""
-    return _mapped(holder, lambda name, _: tensors[name], ())
+    return _mapped(holder, tensors.get)
 
 
 def replace_tensors(holder: Any, replacements: Mapping[int, Tensor]) -> None:
     """In the holder itself, by the ids of the old ones."""
     if any(id(x) in replacements for x in tensors_of(holder).values()):
-        vars(holder).update(vars(_mapped(holder, lambda _, x: replacements.get(id(x), x), ())))
+        vars(holder).update(vars(_mapped(holder, lambda _, x: replacements.get(id(x), x))))

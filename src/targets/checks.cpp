@@ -82,6 +82,9 @@ class CheckHoister {
       Value earlier =
           body.insertArgument(body.back().getNumOperands(), culprit.getType(), op->getLoc());
       append(&body.back(), toValue(maximum(ops::fromValue(earlier), ops::fromValue(culprit))));
+      // It might never end on the values that stand in for bad ones.
+      body.back().setOperand(0, toValue(ops::fromValue(body.back().getOperand(0)) &
+                                        (ops::fromValue(culprit) == lowestInteger(DType::Int64))));
     }
     return addResults(op);
   }

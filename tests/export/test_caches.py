@@ -54,5 +54,28 @@ def test_a_cache_that_grows_gets_new_tensors(model, target):
 def test_a_cache_that_counts_in_python_is_refused():
     config = transformers.MistralConfig(**SIZES, sliding_window=3)
     model = transformers.MistralForCausalLM(config).eval()
-    with pytest.raises(NotImplementedError, match=r"changes DynamicCache.layers\[0\].cumulative"):
+    with pytest.raises(NotImplementedError, match="changes layers_0_cumulative_length"):
         lazuli.export(model, (IDS[:, :1],), {"past_key_values": after_prompt(model, None)})
+
+
+class State:
+    def __init__(self):
+        self.first, self.second, self.position = torch.zeros(1), torch.zeros(1), 1
+
+
+def test_an_objects_other_attributes_must_stay_as_they_were():
+    state, x = State(), torch.ones(1)
+    module = lazuli.export(lambda x, state: x * state.position + state.first, (x, state))
+    assert module(x, state) == 1
+    state.position = 5
+    with pytest.raises(ValueError, match="a State whose position is 1, not 5"):
+        module(x, state)
+
+
+def test_a_step_that_makes_two_attributes_share_a_tensor_is_refused():
+    def step(x, state):
+        state.first = state.second = x + state.first.add_(1)
+        return x
+
+    with pytest.raises(NotImplementedError, match="one tensor in two places"):
+        lazuli.export(step, (torch.ones(1), State()))

@@ -94,3 +94,52 @@ def test_a_recurrent_layer_keeps_its_dropout():
     y, _ = lazuli.export(layer, (x,), target="linalg")(x)
     assert y.unique().tolist() == [0, 4]
     assert y.mean().item() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_branches_and_loops_use_the_models_weights(target):
+    class Model(nn.Linear):
+        def forward(self, x):
+            def layer(y):
+                return nn.functional.linear(y, self.weight, self.bias)
+
+            x = torch.cond(x.sum() > 0, layer, torch.neg, (x,))
+            start = torch.zeros((), dtype=torch.int32), x
+            return torch.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, layer(y)), start)[1]
+
+    model = Model(3, 3).requires_grad_(False)
+    module = lazuli.export(model, (torch.ones(3),), target=target)
+    for x in torch.rand(3), -torch.rand(3):
+        torch.testing.assert_close(module(x), model(x))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_failed_check_ends_a_loop(target):
+    def first_zero(x):
+        start = (torch.zeros(1, dtype=torch.int64),)
+        return torch.while_loop(lambda i: x.index_select(0, i)[0] > 0, lambda i: (i + 1,), start)
+
+    module = lazuli.export(first_zero, (torch.tensor([1, 1, 0]),), target=target)
+    assert module(torch.tensor([1, 0, 0])) == 1
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        module(torch.tensor([1, 1, 1]))
+
+
+def test_a_training_step_with_an_lstm():
+    def trainer():
+        torch.manual_seed(0)
+        layer = nn.LSTM(2, 3)
+        optimizer = torch.optim.SGD(layer.parameters(), 0.5)
+
+        def step(x):
+            optimizer.zero_grad()
+            (loss := layer(x)[0].sum()).backward()
+            optimizer.step()
+            return loss.detach()
+
+        return step
+
+    eager, x = trainer(), torch.randn(3, 2, 2)
+    module = lazuli.export(trainer(), (x,), target="stablehlo")
+    for _ in range(2):
+        torch.testing.assert_close(module(x), eager(x))

@@ -6,12 +6,10 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from lazuli import _holders
-from lazuli._python_state import Snapshot
 
 
-def _plain_state(holder: object) -> Snapshot:
-    nothing: Any = dict.fromkeys(_holders.tensors_of(holder))
-    return Snapshot({type(holder).__name__: _holders.holding(holder, nothing)}, is_tracing=True)
+def _count_storages(tensors: dict[str, Tensor]) -> int:
+    return len({x.untyped_storage()._cdata for x in tensors.values()})
 
 
 class HeldInputs:
@@ -39,11 +37,18 @@ class HeldInputs:
         pairs = []
         for example, holder, tensors in self._given:
             now = _holders.tensors_of(holder)
-            changes = _plain_state(example).differences(_plain_state(holder))
-            if changes := changes or sorted(now.keys() ^ tensors.keys()):
+            before, after = map(_holders.settings_of, (example, holder))
+            changed = _holders.first_difference(before, after)
+            if changed := changed or min(now.keys() ^ tensors.keys(), default=None):
                 raise NotImplementedError(
-                    f"Lazuli cannot export a call that changes {changes[0]}. It may change only "
-                    "the tensors that an argument already holds, so fill a cache first."
+                    f"Lazuli cannot export a call that changes {changed} of a "
+                    f"{type(holder).__name__}. It may change only the tensors that an argument "
+                    "already holds, so fill a cache first."
+                )
+            if _count_storages(now) < _count_storages(tensors):
+                raise NotImplementedError(
+                    "Lazuli cannot export a call that leaves one tensor in two places of a "
+                    f"{type(holder).__name__}. Clone it for one of them."
                 )
             pairs += [(old, now[name]) for name, old in tensors.items() if now[name] is not old]
         return pairs

@@ -14,7 +14,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from lazuli._fx.decompositions import Table
-from lazuli._fx.nodes import DEFINED, DEFINITION, node_arguments, value_of
+from lazuli._fx.nodes import DEFINED, DEFINITION, node_arguments, op_name, value_of
 
 aten = torch.ops.aten
 # These become loops. PyTorch would unroll them, and lose their dropout.
@@ -78,6 +78,8 @@ def _traced(node: Node, function: Callable[..., Any], table: Table) -> Graph:
     with torch.no_grad(), detect_fake_mode(examples) or contextlib.nullcontext():
         examples = [x.detach() if torch.is_tensor(x) else x for x in examples]
         graph: Graph = make_fx(torch.func.functionalize(call), table)(*examples).graph
+    if graph.find_nodes(op="call_function", target=aten.copy_.default):
+        raise ValueError(f"cannot keep {op_name(node)}: it writes to an argument")
     graph.eliminate_dead_code()
     for inner in graph.nodes:
         inner.meta |= {key: node.meta.get(key) for key in ("stack_trace", "nn_module_stack")}

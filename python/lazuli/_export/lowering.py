@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import operator
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -14,7 +15,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 
-from lazuli import _C
+from lazuli import _C, _holders
 from lazuli._compat import flex_attention, tracing_patches
 from lazuli._export import keeping, model_tracing
 from lazuli._export.dim_names import DimNames
@@ -195,6 +196,8 @@ def lower(
         ir.lower(target, keeping.argument_names(kept))
     except _C.Refusal as refusal:
         raise NotImplementedError(f"Lazuli cannot export to {target}:\n{refusal}") from None
+    if trace.held_settings:
+        ir = ir.with_attribute(_holders.SETTINGS, json.dumps(trace.held_settings))
     if locations:
         ir = ir.with_attribute("lazuli.locations", "source")
     return Module(

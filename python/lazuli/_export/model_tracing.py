@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -38,6 +38,8 @@ class Trace:
     result_names: list[str] = field(default_factory=list)
     # By the symbol of a dynamic size.
     dim_names: dict[Any, str] = field(default_factory=dict)
+    # For each argument that is an object with tensors, its other attributes.
+    held_settings: list[dict[str, str]] = field(default_factory=list)
 
 
 def of_program(program: ExportedProgram) -> Trace:
@@ -205,7 +207,8 @@ class _Tracer:
     def training(self) -> Trace:
         weights = *self._model.named_parameters(), *self._model.named_buffers()
         names = {weight: name for name, weight in weights}
-        with self._restoring():
+        # With oneDNN an LSTM would be one op, which has no definition.
+        with self._restoring(), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
             replay = record_step(self._step, self._inputs, names, lambda: Snapshot(self._roots))
         program = torch.export.export(replay, tuple(x.detach() for x in self._inputs))
         pairs = zip(self._names, self._leaves, strict=True)
@@ -223,10 +226,12 @@ def trace(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> Trace:
     tracer = _Tracer(function, args, kwargs)
+    holders = filter(_holders.is_holder, tree_leaves((args, kwargs)))
+    settings = list(map(_holders.settings_of, holders))
     with contextlib.suppress(TakesGradients):
-        return tracer.inference(dynamic_shapes)
+        return replace(tracer.inference(dynamic_shapes), held_settings=settings)
     if dynamic_shapes is not None:
         raise NotImplementedError(
             "a step that computes gradients is exported for fixed shapes only"
         )
-    return tracer.training()
+    return replace(tracer.training(), held_settings=settings)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -22,6 +23,8 @@ def _storages(tree: Any) -> set[StorageWeakRef]:
 class Journal(TorchDispatchMode):
     """Notes what ops do to storages, and what each held before it was first written."""
 
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._before: dict[torch.UntypedStorage, Any] = {}
@@ -32,7 +35,9 @@ class Journal(TorchDispatchMode):
         self.varying: set[StorageWeakRef] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        parameters = func._schema.arguments
+        # A branch or a loop has no schema, and writes to no argument.
+        is_op = isinstance(func, OpOverload)
+        parameters = func._schema.arguments if is_op else []
         given = dict(zip((each.name for each in parameters), args, strict=False)) | (kwargs or {})
         # Batch norm's schemas do not say that they update its statistics.
         names = [
@@ -43,15 +48,24 @@ class Journal(TorchDispatchMode):
         ]
         for tensor in targets:
             self.remember(tensor)
+        if not is_op:
+            args = [self._watching(each) if callable(each) else each for each in args]
         result = func(*args, **(kwargs or {}))
-        read, changed = _storages(given), _storages(targets)
+        read, changed = _storages((args, kwargs)), _storages(targets)
         new = _storages(result) - (set() if func is torch.ops.aten.lift_fresh.default else read)
         self.read |= read
         self.written |= changed
         self.made |= new
-        if read & self.varying or torch.Tag.nondeterministic_seeded in func.tags:
+        if read & self.varying or (is_op and torch.Tag.nondeterministic_seeded in func.tags):
             self.varying |= new | changed
         return result
+
+    def _watching(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            with self:
+                return body(*arguments)
+
+        return run
 
     def remember(self, tensor: Tensor, zeros: bool = False) -> None:
         if (storage := tensor.untyped_storage()) not in self._before:
@@ -110,7 +124,8 @@ def rehearse(
         given = copies(inputs)
         journal.made, journal.read, journal.written = set(), set(), set()
         journal.varying |= _storages(given)
-        with torch.random.fork_rng(devices=[]), journal:
+        # Under the journal Dynamo would give up on a branch or a loop, and remember that.
+        with torch.compiler.set_stance("force_eager"), torch.random.fork_rng(devices=[]), journal:
             effects = {f"result {i}": x for i, x in enumerate(step(*given))}
         effects |= {path: x for path, x in held.items() if _storages(x) & journal.written}
         effects = {

@@ -1,5 +1,6 @@
 """Graphs as MLIR: printing, saving, loading and calling them."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,6 +53,16 @@ class Module:
     def _matcher(self) -> Matcher:
         return Matcher([port.name for port in self._caller.inputs], self._ir.format())
 
+    def _check_settings(self, holders: list[Any]) -> None:
+        known = json.loads(self._ir.attribute(_holders.SETTINGS) or b"[]")
+        for holder, expected in zip(holders, known, strict=False):
+            if (given := _holders.settings_of(holder)) not in known:
+                name = str(_holders.first_difference(expected, given))
+                raise ValueError(
+                    f"the module was exported for a {type(holder).__name__} whose {name} is "
+                    f"{expected.get(name)}, not {given.get(name)}"
+                )
+
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
         """Runs the IR. Gives a tensor for one result, and a tuple for several.
 
@@ -59,6 +70,7 @@ class Module:
         """
         holders = list(filter(_holders.is_holder, tree_leaves((inputs, keywords))))
         if holders:
+            self._check_settings(holders)
             inputs, keywords = _holders.opened((inputs, keywords))
         values = tree_leaves(inputs, is_mapping)
         counts = len(self._caller.inputs), len(self._caller.signature.arguments)
