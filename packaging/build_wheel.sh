@@ -59,9 +59,9 @@ mkdir "$work/packed"
 python -m wheel pack --dest-dir "$work/packed" "$tree"
 python -m wheel tags --remove --platform-tag manylinux_2_28_x86_64 "$work"/packed/*.whl
 
-# PyPI takes no file of more than 100 MB.
+# PyPI takes no file of more than 100 MB. A wheel for one's own use may have any size.
 megabytes=$(($# > 1 ? 100 : 60))
-if (($(stat -c %s "$work"/packed/*.whl) >= megabytes * 1000000)); then
+if (($# > 0 && $(stat -c %s "$work"/packed/*.whl) >= megabytes * 1000000)); then
   echo "The wheel is not under $megabytes MB." >&2
   exit 1
 fi

@@ -1,4 +1,5 @@
 // RUN: lazuli-opt %s --expand-threefry --canonicalize | FileCheck %s
+// RUN: lazuli-opt %s --expand-threefry-without-overflow --canonicalize | FileCheck %s
 
 // CHECK-LABEL: @in_32_bits
 // CHECK-NOT: prim.map threefry

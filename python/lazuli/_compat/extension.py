@@ -25,7 +25,7 @@ def _refusal(cause: str) -> ImportError:
     return ImportError(
         f"Lazuli {importlib.metadata.version('torch-lazuli')} on Python "
         f"{platform.python_version()} cannot run with PyTorch {torch.__version__}: {cause}. "
-        f"Lazuli supports PyTorch {', '.join(SUPPORTED)}. To build it for yours, run "
+        f"Lazuli can be built for PyTorch {', '.join(SUPPORTED)}. To build it for yours, run "
         f"`make install PYTHON={shlex.quote(sys.executable)}` in a checkout of Lazuli."
     )
 
