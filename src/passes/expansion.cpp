@@ -108,6 +108,17 @@ std::vector<std::pair<Size, Size>> marginsOfPooling(prim::CompositeOp op) {
   return margins;
 }
 
+Value untransposed(Value matrix) {
+  auto transpose = matrix.getDefiningOp<prim::TransposeOp>();
+  return transpose && transpose.getDims().vec() == Ints{1, 0} ? transpose.getInput() : Value();
+}
+
+bool isAbsorbedByMatmuls(Value value) {
+  return untransposed(value) && llvm::all_of(value.getUses(), [](OpOperand& use) {
+           return isa<prim::MatmulOp>(use.getOwner()) && use.getOperandNumber() == 1;
+         });
+}
+
 bool isPerChannel(Value value) {
   auto repeat = value.getDefiningOp<prim::BroadcastOp>();
   Shape shape = prim::shapeOf(repeat ? repeat.getInput() : value);

@@ -43,6 +43,12 @@ Convolution gradInputAsConvolution(Operation* op);
 /// The padding before and after each dimension of a pooling, so that its last window fits.
 std::vector<std::pair<Size, Size>> marginsOfPooling(prim::CompositeOp op);
 
+/// The matrix whose transpose a value is, or null. Every target multiplies by that as it lies, or
+/// stores it the other way round.
+mlir::Value untransposed(mlir::Value matrix);
+/// Whether it is such a transpose, and is only ever the right operand of a matmul.
+bool isAbsorbedByMatmuls(mlir::Value value);
+
 /// Whether an image only repeats one number for each channel.
 bool isPerChannel(mlir::Value value);
 

@@ -85,6 +85,7 @@ class WeightFolder {
   void choose(Value value) {
     Operation* op = value.getDefiningOp();
     if (!op || known_.lookup(value).room == 0 || !seen_.insert(value).second) return;
+    if (passes::isAbsorbedByMatmuls(value)) return choose(passes::untransposed(value));
     // A target may narrow 64 bits, which it can do for ops and numbers but not for all weights.
     bool isNarrow = byteWidth(prim::dtypeOf(value)) < 8;
     if (prim::rankOf(value) == 0 ? isNarrow || !isFloat(prim::dtypeOf(value))

@@ -3,6 +3,7 @@
 import argparse
 import re
 import statistics
+import sys
 import time
 
 import lazuli
@@ -58,7 +59,7 @@ def count_ops(text):
 
 def prepare(text, target, x, expected):
     """Its count of ops, and a call that has given eager's result."""
-    arrays = [(x.int() if re.search(r"@main\(.*?xi32>", text) else x).numpy()]
+    arrays = [(x.int() if re.search(r"%arg0: tensor<\w+xi32>", text) else x).numpy()]
     run = compile_for_iree(text, target)
     assert_near(torch.from_numpy(run(arrays)[0].copy()), expected, 1e-3)
     return count_ops(text), lambda: run(arrays)
@@ -80,10 +81,13 @@ def row(name, target):
         layer._non_persistent_buffers_set.clear()
     failure = "does not export"
     try:
-        text = str(torch_mlir.fx.export_and_import(model, x, output_type=OUTPUT_TYPES[target]))
+        module = torch_mlir.fx.export_and_import(model, x, output_type=OUTPUT_TYPES[target])
+        # IREE's MLIR has another syntax for TOSA.
+        text = module.operation.get_asm(print_generic_op_form=target == "tosa")
         failure = "IREE fails, or is wrong"
         sides.append(prepare(text, target, x, expected))
-    except Exception:
+    except Exception as error:
+        print(f"torch-mlir, {name}, {target}: {str(error)[:600]}", file=sys.stderr)
         ours = statistics.median(milliseconds(sides[0][1]) for _ in range(ROUNDS))
         return sides[0][0], failure, f"{ours:.0f}", "", ""
     rounds = [[milliseconds(call) for _, call in sides] for _ in range(ROUNDS)]

@@ -286,6 +286,15 @@ class LinalgTranslator : public Translator {
                  ? shape
                  : Shape{numel({shape.begin(), shape.end() - 2}), shape.end()[-2], shape.back()};
     };
+    if (Value rows = passes::untransposed(op.getRhs())) {
+      Values factors{lookup(op.getLhs()), lookup(rows)};
+      auto product =
+          builder_.create<linalg::MatmulOp>(factors, filled(shapeOf(op), dtype, int64_t(0)));
+      SmallVector<AffineMap> maps = product.getIndexingMapsArray();
+      maps[1] = maps[1].getSubMap({1, 0});
+      product.setIndexingMapsAttr(builder_.getAffineMapArrayAttr(maps));
+      return product.getResult(0);
+    }
     Values factors;
     for (Value factor : op->getOperands())
       factors.push_back(

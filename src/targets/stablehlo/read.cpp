@@ -283,6 +283,8 @@ class Reader {
       return reduction(call, name == "reduce_window");
     if (name == "convolution") return convolution(call);
     if (name == "gather" || name == "scatter") return moveRows(call, name == "scatter");
+    if (name == "dot_general" && call.text("dot_dimension_numbers") == kByTransposed)
+      return matmul(call[0], transpose(call[1], {1, 0})).to(call.dtype());
     if (name == "dot_general")
       return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())),
              matmul(call[0], call[1]).to(call.dtype());

@@ -55,6 +55,9 @@ inline constexpr const char* kRowScatter =
     "scatter<update_window_dims = [1], inserted_window_dims = [0], scatter_dims_to_operand_dims = "
     "[0], index_vector_dim = 1>";
 
+inline constexpr const char* kByTransposed =
+    "dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>";
+
 inline std::string counting(int64_t count, const char* before = "") {
   std::string text = before;
   for (int64_t i = 0; i < count; ++i) text += (text.empty() ? "" : ", ") + std::to_string(i);

@@ -44,6 +44,7 @@ class Writer : public Translator {
   }
 
   Values translate(Operation* op) override {
+    if (op->getNumResults() == 1 && passes::isAbsorbedByMatmuls(op->getResult(0))) return {};
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
               prim::ArgsortOp, prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp,
@@ -276,8 +277,11 @@ class Writer : public Translator {
   }
 
   Value build(prim::MatmulOp op) {
-    return emit("dot_general", lookup(op->getOperands()), typeOf(op),
-                {{"dot_dimension_numbers", own(matmulDimensions(rankOf(op)))}, fullPrecision()});
+    Value rows = passes::untransposed(op.getRhs());
+    return emit(
+        "dot_general", {lookup(op.getLhs()), lookup(rows ? rows : op.getRhs())}, typeOf(op),
+        {{"dot_dimension_numbers", own(rows ? kByTransposed : matmulDimensions(rankOf(op)))},
+         fullPrecision()});
   }
 
   /// `spacing` is the attribute that gets the strides.
