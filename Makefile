@@ -27,7 +27,7 @@ CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test test-slow backend-test interop conformance conformance-outside fuzz \
+.PHONY: build demo test test-slow backend-test interop interop-suite conformance conformance-outside fuzz \
         sanitize sanitize-threads soak build-separately op-table ab wheel install install-check \
         test-releases test-nightly lint format clean
 
@@ -52,6 +52,9 @@ backend-test: build
 interop: build build/interop/installed
 	build/interop/bin/python -m pytest tests/interop/check_tools.py
 	cd tests && ../build/interop/bin/python -m interop.speed
+
+interop-suite: build build/interop/installed
+	cd tests && ../build/interop/bin/python -m interop.suite $(OPTIONS)
 
 # Other projects' tools stay out of .env/. torch-mlir uses the PyTorch that is there.
 build/interop/installed: .env/created tests/interop/requirements.txt

@@ -10,6 +10,8 @@ import numpy
 import torch
 
 TOOLS = Path(sys.executable).parent
+# Otherwise IREE loses the offset of a tensor of a dynamic size that goes round in a loop.
+LOOPS_AS_BRANCHES = "--iree-preprocessing-pass-pipeline=builtin.module(convert-scf-to-cf)"
 
 
 def compile_for_iree(text, target, *flags):
@@ -20,7 +22,7 @@ def compile_for_iree(text, target, *flags):
         text,
         target_backends=["llvm-cpu"],
         input_type="none" if target == "linalg" else target,
-        extra_args=["--iree-llvmcpu-target-cpu=host", *flags],
+        extra_args=["--iree-llvmcpu-target-cpu=host", LOOPS_AS_BRANCHES, *flags],
     )
     function = iree.runtime.load_vm_flatbuffer(code, driver="local-task")["main"]
 

@@ -6,14 +6,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 
 from lazuli import _C
-from lazuli._export import keeping
+from lazuli._fx import keeping
+from lazuli._lazy import kept_ops
 from lazuli._modules.calling import stored
 from lazuli._modules.module import Module, check_target
 
 _BUILT_IN = {"cpu": _C.Backend.cpu(True), "reference": _C.Backend.cpu(False)}
 _added: dict[str, _C.Backend] = {}
+_kept: dict[str, set[OpOverload]] = {}
 _selected = "cpu"
 
 
@@ -63,12 +66,12 @@ def _on_bytes(compile: Callable[[Module], Callable[..., Any]]) -> Callable[[_C.I
     return lambda ir: _plainly(prepare, ir)
 
 
-def _add(name: str, create: Callable[[], _C.Backend]) -> None:
+def _add(name: str, create: Callable[[], _C.Backend], kept: Iterable[OpOverload] = ()) -> None:
     if not isinstance(name, str):
         raise TypeError(f"a backend's name should be a string, not a {type(name).__name__}")
     if name in _BUILT_IN:
         raise ValueError(f"the backend {name!r} is Lazuli's own; choose another name")
-    _added[name] = create()
+    _added[name], _kept[name] = create(), set(kept)
     if name == _selected:
         set_backend(name)
 
@@ -93,8 +96,8 @@ def register_backend(
     declined = {declines} if isinstance(declines, str) else set(declines)
     if unknown := declined - {op.partition(".")[0] for op in _C.signatures()}:
         raise ValueError(f"cannot decline {sorted(unknown)}; `lazuli ops` lists the names")
-    kept = keeping.argument_names(keeping.named(keeps, for_backend=True))
-    _add(name, lambda: _C.Backend.python(target, _on_bytes(compile), declined, kept))
+    names = keeping.argument_names(kept := keeping.named(keeps))
+    _add(name, lambda: _C.Backend.python(target, _on_bytes(compile), declined, names), kept)
 
 
 def load_backend(name: str, library: str | os.PathLike[str]) -> None:
@@ -110,3 +113,8 @@ def set_backend(name: str) -> None:
         raise ValueError(f"unknown backend {name!r}; the backends are {', '.join(backends)}")
     backends[name].select()
     _selected = name
+    if (kept := _kept.get(name, set())) != keeping.selected:
+        keeping.selected = kept
+        kept_ops.install()
+        # Its graphs have those ops whole, or in parts.
+        torch._dynamo.reset_code_caches()

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "backends/exporting_backend.h"
 #include "backends/serial_backend.h"
@@ -10,6 +11,7 @@
 #include "engine/engine.h"
 #include "engine/graph_lock.h"
 #include "lazy/device.h"
+#include "lazy/kernels.h"
 #include "observe/counters.h"
 
 namespace py = pybind11;
@@ -24,10 +26,10 @@ struct LibraryHost : Host {
   }
 };
 
-GraphCache* withSerialCache(std::unique_ptr<Backend> backend, ops::KeptOps kept = {}) {
+GraphCache* withSerialCache(std::unique_ptr<Backend> backend, const ops::KeptOps& kept = {}) {
   int count = backend->deviceCount();
   require(count >= 1 && count <= INT8_MAX, "a backend must have 1 to 127 devices, not {}", count);
-  return new GraphCache(takingPrim(serialized(std::move(backend)), std::move(kept)));
+  return new GraphCache(takingPrim(serialized(std::move(backend)), kept), kept);
 }
 
 GraphCache* loadBackend(const std::filesystem::path& path) {
@@ -49,10 +51,10 @@ void bindBackends(py::module_& module) {
       .def_static(
           "python",
           [](std::string target, py::function prepare, std::set<std::string, std::less<>> declined,
-             ops::KeptOps kept) {
+             const ops::KeptOps& kept) {
             return withSerialCache(
                 createPythonBackend(std::move(target), std::move(prepare), std::move(declined)),
-                std::move(kept));
+                kept);
           })
       .def_static("load", loadBackend, WithoutGil())
       .def("select", lazy::selectEngine, WithoutGil());
@@ -64,6 +66,7 @@ void bindBackends(py::module_& module) {
         runUnlocked([] { engine()->forgetGraphs(); });
       },
       WithoutGil());
+  module.def("record_text", lazy::recordText, WithoutGil());
   module.def("device_count", [] { return engine()->deviceCount(); });
   module.def("current_device", [] { return currentOrdinal; });
   module.def("set_device", [](int ordinal) {

@@ -30,7 +30,7 @@ class TensorGraph {
  public:
   TensorGraph(const std::string& text, bool isStableHlo, bool isModule,
               std::vector<bool> areWeights, std::vector<bool> areSpent)
-      : graph_(text, isStableHlo ? targets::createReadStableHlo : TextGraph::lowerTorch),
+      : graph_(text, isStableHlo ? targets::createReadStableHlo : nullptr),
         isModule_(isModule),
         areWeights_(std::move(areWeights)),
         areSpent_(std::move(areSpent)) {}

@@ -3,6 +3,7 @@
 #include "backends/backend.h"
 #include "observe/events.h"
 #include "ops/builder/tensor.h"
+#include "ops/lower.h"
 #include "support/hash.h"
 
 namespace lazuli {
@@ -39,7 +40,7 @@ class Graph {
   /// Fills `module` with one function, which takes the variables that are not bound last.
   virtual void import(const Bindings& bindings, Module& module) const = 0;
   /// Restates that function in the prim dialect.
-  virtual void lower(Module& module) const = 0;
+  virtual void lower(Module& module, const ops::KeptOps& kept) const = 0;
   /// For a function that takes a random key once it is lowered.
   virtual int64_t key() const { return 0; }
 

@@ -134,7 +134,7 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   graph.import(variant.specialization.bindings, module);
   if (isDumped("torch")) dump("torch", module.text(/*withLocations=*/false));
   std::string text = module.text(/*withLocations=*/true);
-  graph.lower(module);
+  graph.lower(module, kept_);
   if (isDumped("prim")) dump("prim", module.text(/*withLocations=*/false));
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;

@@ -11,12 +11,14 @@ namespace lazuli {
 /// of threads may use it. A compilation holds up only those with a graph of the same structure.
 class GraphCache {
  public:
-  explicit GraphCache(std::unique_ptr<Backend> backend)
+  explicit GraphCache(std::unique_ptr<Backend> backend, ops::KeptOps kept = {})
       : backend_(std::move(backend)),
+        kept_(std::move(kept)),
         deviceCount_(backend_->deviceCount()),
         keyMask_(backend_->target() == "tosa" ? INT32_MAX : -1) {}
 
   Backend& backend() const { return *backend_; }
+  const ops::KeptOps& kept() const { return kept_; }
   int deviceCount() const { return deviceCount_; }
   /// The bits of a random key that the backend's integers hold.
   int64_t keyMask() const { return keyMask_; }
@@ -78,6 +80,7 @@ class GraphCache {
   Variant compile(const Graph& graph, Specialization specialization, const Variables& variables);
 
   const std::unique_ptr<Backend> backend_;
+  const ops::KeptOps kept_;
   const int deviceCount_;
   const int64_t keyMask_;
 

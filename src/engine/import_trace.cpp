@@ -1,13 +1,17 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/IRMapping.h>
+#include <mlir/Parser/Parser.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 
+#include "engine/engine.h"
 #include "engine/trace.h"
 #include "ir/attributes.h"
 #include "ir/module.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
+#include "ops/builder/emission.h"
 #include "ops/lower.h"
 
 using namespace mlir;
@@ -60,6 +64,7 @@ class Importer {
     location_ = builder_.getUnknownLoc();
     if (SourceLine at = call.source.caller; at.file)
       location_ = FileLineColLoc::get(context(), at.file, at.line, 0);
+    if (call.op == &textCall()) return importText(*call.arguments[0].text());
     Operand::List arguments = call.arguments;
     SmallVector<Value> operands;
     for (auto [parameter, argument] : llvm::zip(call.op->parameters, arguments))
@@ -73,6 +78,21 @@ class Importer {
     Operation* op = torch_ir::createOp(builder_, location_, call.op->name, operands, types);
     for (auto [result, value] : llvm::zip(results, op->getResults()))
       if (result.tensor()) define(*result.tensor(), value);
+  }
+
+  void importText(const std::string& text) {
+    OwningOpRef<ModuleOp> parsed = parseSourceString<ModuleOp>(text, context());
+    Block& body = cast<func::FuncOp>(parsed->getBody()->front()).front();
+    body.walk([&](Operation* op) { op->setLoc(location_); });
+    IRMapping mapping;
+    for (BlockArgument argument : body.getArguments())
+      mapping.map(argument, values_[*wire_++].second);
+    for (Operation& op : body.without_terminator()) builder_.clone(op, mapping);
+    for (Value result : body.back().getOperands()) {
+      auto type = cast<torch_ir::ValueTensorType>(result.getType());
+      define({toShape(type.getExtents().vec()), dtypeOfElement(type.getElement()).value()},
+             mapping.lookup(result));
+    }
   }
 
   /// Also brings `operand` into line with the bindings.
@@ -128,14 +148,38 @@ class Importer {
   DenseMap<Attribute, Value> constants_;
 };
 
+/// Lowering it also shows whether it has checks, and whether it is refused.
+Operand::List resultsOfText(const Operand::List& arguments) {
+  Module module;
+  module.parse(*arguments[0].text());
+  Trace().lower(module, engine()->kept());
+  Operand::List results;
+  for (Value value : module.function().front().back().getOperands()) {
+    Tensor result = ops::fromValue(value);
+    results.emplace_back(Tensor(result.shape, result.dtype));
+  }
+  return results;
+}
+
 }  // namespace
+
+const ops::OpDefinition& textCall() {
+  static const ops::OpDefinition definition{
+      "lazuli::text_call",
+      {{ops::Parameter::String}, {ops::Parameter::Tensor, /*isList=*/true}},
+      ops::Style::Plain,
+      resultsOfText};
+  return definition;
+}
 
 void Trace::import(const Bindings& bindings, Module& module) const {
   Importer(*this, bindings, module.op()).run();
 }
 
-void Trace::lower(Module& module) const {
-  module.transform([](OpPassManager& passes) { passes.addPass(ops::createLowerTorchToPrim()); });
+void Trace::lower(Module& module, const ops::KeptOps& kept) const {
+  module.transform([&](OpPassManager& passes) {
+    passes.addPass(ops::createLowerTorchToPrim(ops::CheckLines::None, kept));
+  });
 }
 
 }  // namespace lazuli

@@ -85,8 +85,11 @@ class TextGraph::Invocation : public Graph {
     function->setAttr(attribute::kDataSizes, take(bindings.end() - next));
   }
 
-  void lower(Module& module) const override {
-    module.transform([&](OpPassManager& passes) { passes.addPass(graph_.lowering_()); });
+  void lower(Module& module, const ops::KeptOps& kept) const override {
+    module.transform([&](OpPassManager& passes) {
+      passes.addPass(graph_.lowering_ ? graph_.lowering_()
+                                      : ops::createLowerTorchToPrim(ops::CheckLines::Full, kept));
+    });
   }
 
  private:
@@ -111,12 +114,7 @@ class TextGraph::Invocation : public Graph {
   mutable std::optional<int64_t> key_;
 };
 
-std::unique_ptr<Pass> TextGraph::lowerTorch() {
-  return ops::createLowerTorchToPrim(ops::CheckLines::Full);
-}
-
-TextGraph::TextGraph(std::string_view source, std::unique_ptr<Pass> (*lowering)())
-    : lowering_(lowering) {
+TextGraph::TextGraph(std::string_view source, Lowering lowering) : lowering_(lowering) {
   Module module;
   module.parse(source);
   module.transform([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); });

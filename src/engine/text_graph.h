@@ -27,10 +27,11 @@ using TextArgument = std::variant<StoredTensor, int64_t, double>;
 
 class TextGraph {
  public:
-  /// `lowering` makes the pass that restates the text's function in the prim dialect.
-  TextGraph(std::string_view source, std::unique_ptr<mlir::Pass> (*lowering)());
-  /// The one for the torch dialect.
-  static std::unique_ptr<mlir::Pass> lowerTorch();
+  /// Makes the pass that restates the text's function in the prim dialect.
+  using Lowering = std::unique_ptr<mlir::Pass> (*)();
+
+  /// Without a `lowering`, the text is in the torch dialect.
+  explicit TextGraph(std::string_view source, Lowering lowering = nullptr);
 
   /// For each argument, the result that is its new value, or -1.
   const Ints& updatedBy() const { return updatedBy_; }
@@ -47,7 +48,7 @@ class TextGraph {
 
   std::string text_;
   Hash hash_;
-  std::unique_ptr<mlir::Pass> (*lowering_)();
+  Lowering lowering_;
   Ints updatedBy_;
   std::vector<Ints> resultOrders_;
   std::map<std::string, int64_t> counts_;

@@ -23,6 +23,10 @@ struct TracedOp {
   std::vector<Variable> variables;
 };
 
+/// Stands for a function in the torch dialect that has one op with tensors as results. It takes the
+/// function's text and then a list of its arguments, and a trace's module gets the function's body.
+const ops::OpDefinition& textCall();
+
 /// Values are numbered from 0: first the inputs, then each tensor result of each call.
 struct Trace : Graph {
   ops::Tensors inputs;
@@ -35,7 +39,7 @@ struct Trace : Graph {
   Variables variables() const override;
   std::pair<std::string, Site> ownerOf(size_t place) const override;
   void import(const Bindings& bindings, Module& module) const override;
-  void lower(Module& module) const override;
+  void lower(Module& module, const ops::KeptOps& kept) const override;
 
  private:
   /// The call that has variable number `place`, or that first reads the input that has it.

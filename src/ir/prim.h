@@ -67,4 +67,7 @@ inline bool isView(mlir::Operation* op) {
   return mlir::isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowsOp>(op);
 }
 
+/// An attribute of `prim.while`.
+constexpr llvm::StringLiteral kCounted = "counted";
+
 }  // namespace lazuli::prim

@@ -285,6 +285,10 @@ def Prim_IfOp : Prim_ControlOp<"if"> {
 
 def Prim_WhileOp : Prim_ControlOp<"while"> {
   let summary = "Replaces its first operands by what the body yields, while the very first is true";
+  let description = [{
+    With the attribute `counted`, the last operand that it replaces counts the turns from 0, and
+    the loop ends just when that reaches the one before it, which stays as it is.
+  }];
   let regions = (region SizedRegion<1>:$body);
 }
 

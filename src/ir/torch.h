@@ -27,6 +27,7 @@ inline constexpr llvm::StringLiteral kBindShape = "torch.bind_symbolic_shape";
 inline constexpr llvm::StringLiteral kRead = "torch.copy.to_vtensor";
 inline constexpr llvm::StringLiteral kOverwrite = "torch.overwrite.tensor.contents";
 inline constexpr llvm::StringLiteral kStaticCast = "torch.tensor_static_info_cast";
+inline constexpr llvm::StringLiteral kAssert = "torch.runtime.assert";
 inline constexpr llvm::StringLiteral kIf = "torch.prim.If";
 inline constexpr llvm::StringLiteral kLoop = "torch.prim.Loop";
 inline constexpr llvm::StringLiteral kLoopCondition = "torch.prim.Loop.condition";

@@ -128,6 +128,23 @@ constexpr Form kStaticCastForm{
     },
     [](Operation* op) { return hasParts(op, 1, 1); }};
 
+// torch.runtime.assert %flag, "message"
+constexpr Form kAssertForm{
+    kAssert,
+    [](OpAsmParser& parser, OperationState& state) -> ParseResult {
+      Unresolved flag;
+      StringAttr message;
+      return failure(
+          parser.parseOperand(flag) || parser.parseComma() ||
+          parser.parseAttribute(message, parser.getBuilder().getNoneType(), "message",
+                                state.attributes) ||
+          parser.resolveOperand(flag, BoolType::get(parser.getContext()), state.operands));
+    },
+    [](Operation* op, OpAsmPrinter& printer) {
+      printer << ' ' << op->getOperand(0) << ", " << op->getAttr("message");
+    },
+    [](Operation* op) { return hasParts(op, 1, 0) && op->getAttrOfType<StringAttr>("message"); }};
+
 // %0 = torch.prim.If %flag -> (type) { ... torch.prim.If.yield %1 : type } else { ... }
 constexpr Form kIfForm{
     kIf,
@@ -210,7 +227,7 @@ constexpr Form kLoopConditionForm{
 const Form* findForm(StringRef name) {
   for (const Form* form :
        {&kLiteralForm, &kSymbolForm, &kBindShapeForm, &kReadForm, &kOverwriteForm, &kStaticCastForm,
-        &kIfForm, &kLoopForm, &kLoopConditionForm})
+        &kAssertForm, &kIfForm, &kLoopForm, &kLoopConditionForm})
     if (form->name == name) return form;
   return nullptr;
 }

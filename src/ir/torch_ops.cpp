@@ -117,6 +117,8 @@ std::string schemaName(Operation* op) {
   StringRef name = op->getName().getStringRef();
   if (auto given = op->getAttrOfType<StringAttr>("name"); given && name == kOperator) name = given;
   name.consume_front("torch.");
+  // torch-mlir has these for ops whose lists hold no None.
+  if (!name.consume_back("_hacked_twin")) name.consume_back(".hacked_twin");
   auto [library, rest] = name.split('.');
   return (library + "::" + rest).str();
 }

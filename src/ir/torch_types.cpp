@@ -32,7 +32,12 @@ void TorchDialect::printType(Type type, DialectAsmPrinter& printer) const {
   (void)generatedTypePrinter(type, printer);
 }
 
-Type ValueTensorType::parse(AsmParser& parser) {
+namespace {
+
+constexpr const char* kUnranked = "a tensor needs a rank and a dtype";
+
+/// What follows the `<` of a tensor's type.
+Type parseContents(AsmParser& parser) {
   SmallVector<int64_t> extents;
   auto parseExtent = [&]() -> ParseResult {
     int64_t& extent = extents.emplace_back(ShapedType::kDynamic);
@@ -40,8 +45,8 @@ Type ValueTensorType::parse(AsmParser& parser) {
     if (parser.parseInteger(extent)) return failure();
     return extent >= 0 ? success() : parser.emitError(parser.getNameLoc(), "a size is negative");
   };
-  if (failed(parser.parseOptionalLess()) || succeeded(parser.parseOptionalStar())) {
-    parser.emitError(parser.getNameLoc(), "a tensor needs a rank and a dtype");
+  if (succeeded(parser.parseOptionalStar())) {
+    parser.emitError(parser.getNameLoc(), kUnranked);
     return {};
   }
   Type element;
@@ -52,7 +57,15 @@ Type ValueTensorType::parse(AsmParser& parser) {
     parser.emitError(parser.getNameLoc(), "unsupported dtype ") << element;
     return {};
   }
-  return get(parser.getContext(), extents, element);
+  return ValueTensorType::get(parser.getContext(), extents, element);
+}
+
+}  // namespace
+
+Type ValueTensorType::parse(AsmParser& parser) {
+  if (succeeded(parser.parseOptionalLess())) return parseContents(parser);
+  parser.emitError(parser.getNameLoc(), kUnranked);
+  return {};
 }
 
 void ValueTensorType::print(AsmPrinter& printer) const {
@@ -76,10 +89,18 @@ void MutableTensorType::print(AsmPrinter& printer) const {
 Type ListType::parse(AsmParser& parser) {
   std::string element;
   if (parser.parseLess() || parser.parseKeywordOrString(&element)) return {};
-  if (element == "optional") {
-    if (parser.parseLess() || parser.parseKeyword("vtensor") || parser.parseGreater()) return {};
+  // The elements' own types say more than one for them all.
+  auto skipTensorType = [&] {
+    return failure(succeeded(parser.parseOptionalLess()) && !parseContents(parser));
+  };
+  if (element == "vtensor") {
+    if (failed(skipTensorType())) return {};
+  } else if (element == "optional") {
+    if (parser.parseLess() || parser.parseKeyword("vtensor") || failed(skipTensorType()) ||
+        parser.parseGreater())
+      return {};
     element = "optional<vtensor>";
-  } else if (!llvm::is_contained({"int", "float", "bool", "vtensor"}, StringRef(element))) {
+  } else if (!llvm::is_contained({"int", "float", "bool"}, StringRef(element))) {
     parser.emitError(parser.getNameLoc(), "unsupported list of ") << element;
     return {};
   }

@@ -118,7 +118,38 @@ bool hasFloatOperand(const OpNode& node) {
   });
 }
 
+void noteRecorded(const std::shared_ptr<OpNode>& node, c10::ArrayRef<at::Tensor> outputs) {
+  const TypedOp& typed = *node->typed;
+  if (typed.shapes.empty()) return;
+  if (Recorder* recorder = Recorder::current()) {
+    recorder->noteCall(typed.call);
+    for (const at::Tensor& output : outputs)
+      if (output.defined()) recorder->noteUse(output);
+  }
+  if (typed.hasCheck) PendingWork::current().checks.push_back({node, currentOrdinal});
+}
+
 }  // namespace
+
+std::vector<at::Tensor> recordText(const std::string& name, const std::string& text,
+                                   const std::vector<at::Tensor>& tensors) {
+  OnDevice placed(tensors.at(0).device());
+  beginOp();
+  auto lock = graphLock();
+  claimForTracing(tensors);
+  std::shared_ptr<OpNode> node = addNode(textCall(), {text, tensors});
+  std::vector<at::Tensor> outputs;
+  for (const ltc::Shape& shape : node->shapes()) {
+    size_t number = outputs.size();
+    outputs.push_back(
+        emptyTensor(shape.sizes(), node->typed->strides[number].value(), shape.scalar_type()));
+    write(outputs.back(), Value(ltc::NodePtr(node), number));
+  }
+  noteRecorded(node, outputs);
+  lock.unlock();
+  countCompiled("lazy" + name.substr(name.find("::")));
+  return outputs;
+}
 
 ops::Tensor numberOf(const at::Scalar& scalar) {
   if (scalar.isComplex() || scalar.type() == at::kUInt64)
@@ -223,14 +254,8 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
     write(outputs[i], value);
   }
-  if (Recorder* recorder = Recorder::current(); recorder && !typed.shapes.empty()) {
-    recorder->noteCall(typed.call);
-    for (const at::Tensor& output : outputs)
-      if (output.defined()) recorder->noteUse(output);
-  }
   // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
-  if (typed.hasCheck && !typed.shapes.empty())
-    PendingWork::current().checks.push_back({node, currentOrdinal});
+  noteRecorded(node, outputs);
   lock.unlock();
   torch::jit::drop(*stack, argumentCount);
   for (size_t i = 0; i < op.schema().returns().size(); ++i)

@@ -34,7 +34,9 @@ class ReplayedGraph : public Graph {
   void import(const Bindings& bindings, Module& module) const override {
     recorded_.trace.import(bindings, module);
   }
-  void lower(Module& module) const override { recorded_.trace.lower(module); }
+  void lower(Module& module, const ops::KeptOps& kept) const override {
+    recorded_.trace.lower(module, kept);
+  }
 
  private:
   const Recording::Graph& recorded_;

@@ -69,6 +69,18 @@ void takeDeclaredSizes(Operand& result, Type declared) {
   (tensor = reshape(tensor, shape)).layout = layout;
 }
 
+/// As the counts for `x[mask]` and `y[mask]` are. It looks only a few ops back.
+bool areComputedAlike(Value a, Value b, int depth = 12) {
+  if (a == b) return true;
+  Operation *first = a.getDefiningOp(), *second = b.getDefiningOp();
+  return depth && first && second && first->getName() == second->getName() &&
+         first->getNumResults() == 1 && !first->getNumRegions() && a.getType() == b.getType() &&
+         first->getAttrDictionary() == second->getAttrDictionary() &&
+         std::equal(first->operand_begin(), first->operand_end(), second->operand_begin(),
+                    second->operand_end(),
+                    [&](Value x, Value y) { return areComputedAlike(x, y, depth - 1); });
+}
+
 class FunctionLowering {
  public:
   FunctionLowering(func::FuncOp function, CheckLines checkLines, const KeptOps& kept)
@@ -224,7 +236,8 @@ class FunctionLowering {
     }
     for (auto [value, result] : llvm::zip(op->getResults(), results))
       values_[value] = std::move(result);
-    if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<torch_ir::ValueTensorType>))
+    if (op->getBlock() == &function_.front() &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<torch_ir::ValueTensorType>))
       ++emission_.origin;
   }
 
@@ -305,9 +318,9 @@ class FunctionLowering {
   static bool isStructural(Operation* op) {
     using namespace torch_ir;
     return op->getName().getStringRef().starts_with(kConstantPrefix) ||
-           llvm::any_of(
-               ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast, kIf, kLoop},
-               [&](StringRef name) { return is(op, name); });
+           llvm::any_of(ArrayRef{kListConstruct, kListUnpack, kSymbol, kBindShape, kStaticCast,
+                                 kAssert, kIf, kLoop},
+                        [&](StringRef name) { return is(op, name); });
   }
 
   Operand::List buildStructural(Operation* op, Operand::List operands) {
@@ -318,6 +331,10 @@ class FunctionLowering {
     if (is(op, kListUnpack)) {
       require(operands.size() == 1 && operands[0].list(), "takes one list");
       return *operands[0].list();
+    }
+    if (is(op, kAssert)) {
+      operands.emplace_back(op->getAttrOfType<StringAttr>("message").str());
+      return (*findOp("aten::_assert_scalar"))(std::move(operands));
     }
     if (is(op, kLoop)) return buildLoop(op, operands);
     if (!is(op, kIf)) return {constantOf(op)};
@@ -343,20 +360,22 @@ class FunctionLowering {
   Size sizeOfData(const Tensor& count, bool mayBeNegative) {
     require(builder_.getBlock() == block_.get(),
             "a size in a branch or a loop cannot depend on the data");
-    if (auto known = dataSizes_.find(count.value); known != dataSizes_.end()) return known->second;
+    Value value = toValue(count);
+    for (const auto& [earlier, size] : dataSizes_)
+      if (areComputedAlike(value, earlier)) return size;
     size_t number = dataSizes_.size();
     if (auto given = function_->getAttrOfType<prim::SizesAttr>(attribute::kDataSizes)) {
       if (number >= given.getSizes().size()) throw Probe{count};
-      return dataSizes_[count.value] = given.shape()[number];
+      return dataSizes_.emplace_back(value, given.shape()[number]).second;
     }
     std::optional<double> computed =
-        prim::evaluateOnSizes(toValue(count), std::mem_fn(&Size::example), hints_);
+        prim::evaluateOnSizes(value, std::mem_fn(&Size::example), hints_);
     int64_t example = computed ? int64_t(*computed) : kDataSizeExample + 4 * int64_t(number);
     if (!mayBeNegative) checkAll(count >= 0, count, "a size cannot be {}", false);
     Size symbol = SizeScope::newSymbol(example, mayBeNegative ? Size::Range() : Size::Range{0})
                       .value_or(Size::symbol(symbols_++));
-    builder_.create<prim::BindOp>(emission_.location, toValue(count), Shape{symbol});
-    return dataSizes_[count.value] = symbol;
+    builder_.create<prim::BindOp>(emission_.location, value, Shape{symbol});
+    return dataSizes_.emplace_back(value, symbol).second;
   }
 
   func::FuncOp function_;
@@ -369,7 +388,7 @@ class FunctionLowering {
   DenseMap<Value, Operand> values_;
   /// The counters of the loops that are being lowered, with their most turns.
   DenseMap<Value, Size> counters_;
-  std::map<const void*, Size> dataSizes_;
+  std::vector<std::pair<Value, Size>> dataSizes_;
   std::vector<std::pair<Value, int64_t>> hints_;
   BlockArgument key_;
   int symbols_ = 0, keys_ = 0;

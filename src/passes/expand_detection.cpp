@@ -7,25 +7,31 @@ namespace {
 
 Tensor column(const Tensor& matrix, int64_t number) { return narrow(matrix, 1, number, 1); }
 
-/// Starts by keeping all, and corrects that until nothing changes. After n rounds at least the
-/// first n boxes are right.
-Tensor suppress(const Tensor& boxes, double threshold) {
-  auto overlap = [&](int64_t low, int64_t high) {
-    Tensor from = column(boxes, low), to = column(boxes, high);
-    return maximum(minimum(to, transposed(to)) - maximum(from, transposed(from)), 0);
-  };
-  Tensor area = (column(boxes, 2) - column(boxes, 0)) * (column(boxes, 3) - column(boxes, 1));
-  Tensor shared = overlap(0, 2) * overlap(1, 3);
+/// Each box that is still kept in its turn drops the later ones that it overlaps too much.
+Tensor suppress(const Tensor& given, double threshold) {
+  // With a spare box there is one to pick, even if none is given.
+  Tensor boxes = concat({given, full({1, 4}, 0, given.dtype)}, 0);
   // The largest float32 that is not above the threshold gives the same comparisons.
   if (float rounded = float(threshold); boxes.dtype == DType::Float32 && rounded > threshold)
     threshold = std::nextafter(rounded, -INFINITY);
-  Tensor beats = (shared / (area + transposed(area) - shared) > threshold) &
-                 (positions(shared.shape, 1) < positions(shared.shape, 0));
-  return loop({true, full({boxes.shape[0]}, true, DType::Bool)},
-              [&](const Tensors& state) -> Tensors {
-                Tensor kept = ~flat(reduce(Fn::Max, beats & state[1], {1}));
-                return {reshape(reduce(Fn::Max, kept ^ state[1], {0}), {}), kept};
-              })[1];
+  auto areaOf = [](const Tensor& x) {
+    return (column(x, 2) - column(x, 0)) * (column(x, 3) - column(x, 1));
+  };
+  Size count = boxes.shape[0];
+  Tensor areas = areaOf(boxes);
+  auto dropOthers = [&](const Tensor& turn, const Tensors& state) -> Tensors {
+    Tensor box = unsqueeze(rowAt(boxes, turn), 0);
+    auto overlap = [&](int64_t low, int64_t high) {
+      return maximum(minimum(column(box, high), column(boxes, high)) -
+                         maximum(column(box, low), column(boxes, low)),
+                     0);
+    };
+    Tensor shared = overlap(0, 2) * overlap(1, 3);
+    Tensor isClose = flat(shared / (areaOf(box) + areas - shared) > threshold);
+    return {true, state[1] & ~(isClose & (iota(count) > turn) & rowAt(state[1], turn))};
+  };
+  Tensor kept = countedLoop(count - 1, {true, full({count}, true, DType::Bool)}, dropOthers)[1];
+  return narrow(kept, 0, 0, count - 1);
 }
 
 /// The two neighbours of one sample of each bin, along one axis of the image. All tensors broadcast
@@ -67,15 +73,16 @@ Tensor overSamples(Operation* op, const Shape& images, const Shape& bins, const 
   Tensor regions = operandOf(op, 1);
   int64_t wanted = op->getAttrOfType<mlir::IntegerAttr>("samples").getInt();
   Axis down(regions, 0, bins[2], images[2], wanted), across(regions, 1, bins[3], images[3], wanted);
-  Tensor width = across.mostSamples(), count = down.mostSamples() * width;
-  return loop({true, zeros, 0}, [&](const Tensors& state) -> Tensors {
-    auto [row, outer] = down.taps(state[2] / width);
-    auto [place, inner] = across.taps(state[2] % width);
+  Tensor width = across.mostSamples();
+  auto addSample = [&](const Tensor& sample, const Tensors& state) -> Tensors {
+    auto [row, outer] = down.taps(sample / width);
+    auto [place, inner] = across.taps(sample % width);
     Indexing indexing{{bins[0], bins[2], bins[3], 2, 2, bins[1]},
                       {-1, -1, -1, 5},
                       {along(column(regions, 0), 0, 6), row, place}};
-    return {state[2] + 1 < count, add(state[1], indexing, outer * inner), state[2] + 1};
-  })[1];
+    return {true, add(state[1], indexing, outer * inner)};
+  };
+  return countedLoop(down.mostSamples() * width, {true, zeros}, addSample)[1];
 }
 
 Replacement expandDetection(Operation* op) {

@@ -17,12 +17,12 @@ Replacement expandScan(Operation* op) {
       x = binary(fn, x, shifted(x, last, distance, identity));
     return x;
   }
-  return loop({Tensor(length) > 1, x, 1}, [&](const Tensors& state) -> Tensors {
-    Tensor from = positions(x.shape, last) - state[2];
-    Tensor earlier = gather(state[1], {x.shape, elementsAt(x, last).follows, {from}});
-    return {state[2] * 2 < length, binary(fn, state[1], where(from < 0, identity, earlier)),
-            state[2] * 2};
-  })[1];
+  return countedLoop(
+      doublingsTo(length), {true, x}, [&](const Tensor& round, const Tensors& state) -> Tensors {
+        Tensor from = positions(x.shape, last) - (1 << round);
+        Tensor earlier = gather(state[1], {x.shape, elementsAt(x, last).follows, {from}});
+        return {true, binary(fn, state[1], where(from < 0, identity, earlier))};
+      })[1];
 }
 
 }  // namespace

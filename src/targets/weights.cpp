@@ -146,8 +146,9 @@ void embedWeights(func::FuncOp function, const Target& target) {
     OperationState state(function.getLoc(), target.constantOp);
     state.addTypes(argument.getType());
     elements = retyped(elements, storageOf(argument.getType()));
+    // Other tools fold a single number into its uses, and crash if it is a resource.
     if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
-        resource && !target.hasResources)
+        resource && (!target.hasResources || resource.getNumElements() == 1))
       elements = DenseElementsAttr::getFromRawBuffer(resource.getType(), resource.getData());
     state.addAttribute(target.constantAttribute, elements);
     argument.replaceAllUsesWith(builder.create(state)->getResult(0));

@@ -212,3 +212,25 @@ def test_stablehlo_asks_for_all_of_float32():
 
     text = str(lazuli.export(program, (torch.ones(1, 3, 3),), target="stablehlo"))
     assert text.count("precision_config = [#stablehlo<precision HIGHEST>,") == 2
+
+
+def test_tosa_lets_the_integer_of_an_infinity_be_discarded():
+    def bucket(distance):
+        return torch.where(distance < 2, distance, 2 + distance.log().long())
+
+    distance = torch.arange(30)
+    assert torch.equal(
+        lazuli.export(bucket, (distance,), target="tosa")(distance), bucket(distance)
+    )
+
+
+@pytest.mark.parametrize("target", ["linalg", "tosa", "stablehlo"])
+def test_values_under_a_mask_say_how_many_it_picks(target):
+    def program(x, mask, values):
+        return x.index_put((mask,), values)
+
+    x, mask, values = torch.randn(2, 3, 4), torch.eye(2, 3).bool(), torch.randn(2, 4)
+    module = lazuli.export(program, (x, mask, values), target=target)
+    assert torch.equal(module(x, mask.flip(1), values), program(x, mask.flip(1), values))
+    with pytest.raises(RuntimeError, match="2 values for a mask of"):
+        module(x, ~mask, values)

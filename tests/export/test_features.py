@@ -131,3 +131,34 @@ def test_lazy_tensors_are_refused_by_name():
         lazuli.export(torch.relu, (torch.ones(2, device="lazy"),))
     with pytest.raises(ValueError, match="weight is on lazy:0"):
         lazuli.export(torch.nn.Linear(2, 2).to("lazy"), (torch.ones(2),))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_numbers_that_are_called_dynamic_stay_inputs(target):
+    def program(x, count, fixed, *, scale, unused):
+        return x * scale + count + fixed, scale / 2
+
+    x, open_ = torch.randn(3), torch.export.Dim.DYNAMIC
+    shapes = {"x": None, "count": open_, "fixed": None, "scale": open_, "unused": open_}
+    module = lazuli.export(program, (x, 3, 0.5), {"unused": 1.0, "scale": 0.5}, target, shapes)
+    assert [each.name for each in module.signature.inputs] == ["x", "count", "unused", "scale"]
+    y, half = module(x, 7, scale=0.25, unused=0.0)
+    torch.testing.assert_close((y, half.item()), program(x, 7, 0.5, scale=0.25, unused=0.0))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_training_step_with_a_branch(target):
+    layer, other = layers = torch.nn.ModuleList([torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)])
+    optimizer = torch.optim.Adam(layers.parameters(), 0.1)
+
+    def step(x):
+        optimizer.zero_grad()
+        loss = torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: other(y), (layer(x),)).sum()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    x = torch.ones(3)
+    module = lazuli.export(step, (x,), target=target)
+    for given in (x, -x, x):
+        torch.testing.assert_close(module(given), step(given))

@@ -149,7 +149,85 @@ def test_a_backend_gets_the_ops_that_it_keeps(front_end_name, target):
     assert [calls_of("aten::gelu", module, target) for module in modules] == [1]
 
 
-@pytest.mark.parametrize("op", ["aten::layer_norm", fused])
-def test_a_backend_cannot_keep_what_never_reaches_it(op):
-    with pytest.raises(ValueError, match="never reaches one"):
-        lazuli.register_backend("keeping", "linalg", lambda module: module, keeps=[op])
+def on_keeping_backend(front_end_name, target, keeps, program, *inputs, run=lambda module: module):
+    """The result, the gradient of the first input if it needs one, and the backend's modules."""
+    modules = []
+    lazuli.register_backend("keeping", target, lambda m: modules.append(m) or run(m), keeps=keeps)
+    device = "lazy" if front_end_name == "lazy" else "cpu"
+    with using("keeping"):
+        inputs = [x.detach().to(device).requires_grad_(x.requires_grad) for x in inputs]
+        function = program if device == "lazy" else torch.compile(program, backend="lazuli")
+        result = function(*inputs)
+        if result.requires_grad:
+            result.square().sum().backward()
+        gradient = inputs[0].grad
+        return result.detach().cpu(), gradient if gradient is None else gradient.cpu(), modules
+
+
+each_front_end = pytest.mark.parametrize("front_end_name", ["lazy", "compile"])
+
+
+@each_front_end
+@pytest.mark.parametrize("target", ["linalg", "stablehlo"])
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_backend_keeps_what_pytorch_takes_apart(front_end_name, target, learns):
+    def program(x, weight):
+        y = F.linear(F.layer_norm(x, (4,)), weight).relu_()
+        return F.scaled_dot_product_attention(y, y, x, is_causal=True)
+
+    ops = ["aten::layer_norm", "aten::linear", "aten::scaled_dot_product_attention"]
+    x, weight = torch.randn(1, 2, 3, 4, requires_grad=learns), torch.randn(4, 4)
+    result, gradient, modules = on_keeping_backend(front_end_name, target, ops, program, x, weight)
+    assert [sum(calls_of(op, module, target) for module in modules) for op in ops] == [1, 1, 1]
+    if learns:
+        program(x, weight).square().sum().backward()
+    torch.testing.assert_close((result, gradient), (program(x, weight), x.grad))
+    # The device has its own kernels back.
+    torch.testing.assert_close(program(x.to("lazy"), weight.to("lazy")).cpu(), program(x, weight))
+
+
+@each_front_end
+def test_a_kept_op_that_draws_has_the_gradient_of_its_draws(front_end_name):
+    def program(value, x):
+        return F.scaled_dot_product_attention(x, x, value, dropout_p=0.5)
+
+    value, x = torch.eye(8)[None, None].requires_grad_(), torch.randn(1, 1, 8, 4)
+    keeps = ["aten::scaled_dot_product_attention"]
+    weights, gradient, _ = on_keeping_backend(front_end_name, "stablehlo", keeps, program, value, x)
+    assert (weights == 0).any()
+    torch.testing.assert_close(gradient, 2 * weights.mT @ weights)
+
+
+@each_target
+@each_front_end
+def test_a_backend_keeps_a_custom_op_with_its_definition(front_end_name, target, monkeypatch):
+    def definition(xs, gain, mode):
+        return (xs[0] * gain).add_(xs[1]).relu(), xs[0].sum(0)
+
+    monkeypatch.setitem(decompositions._registered, fused._opoverload, definition)
+    x = torch.randn(3, 4)
+    result, _, modules = on_keeping_backend(front_end_name, target, [fused], uses_fused, x)
+    assert [calls_of("acme::fused", module, target) for module in modules] == [1]
+    torch.testing.assert_close(result, uses_fused(x))
+
+
+@each_front_end
+def test_a_backend_runs_a_custom_op_that_only_it_knows(front_end_name):
+    x = torch.randn(3, 4)
+    result, _, modules = on_keeping_backend(
+        front_end_name, "stablehlo", ["acme::fused"], uses_fused, x, run=lambda _: uses_fused
+    )
+    assert ["custom_call" in str(module) for module in modules] == [True]
+    assert calls_of("acme::fused", modules[0], "stablehlo") == 1
+    torch.testing.assert_close(result, uses_fused(x))
+
+
+def test_a_failed_check_after_a_kept_op_spares_the_work_before_it():
+    lazuli.register_backend("keeping", "stablehlo", lambda m: m, keeps=["aten::cosine_similarity"])
+    x = torch.randn(3, 4)
+    with using("keeping"):
+        y = F.cosine_similarity(x.to("lazy"), x.to("lazy") + 1) * 2
+        bad = y.index_select(0, torch.tensor([7]).to("lazy"))
+        with pytest.raises(IndexError):
+            bad.cpu()
+        torch.testing.assert_close(y.cpu(), F.cosine_similarity(x, x + 1) * 2)

@@ -8,7 +8,12 @@ from torch._higher_order_ops import scan
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
-LOOPS = {"torch": "prim.Loop ", "linalg": "scf.while", "tosa": "while_loop", "stablehlo": ".while"}
+LOOPS = {
+    "torch": "prim.Loop ",
+    "linalg": "scf.for",
+    "tosa": "while_loop",
+    "stablehlo": ".while",
+}
 
 
 def root(x):
@@ -33,7 +38,7 @@ def running(xs, weight):
 def test_while_loop(target, tmp_path):
     lazuli.export(root, (torch.rand(5) + 1,), target=target).save(tmp_path / "loop.mlir")
     module = lazuli.load(tmp_path / "loop.mlir")
-    assert str(module).count(LOOPS[target]) == 1
+    assert str(module).count((LOOPS | {"linalg": "scf.while"})[target]) == 1
     for x in torch.ones(5), torch.rand(5) * 90 + 1:
         torch.testing.assert_close(module(x), root(x))
 

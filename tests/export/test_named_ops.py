@@ -26,7 +26,8 @@ def test_a_layer_is_the_op_that_the_target_has_for_it(name, target):
     x = torch.randn(shape) * 4
     module = lazuli.export(layer, (x,), target=target)
     torch.testing.assert_close(module(x), layer(x))
-    assert any(op.startswith(ops.get(target, "")) for op in ops_of(module, target))
+    if target in ops:
+        assert any(op.startswith(ops[target]) for op in ops_of(module, target))
     if target == "tosa":
         assert_valid_tosa(module)
 

@@ -43,3 +43,25 @@ def test_sizes_and_numbers_become_tensors_and_back(lowered):
     scaled, columns = lowered("numbers.mlir")(x, torch.tensor(3))
     torch.testing.assert_close(scaled, x * 3)
     assert (columns.item(), columns.dtype) == (5, torch.int64)
+
+
+def test_the_spellings_of_torch_mlirs_own_passes(tmp_path):
+    vector, matrix = "!torch.vtensor<[2],si64>", "!torch.vtensor<[2,2],si64>"
+    row, indices = "!torch.vtensor<[1,2],si64>", "!torch.list<vtensor<[2],si64>>"
+    (tmp_path / "m.mlir").write_text(f"""
+    func.func @main(%x: {row}, %flag: !torch.bool) -> {matrix} {{
+      torch.runtime.assert %flag, "no {{flag}}"
+      %zero = torch.constant.int 0
+      %two = torch.constant.int 2
+      %dims = torch.prim.ListConstruct %zero : (!torch.int) -> !torch.list<int>
+      %i = torch.prims.squeeze %x, %dims : {row}, !torch.list<int> -> {vector}
+      %all = torch.prim.ListConstruct %i : ({vector}) -> {indices}
+      %y = torch.aten.index.Tensor_hacked_twin %i, %all : {vector}, {indices} -> {vector}
+      %shape = torch.prim.ListConstruct %two, %two : (!torch.int, !torch.int) -> !torch.list<int>
+      %z = torch.aten.broadcast_to %y, %shape : {vector}, !torch.list<int> -> {matrix}
+      return %z : {matrix}
+    }}""")
+    module, x = lazuli.load(tmp_path / "m.mlir"), torch.tensor([[1, 0]])
+    assert module(x, True).tolist() == [[0, 1], [0, 1]]
+    with pytest.raises(RuntimeError, match="no {flag}"):
+        module(x, False)

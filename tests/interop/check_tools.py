@@ -12,6 +12,7 @@ import torch
 import torch_mlir.dialects.torch
 import torch_mlir.fx
 import torch_mlir.ir
+import torchvision
 from backend_choice import using
 from export_models import MODELS, assert_near, logits_of
 from hub import reachable
@@ -46,7 +47,7 @@ def test_they_run_our_named_ops(name, runner, target):
 
 @each_way
 def test_they_run_our_loops_and_masks(runner, target):
-    layer, x, mask = torch.nn.GRU(4, 30), torch.randn(20, 2, 4), torch.rand(20, 2, 30) > 0.5
+    layer, x, mask = torch.nn.LSTM(4, 30), torch.randn(20, 2, 4), torch.rand(20, 2, 30) > 0.5
 
     def program(x):
         return layer(x)[0].masked_fill(mask, 0)
@@ -60,6 +61,15 @@ def test_they_run_kept_ops(runner, target):
     torch.testing.assert_close(
         export_to(runner, target, gelu, (x,), keep=["aten::gelu"])(x), gelu(x)
     )
+
+
+def test_iree_runs_loops_over_sizes_that_depend_on_the_data():
+    def program(boxes, scores):
+        return torchvision.ops.nms(boxes[scores > 0.3], scores[scores > 0.3], 0.3)
+
+    corners = torch.rand(900, 2) * 90
+    inputs = torch.cat([corners, corners + 14], 1), torch.randperm(900) / 900
+    assert torch.equal(export_to("iree", "linalg", program, inputs)(*inputs), program(*inputs))
 
 
 def test_tosa_breaks_no_require():

@@ -1,6 +1,7 @@
 """The patches that hold while PyTorch traces for Lazuli."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -78,6 +79,24 @@ def resizing_whole() -> Iterator[None]:
                 by_size = dict.fromkeys(_ABOVE_BACKENDS, _by_size(packet.default))
                 kernels |= {packet.default: {}, packet.vec: by_size}
     with shared(resizing_whole, lambda: _with_kernels(kernels)):
+        yield
+
+
+@contextlib.contextmanager
+def keeping_whole(above_autograd: dict[OpOverload, Callable[..., Any]]) -> Iterator[None]:
+    """AOTAutograd would take these implicit ops apart. Each has a kernel for its gradient."""
+    with contextlib.ExitStack() as stack:
+        for op, kernel in above_autograd.items():
+            stack.enter_context(shared(op, functools.partial(_kept_whole, op, kernel)))
+        yield
+
+
+@contextlib.contextmanager
+def _kept_whole(op: OpOverload, kernel: Callable[..., Any]) -> Iterator[None]:
+    preserved = {op: lambda *_, **__: NotImplemented}
+    with exported_program._override_composite_implicit_decomp(preserved):
+        op.py_kernels[DispatchKey.AutogradCPU] = kernel
+        op._dispatch_cache.clear()
         yield
 
 

@@ -14,8 +14,9 @@ from torch.fx import GraphModule, Node, map_arg
 
 from lazuli._compat import flex_attention, tracing_patches
 from lazuli._dynamo import aliasing, attention, garbage, rematerialization
+from lazuli._dynamo.kept_ops import KeptOps
 from lazuli._dynamo.partition import Options, is_view, partition, whole_fallback
-from lazuli._fx import decompositions, expanded_writes, substitution
+from lazuli._fx import expanded_writes, substitution
 from lazuli._fx.nodes import value_of
 
 aten = torch.ops.aten
@@ -117,14 +118,19 @@ def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: objec
     learns = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
     # Backward would repeat an op that is kept for its check alone.
     checks = contextlib.nullcontext() if learns else tracing_patches.keeping_checks()
-    substitutes = {**attention.SUBSTITUTES, **flex_attention.SUBSTITUTES}
-    with substitution.substituted(module, substitutes), checks:
+    kept = KeptOps()
+    substitutes = {**flex_attention.SUBSTITUTES}
+    if aten.scaled_dot_product_attention.default not in kept.ops:
+        substitutes |= attention.SUBSTITUTES
+    with substitution.substituted(module, substitutes), checks, kept.staying_whole():
         compiled = aot_autograd(
-            fw_compiler=functools.partial(_forward, guard=guard, learns=True),
-            inference_compiler=functools.partial(_forward, guard=guard, learns=False),
-            bw_compiler=lambda backward, _: _boxed(_runner(backward, Options())),
+            fw_compiler=kept.defining(functools.partial(_forward, guard=guard, learns=True)),
+            inference_compiler=kept.defining(
+                functools.partial(_forward, guard=guard, learns=False)
+            ),
+            bw_compiler=kept.defining(lambda backward, _: _boxed(_runner(backward, Options()))),
             partition_fn=rematerialization.partition,
-            decompositions=decompositions.table(),
+            decompositions=kept.decompositions,
             keep_inference_input_mutations=True,
         )(module, examples)
     return guard.around_call(compiled)

@@ -6,10 +6,11 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from lazuli import _holders
+from lazuli._fx.nodes import storage_of
 
 
 def _count_storages(tensors: dict[str, Tensor]) -> int:
-    return len({x.untyped_storage()._cdata for x in tensors.values()})
+    return len(set(map(storage_of, tensors.values())))
 
 
 class HeldInputs:

@@ -17,11 +17,11 @@ from torch.fx import GraphModule, Node
 
 from lazuli import _C, _holders
 from lazuli._compat import flex_attention, tracing_patches
-from lazuli._export import keeping, model_tracing
+from lazuli._export import model_tracing
 from lazuli._export.dim_names import DimNames
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
-from lazuli._fx import decompositions, expanded_writes, substitution
+from lazuli._fx import decompositions, expanded_writes, keeping, substitution
 from lazuli._fx.importer import Function
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._fx.torch_text import quoted
@@ -39,7 +39,7 @@ def _implicit_ops(program: ExportedProgram, ours: Collection[Any]) -> set[OpOver
     ambiguous = set(having("CompositeImplicitAutograd")) & set(having("CPU"))
     paths = (name.replace("::", ".") + ".default" * ("." not in name) for name in ambiguous)
     ops = {*ours, *(operator.attrgetter(path)(torch.ops) for path in paths)}
-    ops.update(node.target for node in keeping.calls_in(program))
+    ops.update(node.target for node in keeping.calls_in(program.graph_module))
     return {op for op in ops if isinstance(op, OpOverload) and _is_preservable_cia_op(op)}
 
 
@@ -71,7 +71,9 @@ def functionalized(trace: Trace, kept: Collection[OpOverload] = ()) -> Trace:
     whole = {*kept, *keeping.RECURRENT - table.keys()}
     ours = {op: function for op, function in table.items() if op not in whole}
     implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
-    implicit |= dict.fromkeys(filter(keeping.is_implicit, whole), lambda *_, **__: NotImplemented)
+    implicit |= dict.fromkeys(
+        filter(decompositions.is_implicit, whole), lambda *_, **__: NotImplemented
+    )
     # With examples it would run the guards' source, and so add guards on their own branches.
     program._example_inputs = None
     # It also warns about its own copying of the program.
@@ -81,7 +83,7 @@ def functionalized(trace: Trace, kept: Collection[OpOverload] = ()) -> Trace:
         substitution.substituted(program.graph_module, flex_attention.SUBSTITUTES),
     ):
         program = program.run_decompositions(implicit | ours)
-    keeping.attach_definitions(program, kept, table)
+    keeping.attach_definitions(keeping.calls_in(program.graph_module), kept, table)
     # Taking an op apart may add guards.
     guards = essential(program)
     return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
@@ -120,7 +122,10 @@ def lower(
     placeholders = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
     given = [node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
     input_names = dict(zip(given, trace.input_names, strict=True))
-    inputs = {name: node for node, name in input_names.items()}
+    inputs = {name: node for node, name in input_names.items() if name not in trace.floats}
+    floats = [node for node, name in input_names.items() if name in trace.floats]
+    for node in floats:
+        node.meta["val"] = 0.0
     guards, dim_names = Guards(program, inputs), DimNames(trace.dim_names, inputs)
     guards.add(trace.guards)
 
@@ -132,7 +137,7 @@ def lower(
             tensor = state[spec.target]
             identity = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
             groups.setdefault(identity, []).append((str(spec.target), node))
-        elif isinstance(value := value_of(node), Tensor | torch.SymInt):
+        elif isinstance(value := value_of(node), Tensor | torch.SymInt) or node in floats:
             groups[node] = [(node.name, node)]
         else:
             function.add_alias(node, value)
@@ -170,7 +175,9 @@ def lower(
 
     guards.write(function)
     for node in graph.nodes:
-        if node.op == "call_function":
+        if node.args and node.args[0] in floats:
+            function.add_alias(node, node.args[0])
+        elif node.op == "call_function":
             function.add_node(node)
     for node, value in writes:
         function.overwrite(node, value)

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 
 from lazuli import _holders
 from lazuli._compat import tracing_patches
-from lazuli._export import decisions, guards, input_names, layouts
+from lazuli._export import decisions, detection, float_inputs, guards, input_names, layouts
 from lazuli._export.held_inputs import HeldInputs
 from lazuli._export.rehearsal import Journal, rehearse
 from lazuli._export.restating import Restate
@@ -40,6 +40,8 @@ class Trace:
     dim_names: dict[Any, str] = field(default_factory=dict)
     # For each argument that is an object with tensors, its other attributes.
     held_settings: list[dict[str, str]] = field(default_factory=list)
+    # The names of the inputs that are Python floats. The program takes tensors for them.
+    floats: set[str] = field(default_factory=set)
 
 
 def of_program(program: ExportedProgram) -> Trace:
@@ -99,6 +101,7 @@ class _Tracer:
         self._names = input_names.of_call(model.forward, args, kwargs)
         self._start = Snapshot(self._roots, copies=True)
         self._changes_state = False
+        self._floats: set[int] = set()
         self._result_names: list[str] = []
         self._layouts = layouts.LayoutWatch()
 
@@ -141,7 +144,7 @@ class _Tracer:
         finally:
             self._start.restore()
 
-    def _export(self, dynamic_shapes: Any) -> ExportedProgram:
+    def _export(self, call: Any, dynamic_shapes: Any) -> ExportedProgram:
         """PyTorch puts attributes back when it has traced, so a change shows only meanwhile."""
         before = []
         inputs: list[Any] = []
@@ -152,7 +155,7 @@ class _Tracer:
                 return None
             inputs[:] = tree_leaves((args, kwargs))
             self._layouts.begin(inputs)
-            return self._held.close((args, kwargs))
+            return self._held.close(float_inputs.as_floats((args, kwargs), self._floats))
 
         def end(_: Any, __: Any, output: Any) -> tuple[Any, ...]:
             after = Snapshot(self._roots, is_tracing=True)
@@ -167,26 +170,36 @@ class _Tracer:
             self._model.register_forward_hook(end),
             NoticeGradients(),
             Restate(),
+            detection.restated(),
             self._layouts,
         ):
-            return torch.export.export(self._model, *self._call, dynamic_shapes=dynamic_shapes)
+            return torch.export.export(self._model, *call, dynamic_shapes=dynamic_shapes)
 
     def inference(self, dynamic_shapes: Any) -> Trace:
         conditions: list[Any] = []
         dims: dict[Any, str] = {}
         if isinstance(dynamic_shapes, ShapesCollection):  # it knows the user's own tensors
             dynamic_shapes = dynamic_shapes.dynamic_shapes(self._model, *self._examples)
+        self._floats, dynamic_shapes = float_inputs.find(self._model, self._call, dynamic_shapes)
+        call = float_inputs.as_tensors(self._call, self._floats)
         if dynamic_shapes is None:
-            program = self._export(None)
+            program = self._export(call, None)
         else:
-            program, conditions = decisions.trace(lambda: self._export(dynamic_shapes))
-            dims, minima = guards.declared_dims(program, self._model, self._call, dynamic_shapes)
+            program, conditions = decisions.trace(lambda: self._export(call, dynamic_shapes))
+            dims, minima = guards.declared_dims(program, self._model, call, dynamic_shapes)
             conditions += minima
         if self._changes_state:
             self._rehearse_inference()
         conditions += guards.essential(program)
         return Trace(
-            program, self._names, conditions, {}, self._dim_orders(), self._result_names, dims
+            program,
+            self._names,
+            conditions,
+            {},
+            self._dim_orders(),
+            self._result_names,
+            dims,
+            floats={self._names[number] for number in self._floats},
         )
 
     def _rehearse_inference(self) -> None:

@@ -11,6 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from lazuli._compat.differences import calling_control_flow
 from lazuli._export.layouts import counting_writes
 from lazuli._python_state import Snapshot
 
@@ -24,6 +25,10 @@ class Journal(TorchDispatchMode):
     """Notes what ops do to storages, and what each held before it was first written."""
 
     supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -107,6 +112,11 @@ def copies(inputs: Iterable[Tensor]) -> list[Tensor]:
         return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
 
 
+def _with_dynamo(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with torch.compiler.set_stance("default"):
+        return call(*args, **kwargs)
+
+
 def rehearse(
     step: Callable[..., Sequence[Any]],
     inputs: Sequence[Tensor],
@@ -124,8 +134,13 @@ def rehearse(
         given = copies(inputs)
         journal.made, journal.read, journal.written = set(), set(), set()
         journal.varying |= _storages(given)
-        # Under the journal Dynamo would give up on a branch or a loop, and remember that.
-        with torch.compiler.set_stance("force_eager"), torch.random.fork_rng(devices=[]), journal:
+        # The journal would not see compiled code. But only Dynamo gives a branch its gradient.
+        with (
+            torch.compiler.set_stance("force_eager"),
+            calling_control_flow(_with_dynamo),
+            torch.random.fork_rng(devices=[]),
+            journal,
+        ):
             effects = {f"result {i}": x for i, x in enumerate(step(*given))}
         effects |= {path: x for path, x in held.items() if _storages(x) & journal.written}
         effects = {

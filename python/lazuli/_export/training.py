@@ -13,7 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.fx import GraphModule, Interpreter
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -40,9 +43,11 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
     """Gives each optimizer that steps, with the tensors of state that it had before."""
     found: dict[Optimizer, set[Tensor]] = {}
     settings = {"capturable": True, "foreach": False, "fused": False}
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as stepping:
 
         def adapt(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+            # Only here, since `torch.cond` would take it for Dynamo's tracing.
+            stepping.enter_context(as_if_compiling())
             if optimizer in found:
                 return
             states = tree_leaves(list(optimizer.state.values()))
@@ -57,7 +62,7 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
                 group.update({name: settings[name] for name in changed})
 
         stack.enter_context(register_optimizer_step_pre_hook(adapt))
-        stack.enter_context(as_if_compiling())
+        stack.enter_context(register_optimizer_step_post_hook(lambda *_: stepping.close()))
         yield found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 from torch._ops import OpOverload, OpOverloadPacket
+from torch.library import Library
 
 from lazuli._fx.nodes import DEFINED
 
@@ -19,7 +20,9 @@ _COPIES = """
 """
 
 _registered: Table = {}
-_libraries: dict[str, torch.library.Library] = {}
+#: Is called after each registration.
+on_change: list[Callable[[], None]] = []
+_libraries: dict[str, Library] = {}
 
 
 def _from_pytorch(names: list[str]) -> Table:
@@ -43,16 +46,27 @@ def table() -> Table:
         for name in everything
         if name.startswith("aten::_foreach_")
     }
-    foreach = (op for packet in packets for op in _overloads(packet))
+    foreach = (op for packet in packets for op in functional_overloads(packet))
     copies = _from_pytorch([f"{name}_copy" for name in _COPIES.split()])
     return {op: _tensor_by_tensor(op) for op in foreach} | copies | _registered
 
 
-def _overloads(packet: OpOverloadPacket) -> list[OpOverload]:
-    every = (getattr(packet, name) for name in packet.overloads())
+def functional_overloads(op: OpOverload | OpOverloadPacket) -> list[OpOverload]:
+    every = [op] if isinstance(op, OpOverload) else [getattr(op, name) for name in op.overloads()]
     return [
         op for op in every if not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name())
     ]
+
+
+def is_implicit(op: OpOverload) -> bool:
+    """PyTorch takes such an op apart. It has no gradient of its own, so its parts have theirs."""
+    return bool(op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd))
+
+
+def implement_lazily(library: Library, op: OpOverload, function: Callable[..., Any]) -> None:
+    for key in ("Lazy", "AutogradLazy") if is_implicit(op) else ("Lazy",):
+        with warnings.catch_warnings(action="ignore"):
+            library.impl(op, function, key, allow_override=True)
 
 
 def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
@@ -64,19 +78,12 @@ def register_decomposition(op: Any, function: Callable[..., Any]) -> None:
     op = getattr(op, "_opoverload", op)
     if not isinstance(op, OpOverload | OpOverloadPacket) or not callable(function):
         raise TypeError(f"expected an op of torch.ops and a function, not {op!r} and {function!r}")
-    overloads = [op] if isinstance(op, OpOverload) else _overloads(op)
-    if not overloads or overloads[0]._schema.is_mutable:
+    if not (overloads := functional_overloads(op)):
         raise ValueError(f"{op} writes to an argument; give a decomposition of its functional form")
     for overload in overloads:
         _registered[overload] = function
         space = overload.namespace
-        library = _libraries.get(space) or _libraries.setdefault(
-            space, torch.library.Library(space, "IMPL")
-        )
-        # An op that PyTorch takes apart has no gradient of its own, so its parts must have theirs.
-        is_implicit = overload.has_kernel_for_dispatch_key(
-            torch.DispatchKey.CompositeImplicitAutograd
-        )
-        for key in ("Lazy", "AutogradLazy") if is_implicit else ("Lazy",):
-            with warnings.catch_warnings(action="ignore"):
-                library.impl(overload, function, key, allow_override=True)
+        library = _libraries.get(space) or _libraries.setdefault(space, Library(space, "IMPL"))
+        implement_lazily(library, overload, function)
+    for listener in on_change:
+        listener()

@@ -93,8 +93,8 @@ class Caller:
         except _C.Refusal as refusal:
             # The torch dialect meets its ops' rules for sizes only now.
             sizes = [
-                f"{port.name}.shape[{dim}] is {argument.shape[dim]}"
-                for port, argument in zip(self.signature.arguments, arguments, strict=True)
+                f"{port.name or f'arg{i}'}.shape[{dim}] is {arguments[i].shape[dim]}"
+                for i, port in enumerate(self.signature.arguments)
                 for dim, size in enumerate(port.shape)
                 if size < 0
             ]

@@ -19,9 +19,11 @@ Tensor join(Tensors parts, int64_t dim) {
     channelsLast = channelsLast && looksChannelsLast(part);
   }
   // For historical reasons a tensor of shape [0] joins with anything.
-  if (std::erase_if(parts, [](const Tensor& part) { return part.shape == Shape{0}; }) &&
-      parts.empty())
-    return full({0}, 0, dtype);
+  bool areVectors = std::ranges::all_of(parts, [](const Tensor& part) { return part.rank() == 1; });
+  auto isLeftOut = [&](const Tensor& part) {
+    return areVectors ? isKnownZero(part.shape[0]) : part.shape == Shape{0};
+  };
+  if (std::erase_if(parts, isLeftOut) && parts.empty()) return full({0}, 0, dtype);
   require(parts[0].rank() > 0, "cannot join tensors of rank 0");
   for (Tensor& part : parts) part = part.to(dtype);
   return channelsLastIf(channelsLast, concat(parts, wrapDim(dim, parts[0].rank())));

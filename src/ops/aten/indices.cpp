@@ -16,7 +16,7 @@ Tensor checkedIndex(const Tensor& index, Size extent, Negative negative) {
   return place;
 }
 
-Indices withoutMasks(const Tensor& x, const Indices& given) {
+Indices withoutMasks(const Tensor& x, const Indices& given, optional<Size> count) {
   Indices indices;
   for (const optional<Tensor>& index : given) {
     if (!index || index->dtype != DType::Bool) {
@@ -27,7 +27,13 @@ Indices withoutMasks(const Tensor& x, const Indices& given) {
                 std::equal(index->shape.begin(), index->shape.end(),
                            x.shape.begin() + std::ssize(indices)),
             "a mask of shape {} does not fit the shape {}", index->shape, x.shape);
-    Tensor places = call("aten::nonzero", {*index})[0];
+    if (count) {
+      Tensor found = sumAll(index->to(DType::Int64));
+      checkAll(found == *count, found,
+               std::format("shape mismatch: {} values for a mask of {{}}", *count), false);
+    }
+    Tensor places = count ? call("aten::nonzero_static", {*index, Tensor(*count), Tensor(0)})[0]
+                          : call("aten::nonzero", {*index})[0];
     for (int64_t dim = 0; dim < index->rank(); ++dim)
       indices.emplace_back(flat(narrow(places, 1, dim, 1)));
   }

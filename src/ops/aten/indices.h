@@ -11,8 +11,9 @@ enum class Negative : uint8_t { Wraps, Fails };
 using Indices = std::vector<std::optional<Tensor>>;
 
 Tensor checkedIndex(const Tensor& index, Size extent, Negative negative);
-/// A mask stands for the positions of its true elements, along each of its dimensions.
-Indices withoutMasks(const Tensor& x, const Indices& given);
+/// A mask stands for the positions of its true elements, along each of its dimensions. With
+/// a `count`, it must have so many.
+Indices withoutMasks(const Tensor& x, const Indices& given, std::optional<Size> count = {});
 /// For the ops that ignore what is out of range.
 Indices clamped(const Tensor& x, Indices indices);
 /// `x[indices]`.

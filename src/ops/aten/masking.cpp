@@ -17,7 +17,8 @@ Tensor placesOf(const Tensor& vector) { return flat(call("aten::nonzero", {vecto
 
 LAZULI_OP("aten::nonzero_static", (Tensor x, Size count, int64_t fill)) {
   require(count >= 0, "cannot find {} elements", count);
-  if (x.rank() == 0 || x.numel() == 0) return full({count, x.rank()}, fill, DType::Int64);
+  if (x.rank() == 0 || (x.rank() == 1 ? isKnownZero(x.numel()) : x.numel() == 0))
+    return full({count, x.rank()}, fill, DType::Int64);
   // All that is not wanted goes to one spare place at the end.
   Tensor mask = flat(x.to(DType::Bool)), row = where(mask, minimum(ranks(mask), count), count);
   Tensor found =

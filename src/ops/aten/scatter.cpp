@@ -71,9 +71,19 @@ optional<Tensor> putUnderMask(const Tensor& x, const Indices& indices, const Ten
   return likeOperands(where(reshape(**mask, shape), accumulate ? x + value : value, x), {x});
 }
 
+/// In `x[mask] = values` the values say how many the mask picks, unless they are broadcast.
+optional<Size> countOfValues(const Tensor& x, const Indices& indices, const Tensor& values) {
+  if (indices.size() != 1 || !indices[0] || values.rank() < 1 ||
+      values.rank() != x.rank() - indices[0]->rank() + 1)
+    return {};
+  Size count = values.shape[0];
+  return count.isConstant() && count > 1 ? optional(count) : std::nullopt;
+}
+
 Tensor indexPut(const Tensor& x, const Indices& indices, Tensor values, bool accumulate) {
   if (optional<Tensor> result = putUnderMask(x, indices, values, accumulate)) return *result;
-  Indexing indexing = advanced(x, withoutMasks(x, indices), Negative::Wraps);
+  Indexing indexing =
+      advanced(x, withoutMasks(x, indices, countOfValues(x, indices, values)), Negative::Wraps);
   while (values.rank() > std::ssize(indexing.shape)) values = squeeze(values, {0});
   return likeOperands(written(x, {indexing, values}, accumulate ? optional(Fn::Add) : std::nullopt),
                       {x});

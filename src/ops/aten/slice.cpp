@@ -56,7 +56,7 @@ Span selection(const Tensor& x, int64_t dim, Size index) {
 }
 
 Results split(const Tensor& x, const Shape& lengths, int64_t dim) {
-  requireValid(lengths);
+  for (Size length : lengths) require(length >= 0, "a part cannot have the length {}", length);
   require(std::accumulate(lengths.begin(), lengths.end(), Size()) == x.size(dim),
           "{} do not add up to {}", lengths, x.size(dim));
   Tensors parts;

@@ -59,6 +59,10 @@ LAZULI_OP("aten::squeeze.dims", (Tensor x, Ints dims)) {
   return squeezeOnes(x, wrapDims(dims, x.rank()));
 }
 
+LAZULI_IMPLICIT_OP("prims::squeeze", (Tensor x, Ints dims)) {
+  return squeezeOnes(x, wrapDims(dims, x.rank()));
+}
+
 LAZULI_OP("aten::permute", (Tensor x, Ints dims)) {
   for (int64_t& dim : dims) dim = wrapDim(dim, x.rank());
   return permute(x, dims);
@@ -69,6 +73,10 @@ LAZULI_OP("aten::transpose.int", (Tensor x, int64_t a, int64_t b)) { return exch
 LAZULI_OP("aten::t", (Tensor x)) {
   require(x.rank() <= 2, "takes at most a matrix, not the shape {}", x.shape);
   return exchange(x, 0, -1);
+}
+
+LAZULI_IMPLICIT_OP("aten::broadcast_to", (Tensor x, Shape shape)) {
+  return call("aten::expand", {x, sizes(shape), Tensor(false)})[0];
 }
 
 LAZULI_OP("aten::expand", (Tensor x, Shape shape, Ignored /*implicit*/)) {

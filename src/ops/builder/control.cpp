@@ -2,8 +2,11 @@
 
 #include <llvm/ADT/SetVector.h>
 
+#include <bit>
+
 #include "ir/prim.h"
 #include "ops/builder/arithmetic.h"
+#include "ops/builder/dims.h"
 #include "ops/builder/emission.h"
 
 using namespace mlir;
@@ -91,21 +94,37 @@ Tensors loop(const Tensors& initial, const Body& body) {
   return finish(state, fill(*state.addRegion(), state.operands, body, &initial));
 }
 
-Tensors countedLoop(Size count, const Tensors& initial,
+Tensors countedLoop(const Tensor& count, const Tensors& initial,
                     const std::function<Tensors(const Tensor&, const Tensors&)>& body) {
   // A narrow counter needs no check for overflow in a target that has only those.
-  DType dtype = count.range().high <= INT32_MAX ? DType::Int32 : DType::Int64;
+  Size::Range range = count.number ? std::get<Size>(*count.number).range() : Size::Range();
+  DType dtype = range.high <= INT32_MAX ? DType::Int32 : DType::Int64;
+  auto isTrue = [](const Tensor& flag) {
+    std::optional<prim::Number> known =
+        currentEmission() ? prim::splatOf(toValue(flag)) : std::nullopt;
+    return known && std::visit([](auto number) { return number != 0; }, *known);
+  };
   Tensors state = initial;
-  if (count.range().low < 1) state[0] = state[0] & (Tensor(count) > 0);
-  state.push_back(literal(Size(0), dtype));
+  bool neverBreaks = isTrue(state[0]);
+  if (range.low < 1) state[0] = state[0] & (count > 0);
+  state.insert(state.end(), {full({}, count, dtype), literal(Size(0), dtype)});
   state = loop(state, [&](const Tensors& now) {
-    Tensors next = body(now.back().to(DType::Int64), {now.begin(), now.end() - 1});
-    next.push_back(now.back() + 1);
-    next[0] = next[0] & (next.back() < count);
+    Tensors next = body(now.back().to(DType::Int64), {now.begin(), now.end() - 2});
+    neverBreaks = neverBreaks && isTrue(next[0]);
+    next.insert(next.end(), {now.end()[-2], now.back() + 1});
+    next[0] = next[0] & (next.back() < now.end()[-2]);
     return next;
   });
-  state.pop_back();
-  return state;
+  if (neverBreaks)
+    toValue(state[0]).getDefiningOp()->setAttr(prim::kCounted,
+                                               currentEmission()->builder.getUnitAttr());
+  return {state.begin(), state.end() - 2};
+}
+
+Tensor doublingsTo(Size length) {
+  if (length.isConstant())
+    return int(std::bit_width(uint64_t(std::max<int64_t>(length.example(), 1) - 1)));
+  return sumAll(((full({}, 1, DType::Int64) << iota(62)) < length).to(DType::Int64));
 }
 
 Tensor rowAt(const Tensor& x, const Tensor& turn) { return gather(x, rowIndexing(x, turn)); }

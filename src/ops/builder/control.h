@@ -14,9 +14,12 @@ Tensors branch(const Tensor& condition, const std::function<Tensors()>& then,
 /// Replaces `state` by what `body` makes of it, for as long as its first tensor, a bool, is true.
 Tensors loop(const Tensors& state, const std::function<Tensors(const Tensors&)>& body);
 
-/// The same for at most `count` turns. `body` also gets the turn's number, as an int64.
-Tensors countedLoop(Size count, const Tensors& state,
+/// The same for at most `count` turns, an integer. `body` also gets the turn's number, as an int64.
+Tensors countedLoop(const Tensor& count, const Tensors& state,
                     const std::function<Tensors(const Tensor& turn, const Tensors&)>& body);
+
+/// How often 1 must be doubled to reach `length`.
+Tensor doublingsTo(Size length);
 
 /// `x[turn]`, and `x` with that replaced. Nothing checks that `turn` is in range.
 Tensor rowAt(const Tensor& x, const Tensor& turn);

@@ -39,13 +39,19 @@ mlir::IntegerAttr functionAttr(std::optional<Fn> fn) {
   return current && fn ? current->builder.getI32IntegerAttr(int(*fn)) : nullptr;
 }
 
+/// Where both may be 0, as in `boxes[kept]`, one guard must allow for that.
+bool canPick(Size count, Size choices) {
+  if (count.range().low < 1 && choices.range().low < 1) return count * choices >= count;
+  return choices != 0 || count == 0;
+}
+
 Tensors expandIndices(const Tensor& table, const Indexing& indexing) {
   require(std::ssize(indexing.follows) == table.rank() &&
               llvm::all_of(indexing.follows,
                            [&](int64_t dim) { return dim < std::ssize(indexing.shape); }),
           "indices of shape {} do not suit the rank of {}", indexing.shape, table.shape);
   for (size_t dim = 0; dim < indexing.follows.size(); ++dim)
-    require(indexing.follows[dim] == -1 ? table.shape[dim] != 0 || numel(indexing.shape) == 0
+    require(indexing.follows[dim] == -1 ? canPick(numel(indexing.shape), table.shape[dim])
                                         : indexing.shape[indexing.follows[dim]] <= table.shape[dim],
             "indices of shape {} do not fit a tensor of shape {}", indexing.shape, table.shape);
   Tensors indices;

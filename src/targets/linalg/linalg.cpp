@@ -146,7 +146,13 @@ class LinalgTranslator : public Translator {
   Value generic(int64_t count, ArrayRef<Access> accesses, Body body) {
     Values tensors;
     SmallVector<AffineMap> maps;
+    // A number, such as a size, needs no tensor. The others' places are null.
+    Values numbers;
     for (const Access& access : accesses) {
+      auto boxed = access.tensor.getDefiningOp<tensor::FromElementsOp>();
+      bool isNumber = boxed && access.indices.empty() && &access != &accesses.back();
+      numbers.push_back(isNumber ? boxed.getElements()[0] : Value());
+      if (isNumber) continue;
       tensors.push_back(access.tensor);
       maps.push_back(AffineMap::get(count, 0, access.indices, builder_.getContext()));
     }
@@ -160,8 +166,11 @@ class LinalgTranslator : public Translator {
     tensors.push_back(result);
     auto elements =
         llvm::map_to_vector(tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
-    fillRegion(op.getRegion(), elements,
-               [&](ValueRange scalars) { builder_.create<linalg::YieldOp>(body(scalars)); });
+    fillRegion(op.getRegion(), elements, [&](ValueRange scalars) {
+      for (auto next = scalars.begin(); Value& number : numbers)
+        if (!number) number = *next++;
+      builder_.create<linalg::YieldOp>(body(numbers));
+    });
     return op.getResult(0);
   }
 
@@ -532,32 +541,70 @@ class LinalgTranslator : public Translator {
     return branch->getResults();
   }
 
-  /// A tensor of rank 0, such as a counter, goes round as a plain number.
-  Values build(prim::WhileOp op) {
-    auto carried = [&](ValueRange originals) {
-      return llvm::map_to_vector(originals, [&](Value original) {
-        return rankOf(original) == 0 ? scalar(original) : lookup(original);
-      });
-    };
-    auto asTensors = [&](ValueRange state) {
-      Values tensors;
-      for (auto [value, original] : llvm::zip(state, op.getResults()))
-        tensors.push_back(rankOf(original) == 0
-                              ? builder_.create<tensor::FromElementsOp>(typeOf(original), value)
-                              : value);
-      return tensors;
-    };
-    Values operands = lookup(op.getInputs()),
-           initial = carried(op.getInputs().take_front(op.getNumResults()));
-    SmallVector<Type> types(ValueRange(initial).getTypes());
-    Operation* loop = create(scf::WhileOp::getOperationName(), initial, types, {}, 2);
-    fillRegion(loop->getRegion(0), types,
-               [&](ValueRange state) { builder_.create<scf::ConditionOp>(state[0], state); });
-    fillRegion(loop->getRegion(1), types, [&](ValueRange state) {
-      llvm::copy(asTensors(state), operands.begin());
-      builder_.create<scf::YieldOp>(carried(inlineBlock(op.getBody().front(), operands)));
+  /// In a loop a tensor of rank 0, such as a counter, goes round as a plain number.
+  Values carried(ValueRange originals) {
+    return llvm::map_to_vector(originals, [&](Value original) {
+      return rankOf(original) == 0 ? scalar(original) : lookup(original);
     });
-    return asTensors(loop->getResults());
+  }
+
+  Values asTensors(prim::WhileOp op, ValueRange state) {
+    Values tensors;
+    for (auto [value, original] : llvm::zip(state, op.getResults()))
+      tensors.push_back(rankOf(original) == 0
+                            ? builder_.create<tensor::FromElementsOp>(typeOf(original), value)
+                            : value);
+    return tensors;
+  }
+
+  Values turn(prim::WhileOp op, ValueRange state) {
+    Values operands = lookup(op.getInputs());
+    llvm::copy(asTensors(op, state), operands.begin());
+    return carried(inlineBlock(op.getBody().front(), operands));
+  }
+
+  /// Its flag, its count and its counter need not go round.
+  Values countedLoop(prim::WhileOp op, Values state) {
+    auto between = [](ValueRange all) { return Values(all.drop_front().drop_back(2)); };
+    auto loop =
+        builder_.create<scf::ForOp>(indexOf(0), asIndex(state.end()[-2]), indexOf(1),
+                                    between(state), [](OpBuilder&, Location, Value, ValueRange) {});
+    OpBuilder::InsertionGuard outside(builder_);
+    builder_.setInsertionPointToEnd(loop.getBody());
+    Values inside = state;
+    llvm::copy(loop.getRegionIterArgs(), inside.begin() + 1);
+    inside.back() =
+        builder_.create<arith::IndexCastOp>(state.back().getType(), loop.getInductionVar());
+    builder_.create<scf::YieldOp>(between(turn(op, inside)));
+    llvm::copy(loop.getResults(), state.begin() + 1);
+    return state;
+  }
+
+  /// The flag goes last, since IREE drops it from the results, and crashes if that shifts others.
+  Values openLoop(prim::WhileOp op, const Values& initial) {
+    auto flagLast = [](Values state) {
+      std::rotate(state.begin(), state.begin() + 1, state.end());
+      return state;
+    };
+    auto flagFirst = [](Values state) {
+      std::rotate(state.begin(), state.end() - 1, state.end());
+      return state;
+    };
+    Values operands = flagLast(initial);
+    SmallVector<Type> types(ValueRange(operands).getTypes());
+    Operation* loop = create(scf::WhileOp::getOperationName(), operands, types, {}, 2);
+    fillRegion(loop->getRegion(0), types,
+               [&](ValueRange state) { builder_.create<scf::ConditionOp>(state.back(), state); });
+    fillRegion(loop->getRegion(1), types, [&](ValueRange state) {
+      builder_.create<scf::YieldOp>(flagLast(turn(op, flagFirst(state))));
+    });
+    return flagFirst(loop->getResults());
+  }
+
+  Values build(prim::WhileOp op) {
+    Values initial = carried(op.getInputs().take_front(op.getNumResults()));
+    return asTensors(
+        op, op->hasAttr(prim::kCounted) ? countedLoop(op, initial) : openLoop(op, initial));
   }
 
   Values build(prim::CheckOp op) {

@@ -118,7 +118,8 @@ class OverflowChecker {
       case Fn::Cast:
         if (!isFloat(a.dtype)) return {};
         a = a.to(widened(a.dtype));
-        return (a >= -kInt32Span) & (a < kInt32Span);
+        // Eager defines no integer for NaN or an infinity. T5 makes one, and then discards it.
+        return ((a >= -kInt32Span) & (a < kInt32Span)) | ~(abs(a) < HUGE_VAL);
       case Fn::Div: return (a != INT32_MIN) | (b != -1);
       case Fn::Shl: return ((result >> b) == a) & ((b < 32) | (a == 0));
       case Fn::Add:

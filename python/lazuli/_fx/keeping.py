@@ -1,37 +1,35 @@
-"""The ops that an export leaves whole, and their definitions."""
+"""The ops that stay whole in an export or for a backend, and their definitions."""
 
 import contextlib
+import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch._export.utils import _is_preservable_cia_op
 from torch._guards import detect_fake_mode
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from lazuli._fx.decompositions import Table
+from lazuli._fx.decompositions import Table, functional_overloads, is_implicit
 from lazuli._fx.nodes import DEFINED, DEFINITION, node_arguments, op_name, value_of
 
 aten = torch.ops.aten
 # These become loops. PyTorch would unroll them, and lose their dropout.
 RECURRENT = {aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input}
+#: Those of the selected backend.
+selected: set[OpOverload] = set()
 
 
-def calls_in(program: ExportedProgram) -> Iterator[Node]:
-    for module in program.graph_module.modules():
+def calls_in(root: GraphModule) -> Iterator[Node]:
+    for module in root.modules():
         if isinstance(module, GraphModule):
             yield from (node for node in module.graph.nodes if node.op == "call_function")
 
 
-def is_implicit(op: OpOverload) -> bool:
-    return bool(op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd))
-
-
-def _overloads(given: Any, for_backend: bool) -> list[OpOverload]:
+def _overloads(given: Any) -> list[OpOverload]:
     op = getattr(given, "_opoverload", given)
     if isinstance(given, str):
         op = None
@@ -39,28 +37,29 @@ def _overloads(given: Any, for_backend: bool) -> list[OpOverload]:
             op = operator.attrgetter(given.replace("::", "."))(torch.ops)
     if not isinstance(op, OpOverload | OpOverloadPacket):
         raise ValueError(f"cannot keep {given!r}: it is no op; a name looks like 'aten::gelu'")
-    every = [op] if isinstance(op, OpOverload) else [getattr(op, name) for name in op.overloads()]
     whole = [
         each
-        for each in every
-        if torch._C._dispatch_has_kernel(each.name())
-        and not each._schema.is_mutable
-        and (not is_implicit(each) or _is_preservable_cia_op(each))
+        for each in functional_overloads(op)
+        if not is_implicit(each) or _is_preservable_cia_op(each)
     ]
     if not whole:
         raise ValueError(f"cannot keep {given}: it writes to an argument, or may return one")
-    if for_backend and all(is_implicit(each) or each.name() not in DEFINED for each in whole):
-        raise ValueError(
-            f"a backend cannot keep {given}, which never reaches one; "
-            "`lazuli ops SCRIPT` lists those that do"
-        )
     return whole
 
 
-def named(ops: Iterable[Any], for_backend: bool = False) -> set[OpOverload]:
+def named(ops: Iterable[Any]) -> set[OpOverload]:
     """Each is an op of ``torch.ops``, a custom op or a name, with or without its overload."""
-    every = [ops] if isinstance(ops, str) else ops
-    return {each for op in every for each in _overloads(op, for_backend)}
+    return {each for op in ([ops] if isinstance(ops, str) else ops) for each in _overloads(op)}
+
+
+def is_taken_apart(op: OpOverload, table: Collection[Any]) -> bool:
+    """Whether it would not reach a backend by itself."""
+    return op in table or is_implicit(op) or op.name() not in DEFINED
+
+
+def parts_of(op: OpOverload) -> Callable[..., Any]:
+    """An implicit op's own kernel, which works while the op is being kept too."""
+    return functools.partial(op._op_dk, torch.DispatchKey.CompositeImplicitAutograd)
 
 
 def argument_names(ops: Iterable[OpOverload]) -> dict[str, list[str]]:
@@ -87,12 +86,12 @@ def _traced(node: Node, function: Callable[..., Any], table: Table) -> Graph:
 
 
 def attach_definitions(
-    program: ExportedProgram, ops: Iterable[OpOverload], table: Mapping[Any, Any]
+    calls: Iterable[Node], ops: Iterable[OpOverload], table: Mapping[Any, Any]
 ) -> None:
     """To the calls of those ops that are written in Python, or not at all."""
     written = {op for op in ops if op in table or op.name() not in DEFINED}
-    for node in calls_in(program):
+    for node in calls:
         if (op := node.target) in written and isinstance(op, OpOverload):
-            function = table.get(op) or (op.decompose if is_implicit(op) else None)
+            function = table.get(op) or (parts_of(op) if is_implicit(op) else None)
             others = {other: table[other] for other in table if other is not op}
             node.meta[DEFINITION] = function and _traced(node, function, others)

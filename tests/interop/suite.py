@@ -1,0 +1,62 @@
+"""Exports each model of the benchmark's suite to each target, and runs it on IREE."""
+
+import argparse
+import sys
+
+import lazuli
+import torch
+from lazuli._bench import cases
+from lazuli._bench.suite import SUITE
+from outside_runners import RUNNERS, running_on
+
+TARGETS = RUNNERS["iree"][1]
+
+
+def relative_error(found, expected):
+    pairs = list(zip(cases.tensors_in(found), cases.tensors_in(expected), strict=True))
+    assert all((a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs)
+    return max(float((a.double() - b).norm() / b.double().norm()) for a, b in pairs)
+
+
+def in_order_of(expected, found):
+    """Detections are sorted by scores, which may differ by no more than rounding."""
+    keys = [torch.cat([boxes, labels[:, None] * 1e3], 1) for boxes, labels, *_ in (expected, found)]
+    order = torch.cdist(*keys, p=1).argmin(1)
+    return [x[order] for x in found]
+
+
+@torch.no_grad()
+def verdicts(name, targets):
+    """Whether each target is right, and what to say of it."""
+    case = cases.load(name, "eval")
+    expected = case.model(*case.args, **case.kwargs)
+    for target in targets:
+        try:
+            module = lazuli.export(case.model, case.args, case.kwargs, target)
+        except NotImplementedError as refusal:
+            yield True, f"refused: {str(refusal).splitlines()[1].rpartition(': ')[2]}"
+            continue
+        found = running_on("iree", module, target)(*case.args, **case.kwargs)
+        if isinstance(expected, dict):
+            found = in_order_of(expected.values(), found)
+        error = relative_error(found, expected)
+        yield error <= 1e-4, f"{error:.0e}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=SUITE, default=list(SUITE))
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    options = parser.parse_args()
+    print(f"| Error against eager | {' | '.join(options.targets)} |")
+    print("| --- " * (1 + len(options.targets)) + "|")
+    is_right = True
+    for name in options.models:
+        passed, texts = zip(*verdicts(name, options.targets), strict=True)
+        print(f"| `{name}` | {' | '.join(texts)} |", flush=True)
+        is_right &= all(passed)
+    sys.exit(not is_right)
+
+
+if __name__ == "__main__":
+    main()
