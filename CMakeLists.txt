@@ -117,6 +117,7 @@ install(FILES src/backends/backend.h DESTINATION ${prefix}/include/lazuli)
 install(FILES cmake/LazuliConfig.cmake DESTINATION ${prefix}/share/cmake/Lazuli)
 
 if(LAZULI_WITH_PYTORCH)
+  include(cmake/pjrt.cmake)
   include(cmake/core.cmake)
   include(cmake/extension.cmake)
   include(cmake/sanitized.cmake)

@@ -25,9 +25,10 @@ BENEATH = {
     "backends/cpu/codegen": ["backends/cpu/plan"],
     "backends/cpu/jit": ["backends/cpu/codegen"],
     "backends/cpu": ["backends/cpu/jit"],
+    "backends/pjrt": ["backends", "observe"],
     "engine": ["backends", "observe"],
     "lazy": ["engine", "<ATen", "<c10", "<torch"],
-    "bindings": ["lazy", "backends/cpu", "targets/check", "<pybind11"],
+    "bindings": ["lazy", "backends/cpu", "backends/pjrt", "targets/check", "<pybind11"],
 }
 LIBRARIES = {name for names in BENEATH.values() for name in names if name.startswith("<")}
 

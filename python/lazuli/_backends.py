@@ -1,5 +1,6 @@
 """The backends by name, and the bridge to one that is written in Python."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,8 +9,8 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from lazuli import _C
-from lazuli._fx import keeping
+from lazuli import _C, _plugins
+from lazuli._fx import keeping, nodes
 from lazuli._lazy import kept_ops
 from lazuli._modules.calling import stored
 from lazuli._modules.module import Module, check_target
@@ -101,20 +102,67 @@ def register_backend(
 
 
 def load_backend(name: str, library: str | os.PathLike[str]) -> None:
-    """Adds the backend that a shared library holds, or replaces the one of this name."""
+    """Adds the backend or the PJRT plug-in that a shared library holds, or replaces the one of this name."""
     _add(name, lambda: _C.Backend.load(library))
+
+
+def _load_plugin(name: str) -> None:
+    plugins = _plugins.installed()
+    if name not in plugins:
+        if command := _plugins.how_to_install(name):
+            raise ValueError(f"the backend {name!r} needs its PJRT plug-in; run `{command}`")
+        known = ", ".join(_BUILT_IN | _added | plugins)
+        raise ValueError(f"unknown backend {name!r}; the backends are {known}")
+    try:
+        load_backend(name, plugins[name])
+    except RuntimeError as error:
+        cause = f"the backend {name!r} cannot start: {str(error).rstrip('.')}."
+        raise RuntimeError(f"{cause} {_plugins.what_it_needs(name)}") from None
 
 
 def set_backend(name: str) -> None:
     """Ends the step. The lazy device and ``torch.compile`` then run on this backend."""
     global _selected
-    backends = _BUILT_IN | _added
-    if name not in backends:
-        raise ValueError(f"unknown backend {name!r}; the backends are {', '.join(backends)}")
-    backends[name].select()
+    if name not in _BUILT_IN | _added:
+        _load_plugin(name)
+    backend = (_BUILT_IN | _added)[name]
+    backend.select()
     _selected = name
-    if (kept := _kept.get(name, set())) != keeping.selected:
-        keeping.selected = kept
+    kept, devices = _kept.get(name, set()), {"cpu", backend.shared_device_type() or "cpu"}
+    if (kept, devices) != (keeping.selected, nodes.device_types):
+        keeping.selected, nodes.device_types = kept, devices
         kept_ops.install()
-        # Its graphs have those ops whole, or in parts.
+        # Its graphs have those ops whole or in parts, and leave other devices to PyTorch.
         torch._dynamo.reset_code_caches()
+
+
+def selected() -> str:
+    return _selected
+
+
+def shared_device_type() -> str:
+    return (_BUILT_IN | _added)[_selected].shared_device_type()
+
+
+def choose(choice: str) -> None:
+    """Selects the backend that a user has typed: a name in any letter case, or a library's path."""
+    if os.sep in (choice := choice.strip()) or choice.endswith(".so"):
+        load_backend(choice, choice)
+    elif choice not in _BUILT_IN | _added | _plugins.installed():
+        choice = choice.lower()
+    set_backend(choice)
+
+
+def choose_from_environment() -> None:
+    if choice := os.environ.get("LAZULI_BACKEND", "").strip():
+        try:
+            choose(choice)
+        except (RuntimeError, ValueError) as error:
+            raise ImportError(f"LAZULI_BACKEND: {error}") from None
+
+
+@atexit.register
+def synchronize() -> None:
+    """Waits for all runs. At exit, a plug-in would be torn down under one."""
+    for backend in _added.values():
+        backend.synchronize()

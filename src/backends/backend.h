@@ -24,8 +24,19 @@ class Buffer {
   virtual void read(size_t offset, std::span<std::byte> destination) const = 0;
   /// Null unless the host can use the bytes where they are.
   virtual std::byte* hostAddress() const { return nullptr; }
+  /// For a backend that shares memory with PyTorch: where the bytes are, once they are ready. They
+  /// stay there for as long as the buffer lives, and PyTorch may write to them.
+  virtual std::byte* sharedAddress() { return nullptr; }
 };
 using BufferPtr = std::shared_ptr<Buffer>;
+
+/// What a buffer is first read as.
+struct BufferType {
+  int dtype;  ///< As PyTorch numbers them.
+  std::vector<int64_t> shape;
+
+  bool operator==(const BufferType&) const = default;
+};
 
 /// A tensor, or a scalar or random key for a parameter of rank 0. A buffer is one that this backend
 /// made on this device.
@@ -42,6 +53,8 @@ struct ArgumentRole {
   bool spent = false;
   /// It lives on the device, as the results will. They may be read by runs alone.
   bool resident = false;
+  /// It is no tensor, but a number. So is each argument that has no role.
+  bool isNumber = false;
 };
 
 /// An MLIR module with one function, in the backend's target. It lasts while `compile` runs.
@@ -56,7 +69,8 @@ class Executable {
  public:
   virtual ~Executable() = default;
   /// Gives a buffer of its own for each result. `symbols` gives the values of the graph's symbolic
-  /// sizes. If this throws, no argument has been changed.
+  /// sizes. If this throws, no argument has been changed. It may return before the results are
+  /// ready.
   virtual std::vector<BufferPtr> run(int device, std::span<const Argument> arguments,
                                      std::span<const int64_t> symbols) = 0;
 };
@@ -74,12 +88,28 @@ class Backend {
   virtual bool acceptsSymbolicSizes() const { return false; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
+  /// For a device whose buffers have types. A graph may still read it as another.
+  virtual BufferPtr uploadTensor(int device, std::span<const std::byte> source,
+                                 const BufferType& /*type*/) {
+    return upload(device, source);
+  }
   /// Like `upload`, but the buffer may be the memory itself. That stays valid while `owner` is held
   /// or, if there is none, while the buffer is used.
   virtual BufferPtr borrow(int device, std::span<std::byte> memory,
                            const std::shared_ptr<const void>& /*owner*/) {
     return upload(device, memory);
   }
+
+  /// The type of PyTorch's device, such as "cuda", whose memory it can use without a copy.
+  virtual std::string_view sharedDeviceType() const { return ""; }
+  /// Memory of that device, which is ready, and stays as it is while the buffer is used. It is only
+  /// read.
+  virtual BufferPtr share(int device, std::span<std::byte> memory) {
+    return borrow(device, memory, nullptr);
+  }
+
+  /// Waits for every run, and throws the failure of one that had already returned.
+  virtual void synchronize() {}
 
   /// `roles` describes the function's first arguments.
   virtual std::unique_ptr<Executable> compile(Program& program,
@@ -99,7 +129,7 @@ class Host {
 }  // namespace lazuli
 
 /// Its number changes with the layout of the classes above.
-#define LAZULI_BACKEND_ENTRY "lazuli_backend_1"
+#define LAZULI_BACKEND_ENTRY "lazuli_backend_2"
 
 /// Makes the library serve `Class`, which is constructed from a `Host&`.
 #define LAZULI_BACKEND(Class)                                                                      \

@@ -137,7 +137,8 @@ class CheckedExecutable : public Executable {
                     std::unique_ptr<Executable> main)
       : meanings_(checks), main_(std::move(main)) {
     std::vector<ArgumentRole> reading;
-    for (const ArgumentRole& role : roles) reading.push_back({.stable = role.stable});
+    for (const ArgumentRole& role : roles)
+      reading.push_back({.stable = role.stable, .isNumber = role.isNumber});
     checks.function()->removeAttr(attribute::kChecks);
     ExportedProgram exported(checks);
     checks_ = backend.compile(exported, reading);
@@ -172,6 +173,15 @@ class ExportingBackend : public Backend {
   BufferPtr upload(int device, std::span<const std::byte> source) override {
     return inner_->upload(device, source);
   }
+  BufferPtr uploadTensor(int device, std::span<const std::byte> source,
+                         const BufferType& type) override {
+    return inner_->uploadTensor(device, source, type);
+  }
+  std::string_view sharedDeviceType() const override { return inner_->sharedDeviceType(); }
+  BufferPtr share(int device, std::span<std::byte> memory) override {
+    return inner_->share(device, memory);
+  }
+  void synchronize() override { inner_->synchronize(); }
   BufferPtr borrow(int device, std::span<std::byte> memory,
                    const std::shared_ptr<const void>& owner) override {
     return inner_->borrow(device, memory, owner);

@@ -42,6 +42,10 @@ struct SerialBuffer : Buffer {
     Turn turn(mutex);
     return inner->hostAddress();
   }
+  std::byte* sharedAddress() override {
+    Turn turn(mutex);
+    return inner->sharedAddress();
+  }
 
   BufferPtr inner;
   std::mutex& mutex;
@@ -86,11 +90,25 @@ class SerialBackend : public Backend {
   std::string_view target() const override { return target_; }
   int deviceCount() const override { return deviceCount_; }
   bool declines(std::string_view opName) const override { return declined_.contains(opName); }
+  std::string_view sharedDeviceType() const override { return sharedDeviceType_; }
   bool acceptsSymbolicSizes() const override { return acceptsSymbolicSizes_; }
 
   BufferPtr upload(int device, std::span<const std::byte> source) override {
     Turn turn(mutex_);
     return SerialBuffer::around(inner_->upload(device, source), mutex_);
+  }
+  BufferPtr uploadTensor(int device, std::span<const std::byte> source,
+                         const BufferType& type) override {
+    Turn turn(mutex_);
+    return SerialBuffer::around(inner_->uploadTensor(device, source, type), mutex_);
+  }
+  BufferPtr share(int device, std::span<std::byte> memory) override {
+    Turn turn(mutex_);
+    return SerialBuffer::around(inner_->share(device, memory), mutex_);
+  }
+  void synchronize() override {
+    Turn turn(mutex_);
+    inner_->synchronize();
   }
   BufferPtr borrow(int device, std::span<std::byte> memory,
                    const std::shared_ptr<const void>& owner) override {
@@ -106,7 +124,7 @@ class SerialBackend : public Backend {
 
  private:
   std::unique_ptr<Backend> inner_;
-  const std::string target_{inner_->target()};
+  const std::string target_{inner_->target()}, sharedDeviceType_{inner_->sharedDeviceType()};
   const int deviceCount_ = inner_->deviceCount();
   const bool acceptsSymbolicSizes_ = inner_->acceptsSymbolicSizes();
   std::set<std::string, std::less<>> declined_;

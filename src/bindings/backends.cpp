@@ -1,9 +1,11 @@
+#include <ATen/Context.h>
 #include <dlfcn.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "backends/exporting_backend.h"
+#include "backends/pjrt/pjrt_backend.h"
 #include "backends/serial_backend.h"
 #include "bindings/bind.h"
 #include "bindings/interpreter.h"
@@ -32,11 +34,21 @@ GraphCache* withSerialCache(std::unique_ptr<Backend> backend, const ops::KeptOps
   return new GraphCache(takingPrim(serialized(std::move(backend)), kept), kept);
 }
 
+/// `torch.set_float32_matmul_precision` sets this one too.
+bool mayRoundFloat32() {
+  return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+         at::Float32Precision::TF32;
+}
+
 GraphCache* loadBackend(const std::filesystem::path& path) {
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) fail("cannot load the backend: {}", dlerror());
+  if (dlsym(library, "GetPjrtApi"))
+    return withSerialCache(pjrt::createBackend(std::filesystem::canonical(path), mayRoundFloat32));
   auto create = reinterpret_cast<Backend* (*)(Host&)>(dlsym(library, LAZULI_BACKEND_ENTRY));
-  require(create, "{} has no LAZULI_BACKEND for this version of Lazuli; build it against this one",
+  require(create,
+          "{} is no PJRT plug-in, and has no LAZULI_BACKEND for this version of Lazuli; build it "
+          "against this one",
           path.string());
   static auto& host = *new LibraryHost;
   return withSerialCache(std::unique_ptr<Backend>(create(host)));
@@ -57,6 +69,15 @@ void bindBackends(py::module_& module) {
                 kept);
           })
       .def_static("load", loadBackend, WithoutGil())
+      .def("shared_device_type",
+           [](const GraphCache& self) { return self.backend().sharedDeviceType(); })
+      .def(
+          "synchronize",
+          [](const GraphCache& self) {
+            requireOutsideBackend();
+            runUnlocked([&] { self.backend().synchronize(); });
+          },
+          WithoutGil())
       .def("select", lazy::selectEngine, WithoutGil());
   module.def("backend_id", [] { return std::bit_cast<uintptr_t>(engine()); });
   module.def(

@@ -11,7 +11,7 @@
 
 #include <array>
 
-#include "backends/cpu/jit/disk_cache.h"
+#include "backends/disk_cache.h"
 #include "bindings/interpreter.h"
 #include "bindings/user_line.h"
 #include "lazy/device.h"
@@ -141,8 +141,8 @@ PYBIND11_MODULE(_C, module) {
         return std::pair(limits.operationsPerSecond, limits.bytesPerSecond);
       },
       WithoutGil());
-  module.def("cache_folder", cpu::cacheFolder);
-  module.def("cached_files", cpu::cachedFiles);
+  module.def("cache_folder", cacheFolder);
+  module.def("cached_files", cachedFiles);
   module.def("count_fallback", countFallback);
   module.def("start_op_log", op_log::start);
   module.def("logs_ops", op_log::isOn);

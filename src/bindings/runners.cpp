@@ -5,6 +5,7 @@
 #include "bindings/bind.h"
 #include "bindings/interpreter.h"
 #include "bindings/overlaps.h"
+#include "bindings/shared_device.h"
 #include "bindings/tensors.h"
 #include "bindings/user_line.h"
 #include "bindings/weight_buffers.h"
@@ -25,15 +26,16 @@ GraphCache& cacheForModules() {
   return cache;
 }
 
-/// A graph that runs on the memory of PyTorch's CPU tensors.
+/// A graph that runs on the memory of PyTorch's tensors.
 class TensorGraph {
  public:
   TensorGraph(const std::string& text, bool isStableHlo, bool isModule,
-              std::vector<bool> areWeights, std::vector<bool> areSpent)
+              std::vector<bool> areWeights, std::vector<bool> areSpent, const std::string& device)
       : graph_(text, isStableHlo ? targets::createReadStableHlo : nullptr),
         isModule_(isModule),
         areWeights_(std::move(areWeights)),
-        areSpent_(std::move(areSpent)) {}
+        areSpent_(std::move(areSpent)),
+        device_(device) {}
 
   /// The new value of an argument is None if it has been written in place. Spent arguments may be
   /// taken out of the list, unless the graph is refused.
@@ -42,19 +44,21 @@ class TensorGraph {
             graph_.updatedBy().size(), given.size());
     std::vector<at::Tensor> tensors(given.size()), results;
     std::vector<TextArgument> arguments(given.size());
+    GraphCache& cache = isModule_ ? cacheForModules() : *engine();
     for (size_t i = 0; i < given.size(); ++i) {
       if (py::isinstance<py::float_>(given[i]))
         arguments[i] = given[i].cast<double>();
       else if (py::isinstance<py::int_>(given[i]))
         arguments[i] = given[i].cast<int64_t>();
       else
-        tensors[i] = unwrap(given[i]);
+        tensors[i] = unwrap(given[i], sharedTypeOf(cache.backend()).value_or(c10::kCPU));
     }
-    std::vector<Loan> loans = takeOver(given, tensors);
+    std::optional<c10::Device> shared = sharedDeviceFor(cache.backend(), tensors, device_);
+    std::vector<Loan> loans = shared ? std::vector<Loan>(tensors.size()) : takeOver(given, tensors);
     Site site = findSite();
     try {
       if (!isModule_) requireOutsideBackend();
-      runUnlocked([&] { results = run(tensors, loans, arguments, site); });
+      runUnlocked([&] { results = run(cache, shared, tensors, loans, arguments, site); });
     } catch (...) {
       for (size_t i = 0; i < loans.size(); ++i)
         if (Owner owner = loans[i].watch.lock()) given[i] = wrap(aliasOf(tensors[i], owner));
@@ -105,17 +109,22 @@ class TensorGraph {
            tensor.nbytes() == tensor.storage().nbytes();
   }
 
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& tensors, std::vector<Loan>& loans,
+  std::vector<at::Tensor> run(GraphCache& cache, std::optional<c10::Device> shared,
+                              std::vector<at::Tensor>& tensors, std::vector<Loan>& loans,
                               std::vector<TextArgument>& arguments, const Site& site) const {
-    GraphCache& cache = isModule_ ? cacheForModules() : *engine();
-    int device = isModule_ ? 0 : currentOrdinal;
+    int device = isModule_ ? 0 : shared && shared->has_index() ? shared->index() : currentOrdinal;
     requireOrdinal(device);
     forgetFreedWeights();
     for (size_t i = 0; i < tensors.size(); ++i)
       if (tensors[i].defined())
-        arguments[i] = lend(cache.backend(), device, tensors[i], i, loans[i]);
+        arguments[i] = shared && (tensors[i].device() == shared || !tensors[i].is_cpu())
+                           ? share(cache.backend(), device, *shared, tensors[i])
+                           : lend(cache.backend(), device, tensors[i], i, loans[i]);
+    if (shared) finishPyTorchsWork(*shared);
     std::vector<StoredTensor> stored =
         graph_.run(cache, device, arguments, [] { return lazy::drawKey({}); }, site);
+    // It reads PyTorch's memory until it ends.
+    cache.backend().synchronize();
     std::vector<bool> isInPlace(stored.size());
     for (size_t i = 0; i < tensors.size(); ++i)
       if (const auto* tensor = std::get_if<StoredTensor>(&arguments[i]);
@@ -125,12 +134,12 @@ class TensorGraph {
       }
     std::vector<at::Tensor> results;
     for (size_t i = 0; i < stored.size(); ++i)
-      results.push_back(isInPlace[i] ? at::Tensor() : toTensor(stored[i]));
+      results.push_back(isInPlace[i] ? at::Tensor() : toTensor(stored[i], shared));
     return results;
   }
 
-  StoredTensor lend(Backend& backend, int device, const at::Tensor& tensor, size_t number,
-                    Loan& loan) const {
+  /// The tensor without a buffer, and the memory for that.
+  std::pair<StoredTensor, std::span<std::byte>> layOut(const at::Tensor& tensor) const {
     StoredTensor stored{nullptr, dtypeOf(tensor), tensor.sizes().vec()};
     const c10::Storage& storage = tensor.storage();
     std::span memory(addressOf(tensor), tensor.nbytes());
@@ -146,6 +155,25 @@ class TensorGraph {
       stored.window = {int64_t(storage.nbytes() / tensor.itemsize()), tensor.storage_offset()};
       stored.window.insert(stored.window.end(), tensor.strides().begin(), tensor.strides().end());
     }
+    return {std::move(stored), memory};
+  }
+
+  /// If it cannot be used where it is, a copy takes the place of `tensor`.
+  StoredTensor share(Backend& backend, int ordinal, c10::Device device, at::Tensor& tensor) const {
+    auto [stored, memory] = layOut(tensor);
+    if (tensor.device() != device || !isAlignedForSharing(memory.data())) {
+      at::Tensor bytes =
+          adopt(nullptr, memory.data(), DType::UInt8, {std::ssize(memory)}, {1}, tensor.device());
+      tensor = bytes.to(device, at::kByte, /*non_blocking=*/false, /*copy=*/true);
+      memory = {addressOf(tensor), memory.size()};
+    }
+    stored.buffer = backend.share(ordinal, memory);
+    return stored;
+  }
+
+  StoredTensor lend(Backend& backend, int device, const at::Tensor& tensor, size_t number,
+                    Loan& loan) const {
+    auto [stored, memory] = layOut(tensor);
     int64_t update = graph_.updatedBy()[number];
     // `as_strided` may reach beyond an argument's own range.
     if (update >= 0 && !loan.isShared && !graph_.seesStorage() && stored.window.empty() &&
@@ -154,7 +182,7 @@ class TensorGraph {
       stored.role.donatedTo = int(update);
     }
     if (update < 0 && areWeights_.at(number))
-      stored.buffer = weightBuffer(backend, device, storage, memory);
+      stored.buffer = weightBuffer(backend, device, tensor.storage(), memory);
     stored.role.stable = bool(stored.buffer);
     stored.role.spent = areSpent_.at(number);
     if (!stored.buffer) stored.buffer = backend.borrow(device, memory, loan.owner);
@@ -166,6 +194,8 @@ class TensorGraph {
   TextGraph graph_;
   bool isModule_;
   std::vector<bool> areWeights_, areSpent_;
+  /// Where its results belong.
+  c10::Device device_;
 };
 
 py::list callUpstream(const upstream::Function& function, const py::list& given) {
@@ -198,9 +228,10 @@ void bindRunners(py::module_& module) {
     return overlaps(tensors, written);
   });
   py::class_<TensorGraph>(module, "Graph")
-      .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>>(),
+      .def(py::init<const std::string&, bool, bool, std::vector<bool>, std::vector<bool>,
+                    const std::string&>(),
            py::arg("text"), py::kw_only(), py::arg("is_stablehlo"), py::arg("is_module"),
-           py::arg("are_weights"), py::arg("are_spent"))
+           py::arg("are_weights"), py::arg("are_spent"), py::arg("device") = "cpu")
       .def("__call__", [](const TensorGraph& graph, const py::list& arguments) {
         return graph.run(arguments);
       });

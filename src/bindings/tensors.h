@@ -8,8 +8,9 @@
 
 namespace lazuli::bindings {
 
-/// Throws `Error` unless it is a strided CPU tensor of a dtype that Lazuli has.
-at::Tensor unwrap(pybind11::handle object);
+/// Throws `Error` unless it is a strided tensor of a dtype that Lazuli has, on the CPU or the
+/// `other` type of device.
+at::Tensor unwrap(pybind11::handle object, c10::DeviceType other = c10::kCPU);
 pybind11::object wrap(const at::Tensor& tensor);
 
 inline DType dtypeOf(const at::Tensor& tensor) { return DType(tensor.scalar_type()); }
@@ -22,10 +23,11 @@ using Owner = std::shared_ptr<const void>;
 
 /// A tensor over `data`, which `owner` keeps alive.
 at::Tensor adopt(Owner owner, const std::byte* data, DType dtype, const Ints& shape,
-                 const Ints& strides);
+                 const Ints& strides, c10::Device device = c10::kCPU);
 /// Null unless its storage comes from `adopt`.
 Owner ownerOf(const at::Tensor& tensor);
-/// Without a copy, if the buffer is on the host.
-at::Tensor toTensor(const StoredTensor& stored);
+/// Without a copy, if the buffer is on the host or its memory is `shared` with a device of
+/// PyTorch's.
+at::Tensor toTensor(const StoredTensor& stored, std::optional<c10::Device> shared);
 
 }  // namespace lazuli::bindings

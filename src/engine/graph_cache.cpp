@@ -12,13 +12,17 @@
 namespace lazuli {
 namespace {
 
-/// Why the latest compiled form of a graph does not serve.
+/// Why the latest compiled form of a graph does not serve. If its sizes must be exact, the new one
+/// is logged.
 Event explainMiss(const Specialization& latest, const Graph& graph, const Variables& variables,
-                  const Site& site) {
+                  const Site& site, bool isExact) {
   std::optional<size_t> place = latest.firstMisfit(variables);
   if (!place) return {"compile", "a size left the range that was compiled for", site};
   auto [owner, source] = graph.ownerOf(*place);
   bool isSize = variables[*place].kind == Variable::Size;
+  if (isSize && isExact)
+    logEvent(
+        {"size", std::format("{} {}", owner, std::get<Size>(variables[*place].value)), source});
   return {"compile", std::format("a new {} in {}", isSize ? "size" : "scalar", owner), source};
 }
 
@@ -116,7 +120,8 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
   count("UncachedCompile");
   Variants variants = variantsOf(*family);
   logEvent(variants.empty() ? Event{"compile", "a new graph", site}
-                            : explainMiss(variants.back()->specialization, graph, variables, site));
+                            : explainMiss(variants.back()->specialization, graph, variables, site,
+                                          !backend_->acceptsSymbolicSizes()));
   auto variant = std::make_shared<const Variant>(compile(
       graph, family->generalizer.learn(variables, backend_->acceptsSymbolicSizes()), variables));
   if (variants.size() == kVariants) variants.erase(variants.begin());
@@ -139,7 +144,7 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;
   for (ArgumentRole& role : roles)
-    if (variant.description->isProbe) role = {role.stable};
+    if (variant.description->isProbe) role = {.stable = role.stable, .isNumber = role.isNumber};
   PrimProgram program(module, variant.description->text);
   variant.executable = backend_->compile(program, roles);
   variant.specialization.guards = scope.guards();

@@ -31,7 +31,8 @@ class TextGraph::Invocation : public Graph {
         hash_(graph.hash_) {
     for (const TextArgument& argument : arguments) {
       const auto* tensor = std::get_if<StoredTensor>(&argument);
-      const ArgumentRole& role = roles.emplace_back(tensor ? tensor->role : ArgumentRole());
+      const ArgumentRole& role =
+          roles.emplace_back(tensor ? tensor->role : ArgumentRole{.isNumber = true});
       hash_.add(argument.index()).add(role.stable).add(role.donatedTo).add(role.spent);
       if (const auto* integer = std::get_if<int64_t>(&argument)) addSize(*integer);
       if (!tensor) continue;

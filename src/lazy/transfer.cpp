@@ -57,7 +57,14 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
   int ordinal = ordinalOf(c10::Device(c10::kLazy, c10::DeviceIndex(storage.ordinal)));
   BufferPtr buffer;
   const std::span bytes(static_cast<const std::byte*>(source), count);
-  runUnlocked([&] { buffer = maker->backend().upload(ordinal, bytes); });
+  ltc::Shape shape(at::kByte, {int64_t(count)});
+  if (count > 0 && tensor.nbytes() == count && tensor.storage_offset() == 0 &&
+      tensor.is_non_overlapping_and_dense())
+    shape = {tensor.scalar_type(),
+             permuted(tensor.sizes().vec(),
+                      denseOrder(shapeOf(tensor.sizes()), shapeOf(tensor.strides())).value())};
+  const BufferType type{int(shape.scalar_type()), shape.sizes().vec()};
+  runUnlocked([&] { buffer = maker->backend().uploadTensor(ordinal, bytes, type); });
   claimForTracing({}, tensor);
   // Data that comes before any op, as a model's weights do, is not held up by a graph.
   PendingWork& work = PendingWork::current();
@@ -65,11 +72,6 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
   // What it held at another size could not be restored.
   if (count != storage.bytes) storage.assign({});
   tensor.storage().set_nbytes(storage.bytes = count);
-  ltc::Shape shape(at::kByte, {int64_t(count)});
-  if (fillsStorage(tensor) && count > 0)
-    shape = {tensor.scalar_type(),
-             permuted(tensor.sizes().vec(),
-                      denseOrder(shapeOf(tensor.sizes()), shapeOf(tensor.strides())).value())};
   storage.assign(Contents::contiguous(dataValue(std::move(buffer), maker, shape, /*fresh=*/false)));
   if (Recorder* recorder = Recorder::current())
     recorder->noteUpload(storage.contents().value, ordinal, bytes);

@@ -32,6 +32,7 @@ std::span<const Expansion* const> allExpansions() {
                                    &kExpandErf,
                                    &kExpandFunctions,
                                    &kExpandIndexing,
+                                   &kExpandIndexingInPlace,
                                    &kExpandPut,
                                    &kExpandReversals,
                                    &kExpandScan,

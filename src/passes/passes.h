@@ -24,10 +24,10 @@ struct Expansion {
 };
 
 extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
-    kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandPut, kExpandReversals,
-    kExpandScan, kExpandSteps, kExpandThreefry, kExpandThreefryWithoutOverflow, kExpandUpdate,
-    kExpandWindows, kGuardIntegers, kRemoveEmpty, kWidenOperands, kWidenAllButWeights,
-    kWidenFloat16ButWeights;
+    kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandIndexingInPlace,
+    kExpandPut, kExpandReversals, kExpandScan, kExpandSteps, kExpandThreefry,
+    kExpandThreefryWithoutOverflow, kExpandUpdate, kExpandWindows, kGuardIntegers, kRemoveEmpty,
+    kWidenOperands, kWidenAllButWeights, kWidenFloat16ButWeights;
 
 std::span<const Expansion* const> allExpansions();
 

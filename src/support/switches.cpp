@@ -33,14 +33,16 @@ bool isSwitchedOn(const char* name) {
 }
 
 bool isDumped(std::string_view stage) {
-  constexpr std::array<std::string_view, 5> kStages{"torch", "prim", "plan", "kernel", "asm"};
+  constexpr std::array<std::string_view, 6> kStages{"torch",  "prim", "plan",
+                                                    "kernel", "asm",  "stablehlo"};
   const char* setting = std::getenv("LAZULI_DUMP");
   bool isListed = false;
   for (auto part : std::views::split(std::string_view(setting ? setting : ""), ',')) {
     std::string word = plainWord({part.begin(), part.end()});
-    require(word.empty() || std::ranges::count(kStages, word),
-            "LAZULI_DUMP is set to \"{}\", but it takes some of torch,prim,plan,kernel,asm",
-            setting);
+    require(
+        word.empty() || std::ranges::count(kStages, word),
+        "LAZULI_DUMP is set to \"{}\", but it takes some of torch,prim,plan,kernel,asm,stablehlo",
+        setting);
     isListed |= word == stage;
   }
   return isListed;

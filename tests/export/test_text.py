@@ -63,5 +63,5 @@ def test_the_spellings_of_torch_mlirs_own_passes(tmp_path):
     }}""")
     module, x = lazuli.load(tmp_path / "m.mlir"), torch.tensor([[1, 0]])
     assert module(x, True).tolist() == [[0, 1], [0, 1]]
-    with pytest.raises(RuntimeError, match="no {flag}"):
+    with pytest.raises(RuntimeError, match=r"no \{flag\}"):
         module(x, False)

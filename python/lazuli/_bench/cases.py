@@ -1,5 +1,6 @@
 """A model with its inputs, and how to get one from a user's file."""
 
+import os
 import runpy
 import sys
 from collections.abc import Mapping
@@ -10,6 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
+
+#: The variable that tells the workers where PyTorch's own tensors are.
+PEERS_DEVICE = "LAZULI_BENCH_DEVICE"
+
+
+def peers_device() -> str:
+    return os.environ.get(PEERS_DEVICE, "cpu")
 
 
 @dataclass

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .cases import PEERS_DEVICE
 from .engines import ENGINES, NEEDS
 from .suite import BUILT_IN, GENERATORS, SUITE
 
@@ -44,11 +45,26 @@ def _distinct(options: argparse.Namespace) -> list[Any]:
 
 
 def _bench(options: argparse.Namespace) -> int:
+    from .. import _backends
     from .run import run
 
+    if options.backend:
+        _backends.choose(options.backend)
+        os.environ["LAZULI_BACKEND"] = options.backend
+    backend = _backends.selected()
     models, modes, engines = _distinct(options)
+    if _backends.shared_device_type() == "cuda":
+        os.environ[PEERS_DEVICE] = "cuda"
+        engines = [engine for engine in engines if engine not in NEEDS]
     return run(
-        models, modes, engines, options.rounds, options.timeout, options.output, options.fresh
+        models,
+        modes,
+        engines,
+        options.rounds,
+        options.timeout,
+        options.output,
+        options.fresh,
+        backend,
     )
 
 
@@ -72,6 +88,7 @@ def add_to(commands: Any, count: Callable[[str], int]) -> None:
     known = dict.fromkeys(name for engines in ENGINES.values() for name in engines)
     installed = [name for name in known if all(map(importlib.util.find_spec, NEEDS.get(name, ())))]
     bench.add_argument("--fresh", action="store_true", help="replace the earlier results")
+    bench.add_argument("--backend", help="for Lazuli's engines; with cuda the peers run there too")
     bench.set_defaults(action=_bench)
 
     compare = commands.add_parser("bench compare", help="hold two installations against each other")

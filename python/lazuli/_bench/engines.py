@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from .._compat.patching import replaced
 from . import generation, llama_peer
-from .cases import Case, loss_of, tensors_in
+from .cases import Case, loss_of, peers_device, tensors_in
 
 Step = Callable[[tuple[Any, ...], dict[str, Any]], list[Tensor]]
 LEARNING_RATE = 1e-5
@@ -22,10 +22,15 @@ LEARNING_RATE = 1e-5
 def _step(
     model: nn.Module,
     forward: Callable[..., Any],
-    device: str = "cpu",
+    device: str | None = None,
     wrap_update: Callable[[Any], Any] = lambda update: update,
     fused: bool | None = None,
 ) -> Step:
+    device = device or peers_device()
+    model.to(device)
+    # By default only cuDNN would round to TF32, and no other engine does.
+    torch.backends.cudnn.allow_tf32 = False
+
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = tree_map_only(Tensor, lambda x: x.to(device), (args, kwargs))
         return forward(*args, **kwargs)
@@ -67,7 +72,7 @@ def _inductor(case: Case) -> Step:
 def _lazy(case: Case) -> Step:
     import lazuli  # noqa: F401
 
-    return _step(case.model.to("lazy"), case.model, "lazy")
+    return _step(case.model, case.model, "lazy")
 
 
 def _compile(case: Case) -> Step:

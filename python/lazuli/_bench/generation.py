@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .cases import Case, prompt_in
+from .cases import Case, peers_device, prompt_in
 
 NEW_TOKENS = 32
 
@@ -45,7 +45,10 @@ class _Streamer:
         pass
 
 
-def _through_generate(model: Any, device: str = "cpu", **options: Any) -> Replier:
+def _through_generate(model: Any, device: str | None = None, **options: Any) -> Replier:
+    device = device or peers_device()
+    model.to(device)
+
     def reply(prompt: Tensor, tick: Callable[[], None]) -> Tensor:
         tokens = iter(continuation(prompt).T[:, :, None])
         result = model.generate(

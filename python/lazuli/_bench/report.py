@@ -93,7 +93,8 @@ def text(rows: list[Row], setting: dict[str, Any]) -> str:
         if note
     ]
     parts = [
-        "{processor}, {threads} threads, PyTorch {torch}".format(**setting),
+        "{processor}, {threads} threads, PyTorch {torch}".format(**setting)
+        + (f", backend {setting['backend']}" if "backend" in setting else ""),
         markdown(_HEADER, (_cells(row, rows) for row in rows)),
         _means(rows),
         _rates(rows),

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .cases import peers_device
 from .outputs import write_text
 
 OURS = "lazy", "capture", "compile"
@@ -50,7 +51,7 @@ def fallbacks_in(counters: dict[str, int]) -> dict[str, int]:
     return {name: count for name, count in counters.items() if not name.startswith("lazy::")}
 
 
-def setting(build: Path) -> dict[str, Any]:
+def setting(build: Path, backend: str = "cpu") -> dict[str, Any]:
     """What must stay the same for the rows of two runs to stand in one table."""
     (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
@@ -58,7 +59,12 @@ def setting(build: Path) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
         "lazuli_built": int(build.stat().st_mtime),
-    }
+    } | _on_backend(backend)
+
+
+def _on_backend(backend: str) -> dict[str, str]:
+    card = f" ({torch.cuda.get_device_name()})" if peers_device() == "cuda" else ""
+    return {} if backend == "cpu" else {"backend": backend + card}
 
 
 def read(path: Path, current: dict[str, Any]) -> list[Row]:
@@ -68,7 +74,11 @@ def read(path: Path, current: dict[str, Any]) -> list[Row]:
         saved = json.loads(path.read_bytes())
         if saved["format"] != _FORMAT:
             raise ValueError(f"its format is {saved['format']}, and this Lazuli reads {_FORMAT}")
-        changed = [name for name in current if saved["setting"][name] != current[name]]
+        changed = [
+            name
+            for name in current | saved["setting"]
+            if saved["setting"].get(name) != current.get(name)
+        ]
         rows = [Row(**row) for row in saved["rows"]]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"cannot read {path} as a run's results: {error}") from None

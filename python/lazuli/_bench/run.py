@@ -130,10 +130,11 @@ def run(
     timeout: float,
     folder: Path,
     fresh: bool,
+    backend: str = "cpu",
 ) -> int:
     """Gives the exit status."""
     tasks = _tasks(models, modes)
-    path, setting = folder / "results.json", results.setting(Path(_C.__file__))
+    path, setting = folder / "results.json", results.setting(Path(_C.__file__), backend)
     earlier = [] if fresh else results.read(path, setting)
     log = outputs.prepare(folder, [path.name, "table.md", "chart.svg"])
     rows = _without_stale(earlier, models)

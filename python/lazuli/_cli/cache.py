@@ -1,4 +1,4 @@
-"""The command ``lazuli cache``. The entries are written by ``src/cpu/disk_cache.cpp``."""
+"""The command ``lazuli cache``. The entries are written by ``src/backends/disk_cache.cpp``."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from lazuli import _backends
 from lazuli._bench import commands as bench_commands
 from lazuli._modules.module import TARGETS
 
@@ -58,9 +59,12 @@ def _ops(options: argparse.Namespace) -> int:
     from lazuli._cli import ops
 
     if options.script:
+        if options.backend:
+            _backends.choose(options.backend)
+            os.environ["LAZULI_BACKEND"] = options.backend  # for the script's own children
         return ops.show_usage(options.script, options.arguments, options.json, options.strict)
-    if options.strict:
-        raise ValueError("--strict needs a script")
+    if options.strict or options.backend:
+        raise ValueError(f"--{'strict' if options.strict else 'backend'} needs a script")
     ops.show_table(options.json)
     return 0
 
@@ -85,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     ops = commands.add_parser("ops", help="list the supported ops, or those that a script uses")
     ops.add_argument("--json", action="store_true", help="the script's output goes to stderr")
     ops.add_argument("--strict", action="store_true", help="exit with 1 if an op fell back")
+    ops.add_argument("--backend", help="run the script on it, as LAZULI_BACKEND does")
     ops.add_argument("script", type=Path, nargs="?")
     ops.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
     ops.set_defaults(action=_ops)

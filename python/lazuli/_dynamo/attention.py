@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from lazuli._fx import nodes
+
 _PARAMETERS = (
     "Tensor query, Tensor key, Tensor value, Tensor? mask, float p, bool causal, float? scale, "
     "Tensor seed"
@@ -66,7 +68,10 @@ def _attention(
 
     tensors = query, key, value
     is_plain = (
-        all(x.dim() == 4 and x.is_cpu and x.dtype == query.dtype for x in tensors)
+        all(
+            x.dim() == 4 and x.device.type in nodes.device_types and x.dtype == query.dtype
+            for x in tensors
+        )
         and all(x.shape[0] == query.shape[0] and serves_all_heads(x) for x in tensors)
         and not torch._C._are_functorch_transforms_active()
         and (
@@ -76,7 +81,7 @@ def _attention(
         and isinstance(dropout_p, float | int)
         and isinstance(scale, float | int | None)
         and torch.backends.cuda.flash_sdp_enabled()
-        and not torch.is_autocast_enabled("cpu")
+        and not torch.is_autocast_enabled(query.device.type)
     )
     if not is_plain:
         return scaled_dot_product_attention(

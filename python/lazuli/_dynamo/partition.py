@@ -21,6 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 from lazuli import _C
 from lazuli._compat.differences import likely_size
+from lazuli._fx import nodes as fx_nodes
 from lazuli._fx.importer import Function
 from lazuli._fx.nodes import kind_of, line_of, objections, op_name, subgraphs_of, value_of
 
@@ -169,6 +170,8 @@ class _Stretch:
             and not (node in needed or node in self._updated or node in options.weights)
         }
         self._numbers = [node for node in self._results if kind_of(value_of(node))]
+        tensors = (node for node in self._results if isinstance(value_of(node), Tensor))
+        self._devices = {node: value_of(node).device for node in tensors}
         self._graph = _C.Graph(
             function.finish(
                 self._results, [_order_attribute(node, options) for node in self._results]
@@ -177,6 +180,7 @@ class _Stretch:
             is_module=False,
             are_weights=[node in options.weights for node in self._inputs],
             are_spent=[node in self._spent for node in self._inputs],
+            device=next((str(x) for x in self._devices.values() if x.type != "cpu"), "cpu"),
         )
 
     def __call__(self, values: Values) -> None:
@@ -213,6 +217,8 @@ class _Stretch:
             _C.log_op(*use)
         values.update(self._nones)
         values.update(zip(self._results, results, strict=False))
+        if len(fx_nodes.device_types) > 1:  # a graph leaves all its results on one
+            values.update((node, values[node].to(place)) for node, place in self._devices.items())
         for node in self._numbers:
             values[node] = values[node].item()
         for node, new in zip(self._updated, results[len(self._results) :], strict=True):

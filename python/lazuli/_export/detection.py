@@ -59,7 +59,7 @@ def _length(x: Any) -> Any:
     return x.shape[0] if isinstance(x, Tensor) and x.dim() else len(x)
 
 
-_PLACES = {
+_PLACES: dict[Callable[..., Any], tuple[str, ...]] = {
     _batched_nms: ("ops", "ops.boxes"),
     _paste_masks_in_image: ("models.detection.roi_heads", "models.detection.transform"),
 }

@@ -39,9 +39,10 @@ def call(whole: Callable[..., Any], apart: Callable[..., Any], *args: Any, **kwa
     tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
     if not (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
         return whole(*args, **kwargs)
-    with _NoticeDraws() as watch:
+    with _NoticeDraws() as watch:  # type: ignore[no-untyped-call]
         output = apart(*args, **kwargs)
     if watch.has_drawn:
         return output
     parts, structure = tree_flatten(output)
-    return tree_unflatten(_InPlaceOf.apply(lambda: whole(*args, **kwargs), *parts), structure)
+    results = _InPlaceOf.apply(lambda: whole(*args, **kwargs), *parts)  # type: ignore[no-untyped-call]
+    return tree_unflatten(results, structure)

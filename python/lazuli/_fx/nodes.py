@@ -21,6 +21,9 @@ DEFINED = frozenset(_C.signatures())
 # In the `meta` of an op that stays whole and is not among those: its graph, or None if it has none.
 DEFINITION = "lazuli_definition"
 
+# Those whose tensors the selected backend takes.
+device_types = {"cpu"}
+
 # The torch dialect's name for each dtype, and PyTorch's number for it.
 DTYPES = {
     torch.uint8: ("ui8", 0),
@@ -172,8 +175,11 @@ def checked_ops() -> set[OpOverload]:
 
 def objection_to_value(value: object) -> str | None:
     if isinstance(value, Tensor):
-        if value.layout != torch.strided or value.is_nested or not value.is_cpu:
-            return "only dense CPU tensors are supported"
+        if value.layout != torch.strided or value.is_nested:
+            return "only dense tensors are supported"
+        if value.device.type not in device_types:
+            advice = '; call lazuli.set_backend("cuda")' * value.is_cuda
+            return f"the backend takes no tensors on {value.device.type}{advice}"
         value = value.dtype
     if isinstance(value, torch.dtype):
         return None if value in DTYPES else f"the dtype {value} is not supported"

@@ -21,3 +21,4 @@ def install() -> None:
     torch._register_device_module("lazy", device_module)
     device_patches.install()
     optimizers.install()
+    _backends.choose_from_environment()

@@ -10,7 +10,7 @@ import torch
 import torch._lazy
 from torch import Tensor
 
-from lazuli import _C
+from lazuli import _C, _backends
 
 _Device = torch.device | str | int
 
@@ -49,6 +49,7 @@ def device(device: _Device | None) -> Iterator[None]:
 
 def synchronize(device: object = None) -> None:
     torch._lazy.mark_step()
+    _backends.synchronize()
 
 
 def get_rng_state(device: object = None) -> Tensor:

@@ -17,6 +17,7 @@ _HEADINGS = {
     "compile": "Compiles",
     "fallback": "Fallbacks",
 }
+_MANY_SIZES = 3
 
 # Dynamo's graph breaks from before the last reset.
 _forgotten: list[Any] = []
@@ -60,6 +61,10 @@ def _summary() -> list[str]:
         "time compiling": f"{count('CompileMicroseconds') / 1e6:.2f} s",
         "time running": f"{count('RunMicroseconds') / 1e6:.2f} s",
     }
+    if on_device := count("DeviceMicroseconds"):
+        rows["time on device"] = f"{on_device / 1e6:.2f} s"
+        moved = (count(f"Bytes{way}Device") / 1e6 for way in ("To", "From"))
+        rows["moved"] = "{:.1f} MB to the device, {:.1f} MB from it".format(*moved)
     return [f"{label:17} {value}" for label, value in rows.items()]
 
 
@@ -88,6 +93,26 @@ def _break_events() -> list[tuple[str, str, str, str, int]]:
     return [("break", cause, line, line, count) for (cause, line), count in counts.items()]
 
 
+def _advice_on_padding(events: list[tuple[str, str, str, str, int]]) -> list[str]:
+    """For a backend that compiles anew for each shape, once that takes most of the time."""
+    sizes: dict[tuple[str, str], set[int]] = {}
+    for kind, cause, script, caller, _ in events:
+        if kind == "size":
+            op, _space, size = cause.rpartition(" ")
+            sizes.setdefault((op, place(script, caller)), set()).add(int(size))
+    compiling, running, on_device = (
+        torch._lazy.metrics.counter_value(f"{name}Microseconds") or 0
+        for name in ("Compile", "Run", "Device")
+    )
+    rows = [
+        f"  {op} at {line} has had {len(seen)} new sizes, from {min(seen)} to {max(seen)}"
+        for (op, line), seen in sizes.items()
+        if len(seen) >= _MANY_SIZES
+    ]
+    heading = "Compiling for each new shape takes most of the time. Pad these to a few fixed sizes:"
+    return ["", heading, *rows] if rows and compiling > max(running, on_device) else []
+
+
 def reset() -> None:
     global _earlier_dynamo_seconds
     _earlier_dynamo_seconds = _dynamo_seconds()
@@ -109,4 +134,4 @@ def report() -> Report:
             if kind == wanted
         ]
         lines += ["", heading, *rows] if rows else []
-    return Report("\n".join(lines))
+    return Report("\n".join(lines + _advice_on_padding(events)))

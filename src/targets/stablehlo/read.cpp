@@ -264,6 +264,7 @@ class Reader {
              (fn != Fn::Shr || (name == kLogicalShift) == isUnsigned(call.dtype())));
       return map(*fn, call.operands, call.dtype());
     }
+    if (name == "dynamic_update_slice") return updateSlice(call);
     if (name.starts_with("dynamic_") && name != "dynamic_slice")
       name = name.substr(name.find('_') + 1);
     if (name == "constant") return constant(call);
@@ -316,6 +317,21 @@ class Reader {
       count = ceilDiv(count - start, step);
     }
     return slice(call[0], starts, counts, steps);
+  }
+
+  Tensor updateSlice(const Call& call) const {
+    int64_t rank = call[0].rank();
+    expect(std::ssize(call.operands) == rank + 2 && call[1].rank() == rank &&
+           call[1].dtype == call[0].dtype);
+    Shape starts;
+    for (int64_t dim = 0; dim < rank; ++dim) {
+      Shape start = sizesOf(call, unsigned(dim + 2));
+      expect(start.size() == 1);
+      require(start[0] >= 0 && start[0] + call[1].shape[dim] <= call[0].shape[dim],
+              "reaches outside the shape {}", call[0].shape);
+      starts.push_back(start[0]);
+    }
+    return update(call[0], call[1], starts, Shape(rank, 1));
   }
 
   Tensor constant(const Call& call) const {

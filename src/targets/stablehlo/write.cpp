@@ -28,6 +28,11 @@ class Writer : public Translator {
       Shape image = shapeOf(op->getResult(0));
       return isConstant({image.begin() + 2, image.end()}) && isConstant(shapeOf(op->getOperand(1)));
     }
+    // Onto a constant, it is padding.
+    if (auto write = dyn_cast<prim::UpdateOp>(op))
+      return !prim::splatOf(write.getBase()) &&
+             llvm::all_of(write.getSteps(), [](Size step) { return step.same(1); }) &&
+             isConstant(shapeOf(write.getSource()));
     auto composite = dyn_cast<prim::CompositeOp>(op);
     if (!composite) return false;
     if (composite.getKind() != "max_pool" && composite.getKind() != "sum_pool")
@@ -49,7 +54,7 @@ class Writer : public Translator {
         .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
               prim::ArgsortOp, prim::MatmulOp, prim::ConvOp, prim::ReshapeOp, prim::BroadcastOp,
               prim::TransposeOp, prim::SliceOp, prim::ReverseOp, prim::PadOp, prim::ConcatOp,
-              prim::TakeOp, prim::PutOp, prim::ConvGradInputOp, prim::CompositeOp>(
+              prim::UpdateOp, prim::TakeOp, prim::PutOp, prim::ConvGradInputOp, prim::CompositeOp>(
             [&](auto typed) { return Values{build(typed)}; })
         .Case<prim::IfOp, prim::WhileOp, prim::BindOp>([&](auto typed) { return build(typed); })
         .Default([](Operation* other) -> Values {
@@ -361,6 +366,12 @@ class Writer : public Translator {
     return emit("dynamic_pad", operands, typeOf(op));
   }
 
+  Value build(prim::UpdateOp op) {
+    Values operands{lookup(op.getBase()), lookup(op.getSource())};
+    for (Size start : op.getStarts()) operands.push_back(valueOf(start));
+    return emit("dynamic_update_slice", operands, typeOf(op));
+  }
+
   Value column(Value rows) { return reshape(lookup(rows), {shapeOf(rows)[0], 1}, DType::Int64); }
 
   Value build(prim::TakeOp op) {
@@ -423,7 +434,7 @@ const Target kStableHlo{
     .hasResources = false,
     .takes = Writer::takes,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandConvGradients, &passes::kExpandDetection,
-                   &passes::kExpandScan, &passes::kExpandIndexing, &passes::kExpandWindows,
+                   &passes::kExpandScan, &passes::kExpandIndexingInPlace, &passes::kExpandWindows,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kExpandThreefry,
                    &passes::kGuardIntegers, &passes::kExpandErf},
     .translate = [](func::FuncOp function) { return Writer(function).run(); }};

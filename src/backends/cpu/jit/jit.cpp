@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "backends/cpu/codegen/kernel_compiler.h"
-#include "backends/cpu/jit/disk_cache.h"
+#include "backends/disk_cache.h"
 #include "ir/llvm_error.h"
 #include "observe/counters.h"
 #include "observe/dump.h"

@@ -1,4 +1,5 @@
-// Compiled kernels, kept between processes. It only saves time, so no failure of it is an error.
+// Compiled kernels and executables, kept between processes. It only saves time, so no failure of it
+// is an error.
 
 #pragma once
 
@@ -13,7 +14,7 @@ namespace llvm {
 class MemoryBuffer;
 }
 
-namespace lazuli::cpu {
+namespace lazuli {
 
 /// `LAZULI_CACHE_DIR`, or `lazuli` in the user's folder for caches. None if the user has no home.
 std::optional<std::filesystem::path> cacheFolder();
@@ -28,4 +29,4 @@ void writeCached(const Hash& key, const llvm::MemoryBuffer& object);
 /// Differs between builds of Lazuli.
 Hash buildIdentity();
 
-}  // namespace lazuli::cpu
+}  // namespace lazuli

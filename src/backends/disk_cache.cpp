@@ -1,4 +1,4 @@
-#include "backends/cpu/jit/disk_cache.h"
+#include "backends/disk_cache.h"
 
 #include <dlfcn.h>
 #include <llvm/Support/FileSystem.h>
@@ -14,7 +14,7 @@
 #include <ctime>
 #include <format>
 
-namespace lazuli::cpu {
+namespace lazuli {
 namespace {
 
 constexpr uint64_t kMostCachedBytes = 256 << 20, kMostCachedFiles = 40'000;
@@ -138,4 +138,4 @@ Hash buildIdentity() {
   return Hash().add(status.st_size).add(status.st_mtim.tv_sec).add(status.st_mtim.tv_nsec);
 }
 
-}  // namespace lazuli::cpu
+}  // namespace lazuli
