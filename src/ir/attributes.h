@@ -55,4 +55,7 @@ inline constexpr Name kDataSizes = "torch.data_sizes";
 /// On a lowered function whose only result is the next of those sizes.
 inline constexpr Name kProbe = "prim.probe";
 
+/// Among a kept op's settings: the parameter that each operand is for.
+inline constexpr llvm::StringLiteral kOperands = "lazuli.operands";
+
 }  // namespace lazuli::attribute

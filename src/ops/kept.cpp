@@ -1,5 +1,8 @@
 #include "ops/kept.h"
 
+#include <llvm/ADT/StringExtras.h>
+
+#include "ir/attributes.h"
 #include "ir/prim.h"
 #include "ir/torch.h"
 #include "ops/builder/emission.h"
@@ -45,17 +48,24 @@ Operand::List keep(Operation* op, const std::vector<std::string>& names, Operand
   SmallVector<Value> inputs;
   SmallVector<StringRef> roles;
   NamedAttrList settings;
+  std::vector<std::string> given;
   for (auto [name, argument] : llvm::zip(names, arguments)) {
     if (Attribute setting = settingOf(builder, argument)) {
       settings.set(name, setting);
       continue;
     }
+    if (argument.tensor()) given.push_back(name);
+    for (size_t i = 0; argument.list() && i < argument.list()->size(); ++i)
+      if (!(*argument.list())[i].isNone()) given.push_back(std::format("{}[{}]", name, i));
     forEachTensor(argument, [&](Tensor& tensor) {
       roles.push_back(name);
       Value inner = body.addArgument(inputs.emplace_back(toValue(tensor)).getType(), location);
       if (!tensor.number) tensor.value = inner.getAsOpaquePointer();
     });
   }
+
+  // Where some are None, their order does not tell.
+  settings.set(attribute::kOperands, builder.getStringAttr(llvm::join(given, ", ")));
 
   Operand::List results;
   std::vector<Tensor*> outputs;

@@ -162,3 +162,30 @@ def test_a_training_step_with_a_branch(target):
     module = lazuli.export(step, (x,), target=target)
     for given in (x, -x, x):
         torch.testing.assert_close(module(given), step(given))
+
+
+MASKED_LOSSES = {
+    "rows": lambda y, mask: y[mask].square().sum(),
+    "mean": lambda y, mask: y[:, 0].masked_select(mask).mean(),
+    "count": lambda y, mask: (y[:, 0] * mask).sum() / mask.nonzero().shape[0],
+    "item": lambda y, mask: (y[:, 0] * mask).sum() / mask.sum().item(),
+    "entropy": lambda y, mask: F.cross_entropy(y[mask], (torch.arange(6) % 3)[mask]),
+}
+
+
+@pytest.mark.parametrize("name", MASKED_LOSSES)
+def test_a_training_step_with_a_count_that_depends_on_the_data(name):
+    model = torch.nn.Linear(3, 3)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.1, eps=1)
+
+    def step(x, mask):
+        optimizer.zero_grad()
+        loss = MASKED_LOSSES[name](model(x), mask)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    x = torch.randn(6, 3)
+    module = lazuli.export(step, (x, torch.arange(6) < 3), target="linalg")
+    for mask in (torch.arange(6) < count for count in (2, 5, 3, 4)):
+        torch.testing.assert_close(module(x, mask), step(x, mask))

@@ -8,6 +8,7 @@ from backend_choice import using
 from lazuli._fx import decompositions
 from lazuli._modules.module import TARGETS
 from torch import nn
+from torch.autograd import forward_ad
 from torch.export import Dim
 
 each_target = pytest.mark.parametrize("target", TARGETS)
@@ -231,3 +232,44 @@ def test_a_failed_check_after_a_kept_op_spares_the_work_before_it():
         with pytest.raises(IndexError):
             bad.cpu()
         torch.testing.assert_close(y.cpu(), F.cosine_similarity(x, x + 1) * 2)
+
+
+@pytest.mark.parametrize("target", ["linalg", "tosa", "stablehlo"])
+def test_a_kept_op_says_which_optional_tensor_it_has(target):
+    def program(x, vector):
+        return F.layer_norm(x, (4,), None, vector)
+
+    inputs = torch.randn(3, 4), torch.randn(4)
+    module = lazuli.export(program, inputs, target=target, keep=["aten::layer_norm"])
+    assert "input, bias" in str(module)
+    torch.testing.assert_close(module(*inputs), program(*inputs))
+
+
+@pytest.mark.parametrize("keep", [[], [fused]])
+def test_a_decomposition_that_tells_one_row_from_more_leaves_a_guard(keep, monkeypatch):
+    def definition(xs, gain, mode):
+        return xs[0] + (1 if xs[0].shape[0] == 1 else -1), xs[1].sum(0)
+
+    monkeypatch.setitem(decompositions._registered, fused._opoverload, definition)
+    x = torch.randn(3, 4)
+    module = lazuli.export(uses_fused, (x,), None, "linalg", ({0: Dim("batch")},), keep=keep)
+    with pytest.raises(RuntimeError, match="!= 1"):
+        module(x[:1])
+
+
+def test_a_kept_op_has_a_forward_derivative():
+    lazuli.register_backend("keeping", "stablehlo", lambda m: m, keeps=["aten::linear"])
+    x, weight = torch.randn(2, 3, 3)
+    with using("keeping"), forward_ad.dual_level():
+        y = F.linear(forward_ad.make_dual(x.to("lazy"), (x + 1).to("lazy")), weight.to("lazy"))
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent.cpu(), (x + 1) @ weight.T)
+
+
+def test_a_training_step_refuses_to_keep_what_autograd_takes_apart():
+    layer = nn.Linear(3, 3)
+    with pytest.raises(ValueError, match="cannot keep aten::linear"):
+        lazuli.export(
+            lambda x: torch.autograd.grad(layer(x).sum(), layer.weight),
+            (torch.ones(3),),
+            keep=["aten::linear"],
+        )

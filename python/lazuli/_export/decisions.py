@@ -155,6 +155,23 @@ class _Recorder:
         }
 
 
+class InDecompositions:
+    """The decisions of the functions that take ops apart, after the model has been traced."""
+
+    def __init__(self) -> None:
+        self._recorder = _Recorder()
+
+    def watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self._recorder.listening():
+                return function(*args, **kwargs)
+
+        return call
+
+    def guards(self) -> list[Any]:
+        return self._recorder.guards + self._recorder.checks
+
+
 def _ignores_text(export: Callable[[], ExportedProgram], program: ExportedProgram) -> bool:
     """A size in a message stays open. One that picks a layer by name does not."""
     try:

@@ -17,7 +17,7 @@ from torch.fx import GraphModule, Node
 
 from lazuli import _C, _holders
 from lazuli._compat import flex_attention, tracing_patches
-from lazuli._export import model_tracing
+from lazuli._export import decisions, model_tracing
 from lazuli._export.dim_names import DimNames
 from lazuli._export.guards import Guards, essential
 from lazuli._export.model_tracing import Trace
@@ -67,7 +67,8 @@ def functionalized(trace: Trace, kept: Collection[OpOverload] = ()) -> Trace:
     from torch._export.utils import _get_decomp_for_cia
 
     program = _restated(trace.program)
-    table = decompositions.table()
+    decided = decisions.InDecompositions()
+    table = decompositions.table(decided.watched)
     whole = {*kept, *keeping.RECURRENT - table.keys()}
     ours = {op: function for op, function in table.items() if op not in whole}
     implicit = {op: _get_decomp_for_cia(op) for op in _implicit_ops(trace.program, ours)}
@@ -85,7 +86,7 @@ def functionalized(trace: Trace, kept: Collection[OpOverload] = ()) -> Trace:
         program = program.run_decompositions(implicit | ours)
     keeping.attach_definitions(keeping.calls_in(program.graph_module), kept, table)
     # Taking an op apart may add guards.
-    guards = essential(program)
+    guards = essential(program) + decided.guards()
     return dataclasses.replace(trace, program=program, guards=trace.guards + guards)
 
 
@@ -243,6 +244,11 @@ def export(
     else:
         raise ValueError(
             "an ExportedProgram already has its shapes; give dynamic_shapes to torch.export"
+        )
+    if trace.is_step and (implicit := sorted(filter(decompositions.is_implicit, kept), key=str)):
+        raise ValueError(
+            f"a training step cannot keep {implicit[0].name()}, which autograd takes apart; keep "
+            "the ops that it becomes, such as aten::native_layer_norm or aten::addmm"
         )
     embed = weights == "embedded" if weights else None
     return lower(functionalized(trace, kept), target, embed, kept, locations)

@@ -42,6 +42,7 @@ class Trace:
     held_settings: list[dict[str, str]] = field(default_factory=list)
     # The names of the inputs that are Python floats. The program takes tensors for them.
     floats: set[str] = field(default_factory=set)
+    is_step: bool = False
 
 
 def of_program(program: ExportedProgram) -> Trace:
@@ -247,4 +248,4 @@ def trace(
         raise NotImplementedError(
             "a step that computes gradients is exported for fixed shapes only"
         )
-    return replace(tracer.training(), held_settings=settings)
+    return replace(tracer.training(), held_settings=settings, is_step=True)

@@ -21,6 +21,12 @@ def _storages(tree: Any) -> set[StorageWeakRef]:
     return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors}
 
 
+def _gives_data_to_python(op: OpOverload, args: Any) -> bool:
+    if op is torch.ops.aten.index.Tensor:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(op.tags))
+
+
 class Journal(TorchDispatchMode):
     """Notes what ops do to storages, and what each held before it was first written."""
 
@@ -38,6 +44,8 @@ class Journal(TorchDispatchMode):
         self.written: set[StorageWeakRef] = set()
         # Those that depend on the inputs or on chance.
         self.varying: set[StorageWeakRef] = set()
+        # Whether a size or a number that depends on the data has gone to Python.
+        self.has_read_data = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # A branch or a loop has no schema, and writes to no argument.
@@ -58,6 +66,7 @@ class Journal(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         read, changed = _storages((args, kwargs)), _storages(targets)
         new = _storages(result) - (set() if func is torch.ops.aten.lift_fresh.default else read)
+        self.has_read_data |= is_op and _gives_data_to_python(func, args)
         self.read |= read
         self.written |= changed
         self.made |= new

@@ -124,9 +124,13 @@ def record_step(
     with torch.random.fork_rng(devices=[]), _optimizers_as_tensor_code() as optimizers:
         try:
             rehearse(step, inputs, look, journal, start_at_zero)
-            record = make_fx(lambda *tensors: step(*tensors), record_stack_traces=True)(
-                *copies(inputs)
-            )
+            # With real tensors, backward would take the example's counts for constants.
+            record = make_fx(
+                lambda *tensors: step(*tensors),
+                tracing_mode="fake" if journal.has_read_data else "real",
+                _allow_non_fake_inputs=True,
+                record_stack_traces=True,
+            )(*copies(inputs))
         finally:
             journal.undo()
     return _Replay(record, names)

@@ -38,8 +38,8 @@ def _tensor_by_tensor(op: OpOverload) -> Callable[..., Any]:
     return lambda *args, **kwargs: op._op_dk(loop, *args, **kwargs)
 
 
-def table() -> Table:
-    """For the front ends that trace FX graphs."""
+def table(wrap: Callable[[Any], Any] = lambda function: function) -> Table:
+    """For the front ends that trace FX graphs. `wrap` is applied to the user's functions."""
     everything = torch._C._dispatch_get_all_op_names()
     packets = {
         getattr(torch.ops.aten, name[6:].partition(".")[0])
@@ -48,7 +48,8 @@ def table() -> Table:
     }
     foreach = (op for packet in packets for op in functional_overloads(packet))
     copies = _from_pytorch([f"{name}_copy" for name in _COPIES.split()])
-    return {op: _tensor_by_tensor(op) for op in foreach} | copies | _registered
+    own = {op: wrap(function) for op, function in _registered.items()}
+    return {op: _tensor_by_tensor(op) for op in foreach} | copies | own
 
 
 def functional_overloads(op: OpOverload | OpOverloadPacket) -> list[OpOverload]:

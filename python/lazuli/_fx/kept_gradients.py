@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
@@ -36,6 +37,8 @@ class _InPlaceOf(torch.autograd.Function):
 
 def call(whole: Callable[..., Any], apart: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The values of `whole`, with the gradients of `apart`. A graph drops what those don't need."""
+    if forward_ad._current_level >= 0:
+        return apart(*args, **kwargs)
     tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
     if not (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
         return whole(*args, **kwargs)

@@ -25,7 +25,8 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
     ):
         given = torch.tensor(given, dtype=dtype)
     if not isinstance(given, Tensor):
-        raise TypeError(f"{label} should be a tensor, not a {type(given).__name__}")
+        wanted = "an integer" if isinstance(given, float) and not port.shape else "a tensor"
+        raise TypeError(f"{label} should be {wanted}, not a {type(given).__name__}")
     shape = [torch.Size(port.shape).numel()] if port.is_flat and given.dim() == 1 else port.shape
     fits = given.dim() == len(shape) and all(
         a in (-1, b) for a, b in zip(shape, given.shape, strict=True)
