@@ -13,7 +13,7 @@ namespace lazuli::pjrt {
 namespace {
 
 /// The last function that we call came with this one.
-constexpr int kOldestMinorVersion = 68;
+constexpr int kOldestMinorVersion = 70;
 
 const PJRT_Api* loadApi(const std::filesystem::path& library) {
   void* loaded = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -98,7 +98,9 @@ void Client::check(PJRT_Error* error) const {
   destroy(api_->PJRT_Error_GetCode(&kind));
   std::string message(text.message, text.message_size);
   destroy(error);
-  if (kind.code == PJRT_Error_Code_RESOURCE_EXHAUSTED)
+  // The CPU's plug-in has only the words.
+  if (kind.code == PJRT_Error_Code_RESOURCE_EXHAUSTED ||
+      message.find("Out of memory") != message.npos)
     fail("out of memory on the device: {}", message);
   fail("the plug-in failed: {}", message);
 }

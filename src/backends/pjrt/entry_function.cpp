@@ -62,14 +62,13 @@ EntryFunction::EntryFunction(Module& module, std::span<const ArgumentRole> roles
     }
     // Memory that is not resident is PyTorch's.
     int heir = roles[number].resident ? roles[number].donatedTo : -1;
-    bool isDonated = heir >= 0 && !hasDonor[heir] && results[heir] == type;
     NamedAttrList own;
-    if (isDonated) {
+    if (heir >= 0 && !hasDonor[heir] && results[heir] == type) {
       hasDonor[heir] = true;
       own.set("tf.aliasing_output", builder.getI32IntegerAttr(heir));
     }
     attributes.push_back(own.getDictionary(builder.getContext()));
-    tensors.push_back({number, std::move(type), isDonated});
+    tensors.push_back({number, std::move(type)});
   }
   joinNumbers(function, reals, builder.getF64Type());
   joinNumbers(function, integers, builder.getI64Type());

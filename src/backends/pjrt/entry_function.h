@@ -23,7 +23,6 @@ struct EntryFunction {
   struct Input {
     size_t argument;
     BufferType type;
-    bool isDonated;
   };
   std::vector<Input> tensors;
   /// The arguments that make up the last two inputs. An input that would be empty is left out.

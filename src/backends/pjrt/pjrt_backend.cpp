@@ -10,6 +10,7 @@
 #include "observe/counters.h"
 #include "observe/dump.h"
 #include "support/dtype.h"
+#include "support/shape.h"
 
 namespace lazuli::pjrt {
 namespace {
@@ -37,6 +38,29 @@ std::string withLowerPrecision(std::string text) {
   return text;
 }
 
+/// Whether the device can now allocate what a run needs. False too if the plug-in cannot tell.
+bool hasRoomFor(const Client& client, int device, PJRT_LoadedExecutable* loaded) try {
+  auto executable = client.own(
+      LAZULI_PJRT(client, LoadedExecutable_GetExecutable, .loaded_executable = loaded).executable);
+  auto needs =
+      LAZULI_PJRT(client, Executable_GetCompiledMemoryStats, .executable = executable.get());
+  std::vector<Array> trials;
+  for (int64_t bytes :
+       {needs.temp_size_in_bytes, needs.output_size_in_bytes - needs.alias_size_in_bytes}) {
+    if (bytes <= 0) continue;
+    trials.push_back(client.own(
+        LAZULI_PJRT(client, Client_CreateUninitializedBuffer, .client = client.handle(),
+                    .shape_dims = &bytes, .shape_num_dims = 1,
+                    .shape_element_type = PJRT_Buffer_Type_U8, .device = client.devices()[device])
+            .buffer));
+    client.await(LAZULI_PJRT(client, Buffer_ReadyEvent, .buffer = trials.back().get()).event);
+  }
+  return true;
+} catch (const Error&) {
+  count("CautiousRuns");
+  return false;
+}
+
 class PjrtExecutable : public Executable {
  public:
   PjrtExecutable(Plugin& plugin, EntryFunction entry) : plugin_(plugin), entry_(std::move(entry)) {
@@ -58,8 +82,13 @@ class PjrtExecutable : public Executable {
     for (const Array& array : arrays) inputs.push_back(array.get());
     PJRT_Buffer **inputList = inputs.data(), **outputList = outputs.data();
     PJRT_Event* completion = nullptr;
-    PJRT_ExecuteOptions options{.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE};
     PJRT_LoadedExecutable* executable = loaded();
+    // A run that fails later would take what it was donated with it.
+    bool isCautious = !fits_ && !hasRoomFor(client, device, executable);
+    std::vector<int64_t> spared = isCautious ? range(0, std::ssize(inputs)) : Ints();
+    PJRT_ExecuteOptions options{.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE,
+                                .non_donatable_input_indices = spared.data(),
+                                .num_non_donatable_input_indices = spared.size()};
     RunQueue& queue = plugin_.queues[device];
     queue.shortenTo(kMostRunsAhead - 1);
     int64_t begin = timeline::now();
@@ -72,11 +101,8 @@ class PjrtExecutable : public Executable {
       results.push_back(std::make_shared<DeviceBuffer>(client, device, client.own(outputs[i]),
                                                        entry_.results[i]));
     queue.add(completion, begin);
-    // A first run is the one that may not fit. Where it gave nothing away, its failure then costs
-    // nothing.
-    bool donates = std::ranges::any_of(entry_.tensors, &EntryFunction::Input::isDonated);
-    if (!hasRun_ && !donates) queue.shortenTo(0);
-    hasRun_ = true;
+    if (isCautious) queue.shortenTo(0);
+    fits_ = true;
     return results;
   }
 
@@ -107,7 +133,7 @@ class PjrtExecutable : public Executable {
   Plugin& plugin_;
   const EntryFunction entry_;
   std::array<Loaded, 2> byPrecision_;
-  bool hasRun_ = false;
+  bool fits_ = false;
 };
 
 class PjrtBackend : public Backend {
