@@ -29,7 +29,7 @@ BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type
 
 .PHONY: build demo test test-slow backend-test interop interop-suite conformance conformance-outside fuzz \
         sanitize sanitize-threads soak build-separately op-table ab wheel install install-check \
-        test-releases test-nightly lint format clean
+        test-releases test-nightly gpu-bundle gpu-check gpu-rehearsal lint format clean
 
 build: build/installed
 
@@ -40,6 +40,7 @@ test: build
 	"$(ENV)/bin/ninja" -C build -j $(JOBS) native_tests
 	"$(ENV)/bin/lit" -sv tests/lit
 	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) -m "not slow"
+	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) tests/ops -k "not export" --backend=xla_cpu --one-in=11
 
 test-slow: build
 	"$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) -m slow
@@ -143,6 +144,18 @@ test-releases: wheel
 test-nightly: build-wheel/python$(lastword $(PYTHONS))/bin/python .env/created
 	@test -n "$$PIP_EXTRA_INDEX_URL" || { echo "Set PIP_EXTRA_INDEX_URL to the index of PyTorch's nightly builds."; exit 1; } >&2
 	PIP_PRE=1 JOBS=$(JOBS) packaging/test_release.sh "$(CURDIR)/$<" "" torch $(RELEASE_TESTS)
+
+# All that a machine with Python 3.12 and PyTorch 2.11 needs, beside the checkout.
+gpu-bundle: build-wheel/python3.12/bin/python .env/created
+	rm -rf build/gpu-bundle
+	$(COMPILERS) packaging/build_wheel.sh "$(CURDIR)/$<" build/gpu-bundle 2.11
+
+# It builds nothing, and uses the caller's Python.
+gpu-check:
+	PYTHONPATH=tests "$(PYTHON)" -m gpu_check $(OPTIONS)
+
+gpu-rehearsal: gpu-bundle
+	packaging/rehearse_gpu_check.sh "$(CURDIR)/build-wheel/python3.12/bin/python" $(OPTIONS)
 
 lint: build
 	"$(ENV)/bin/ruff" check

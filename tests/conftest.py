@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import backend_choice
 import lazuli
 import pytest
@@ -10,6 +12,7 @@ from lazuli import _C
 def pytest_addoption(parser):
     parser.addoption("--backend", help="a name, a library, or a Python file that registers one")
     parser.addoption("--expected-failures", help="a file with the names of tests that must fail")
+    parser.addoption("--one-in", type=int, help="run only one test in so many")
 
 
 def pytest_configure(config):
@@ -20,8 +23,12 @@ def pytest_configure(config):
             raise pytest.UsageError(error) from None
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if path := config.getoption("expected_failures"):
+    if every := config.getoption("one_in"):
+        items[:] = items[::every]
+    known = Path(__file__).with_name("backends") / f"{config.getoption('backend')}-failures.txt"
+    if path := config.getoption("expected_failures") or (known.is_file() and known):
         try:
             backend_choice.expect_failures(items, path)
         except (OSError, UnicodeError) as error:

@@ -2,11 +2,16 @@
 
 import math
 
+import pytest
 import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-40, 1e30, -1e30, math.inf, -math.inf, math.nan]
+#: Apart, since a backend may take a denormal number for zero.
+with_special_values = pytest.mark.parametrize(
+    "special", [[x for x in SPECIAL if x != 1e-40], SPECIAL], ids=["normal", "denormal"]
+)
 
 
 def sample(*shape, dtype=torch.float32):

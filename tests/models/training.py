@@ -34,10 +34,10 @@ def assert_as_good_as_eager(model, run):
 
 
 def train(step, steps):
-    """The loss of each call of `step(index)`. Nothing may compile after the fourth."""
+    """The loss of each call of `step(index)`. Nothing may compile after the third."""
     losses, seen = [], []
     for index in range(steps):
         losses.append(step(index).item())
         seen.append(compiles())
-    assert seen[3] == seen[-1]
+    assert seen[2] == seen[-1]
     return torch.tensor(losses)

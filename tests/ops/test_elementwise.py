@@ -3,7 +3,7 @@ import operator
 import pytest
 import torch
 import torch.nn.functional as F
-from samples import FLOATS, INTEGERS, SPECIAL, leaf, sample, with_gradients
+from samples import FLOATS, INTEGERS, leaf, sample, with_gradients, with_special_values
 
 UNARY = [
     "abs",
@@ -70,8 +70,9 @@ def test_unary(check, dtype):
     check(lambda x: {name: getattr(torch, name)(x) for name in UNARY}, sample(3, 37, dtype=dtype))
 
 
-def test_unary_on_special_values(check):
-    check(lambda x: {name: getattr(torch, name)(x) for name in UNARY}, torch.tensor(SPECIAL))
+@with_special_values
+def test_unary_on_special_values(check, special):
+    check(lambda x: {name: getattr(torch, name)(x) for name in UNARY}, torch.tensor(special))
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "sigmoid", "sin"])
@@ -91,9 +92,10 @@ def test_binary_broadcasts(check, dtype):
     )
 
 
-def test_binary_on_special_values(check):
+@with_special_values
+def test_binary_on_special_values(check, special):
     names = ["add", "mul", "div", "maximum", "minimum", "eq", "ne", "lt", "ge", "pow"]
-    values = torch.tensor(SPECIAL)
+    values = torch.tensor(special)
     check(
         lambda a, b: {name: getattr(torch, name)(a, b) for name in names}, values, values[:, None]
     )

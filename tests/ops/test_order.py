@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from counters import count
-from samples import FLOATS, INTEGERS, SPECIAL, leaf, sample, with_gradients
+from samples import FLOATS, INTEGERS, leaf, sample, with_gradients, with_special_values
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, *INTEGERS, *FLOATS], ids=str)
@@ -20,14 +20,15 @@ def test_a_stable_sort_keeps_ties_in_order(check, dtype):
     check(program, sample(9, 40).mul(2).round().to(dtype))
 
 
-def test_nan_sorts_last_and_the_zeros_tie(check):
+@with_special_values
+def test_nan_sorts_last_and_the_zeros_tie(check, special):
     check(
         lambda x: (
             tuple(x.sort(stable=True)),
             x.argsort(descending=True, stable=True),
             x.topk(4).values,
         ),
-        torch.tensor(SPECIAL * 2),
+        torch.tensor(special * 2),
     )
 
 
