@@ -43,14 +43,11 @@ def main() -> None:
     train(options.steps)
     step = (time.perf_counter() - begin) / options.steps
     busy = count("DeviceMicroseconds") / 1e6 / options.steps
-    print(
-        f"A step takes {1e3 * step:.0f} ms, {step / busy:.2f} times the device's {1e3 * busy:.0f} ms."
-    )
+    print(f"A step takes {step:.3f} s, {step / busy:.2f} times the device's {busy:.3f} s.")
     there, back = (count(f"Bytes{way}Device") // options.steps for way in ("To", "From"))
     print(f"It moves {there} bytes to the device, and {back} back.")
-    print(
-        f"The first three steps compile for {compiling:.0f} s, and the later ones {count('UncachedCompile')} times."
-    )
+    late = count("UncachedCompile")
+    print(f"The first three steps compile for {compiling:.0f} s, and the later ones {late} times.")
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def register_backend(
 
 
 def load_backend(name: str, library: str | os.PathLike[str]) -> None:
-    """Adds the backend or the PJRT plug-in that a shared library holds, or replaces the one of this name."""
+    """Adds a shared library's backend or PJRT plug-in, or replaces the backend of this name."""
     _add(name, lambda: _C.Backend.load(library))
 
 

@@ -1,4 +1,4 @@
-"""Checks and times Lazuli on a GPU, with no network. A second run goes on where the first stopped."""
+"""Checks and times Lazuli on a GPU, with no network. A second run goes on from the first."""
 
 import argparse
 import hashlib

@@ -39,9 +39,8 @@ def main():
     ours, theirs = ((copy.deepcopy(model).to(at), image.to(at)) for at in ("lazy", peer))
     for name, error in errors(detect(*ours), truth).items():
         assert error <= max(1e-4, 10 * eager[name]), name
-    print(
-        f"Mask R-CNN is right. Lazuli: {milliseconds(*ours):.0f} ms, eager: {milliseconds(*theirs):.0f} ms."
-    )
+    times = milliseconds(*ours), milliseconds(*theirs)
+    print("Mask R-CNN is right. It takes {:.0f} ms, and {:.0f} ms in eager.".format(*times))
     print(lazuli.report().partition("\n\n")[0])
 
 
