@@ -103,7 +103,8 @@ def register_backend(
 
 def load_backend(name: str, library: str | os.PathLike[str]) -> None:
     """Adds a shared library's backend or PJRT plug-in, or replaces the backend of this name."""
-    _add(name, lambda: _C.Backend.load(library))
+    with _plugins.quietly():
+        _add(name, lambda: _C.Backend.load(library))
 
 
 def _load_plugin(name: str) -> None:

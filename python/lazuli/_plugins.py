@@ -1,5 +1,6 @@
 """Finds the installed PJRT plug-ins where JAX would, without importing one."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import os
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _GROUPS = "jax_plugins", "xla_plugins"
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _EXTRAS = {"cuda": "cuda", "xla_cpu": "xla"}
 
 
@@ -44,6 +46,16 @@ def installed() -> dict[str, Path]:
             raise ValueError(f"PJRT_NAMES_AND_LIBRARY_PATHS takes NAME:PATH, not {entry!r}")
         libraries[name] = Path(path)
     return {name: library for name, library in libraries.items() if library}
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """XLA reads the variable as it loads, and without it writes remarks to stderr."""
+    with contextlib.ExitStack() as stack:
+        if _LOG_LEVEL not in os.environ:
+            os.environ[_LOG_LEVEL] = "1"
+            stack.callback(os.environ.pop, _LOG_LEVEL, None)
+        yield
 
 
 def how_to_install(name: str) -> str | None:

@@ -40,6 +40,14 @@ OpFoldResult foldNumbers(MapOp op) {
   }
 }
 
+bool areAlike(Value a, Value b) {
+  auto isNegative = [](Number number) {
+    return std::visit([](auto known) { return std::signbit(known); }, number);
+  };
+  std::optional<Number> left = splatOf(a), right = splatOf(b);
+  return a == b || (left && left == right && isNegative(*left) == isNegative(*right));
+}
+
 bool allAre(const Shape& sizes, Size expected) {
   return llvm::all_of(sizes, [&](Size size) { return size.same(expected); });
 }
@@ -70,6 +78,8 @@ OpFoldResult MapOp::fold(FoldAdaptor) {
       if (isSplatOf(in[0], 1)) return ifSameType(*this, in[1]);
       return isSplatOf(in[1], 1) ? ifSameType(*this, in[0]) : nullptr;
     case Fn::Select:
+      // MLIR's own folder for TOSA would lose the broadcast.
+      if (areAlike(in[1], in[2])) return ifSameType(*this, in[1]);
       return splatOf(in[0]) ? ifSameType(*this, in[isSplatOf(in[0], 1) ? 1 : 2]) : nullptr;
     default: return {};
   }

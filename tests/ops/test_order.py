@@ -112,3 +112,7 @@ def test_repeat_interleave(check):
         sample(4, 3),
         torch.tensor([2, 0, 3, 1]),
     )
+
+
+def test_a_quantile_of_one_element(check):
+    check(lambda x: x.quantile(0.5, dim=2, keepdim=True), sample(3, 2, 1, 2))
