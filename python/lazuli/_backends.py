@@ -112,7 +112,8 @@ def _load_plugin(name: str) -> None:
     if name not in plugins:
         if command := _plugins.how_to_install(name):
             raise ValueError(f"the backend {name!r} needs its PJRT plug-in; run `{command}`")
-        known = ", ".join(_BUILT_IN | _added | plugins)
+        missing = [f"{each} (not installed)" for each in _plugins.EXTRAS if each not in plugins]
+        known = ", ".join([*_BUILT_IN | _added | plugins, *missing])
         raise ValueError(f"unknown backend {name!r}; the backends are {known}")
     try:
         load_backend(name, plugins[name])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 _GROUPS = "jax_plugins", "xla_plugins"
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
-_EXTRAS = {"cuda": "cuda", "xla_cpu": "xla"}
+EXTRAS = {"cuda": "cuda", "xla_cpu": "xla"}
 
 
 def _packages() -> Iterator[tuple[str, str]]:
@@ -59,7 +59,7 @@ def quietly() -> Iterator[None]:
 
 
 def how_to_install(name: str) -> str | None:
-    return f'pip install "torch-lazuli[{_EXTRAS[name]}]"' if name in _EXTRAS else None
+    return f'pip install "torch-lazuli[{EXTRAS[name]}]"' if name in EXTRAS else None
 
 
 def what_it_needs(name: str) -> str:

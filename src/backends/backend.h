@@ -86,6 +86,8 @@ class Backend {
   virtual bool declines(std::string_view /*opName*/) const { return false; }
   /// If not, or if its target is not prim, it gets a graph for each shape.
   virtual bool acceptsSymbolicSizes() const { return false; }
+  /// Whether the child of a fork can use it.
+  virtual bool survivesFork() const { return true; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
   /// For a device whose buffers have types. A graph may still read it as another.

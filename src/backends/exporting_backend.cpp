@@ -168,6 +168,7 @@ class ExportingBackend : public Backend {
 
   std::string_view target() const override { return target_.name; }
   int deviceCount() const override { return inner_->deviceCount(); }
+  bool survivesFork() const override { return inner_->survivesFork(); }
   bool declines(std::string_view opName) const override { return inner_->declines(opName); }
 
   BufferPtr upload(int device, std::span<const std::byte> source) override {

@@ -124,7 +124,9 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
                                           !backend_->acceptsSymbolicSizes()));
   auto variant = std::make_shared<const Variant>(compile(
       graph, family->generalizer.learn(variables, backend_->acceptsSymbolicSizes()), variables));
-  if (variants.size() == kVariants) variants.erase(variants.begin());
+  bool keepsMany =
+      !backend_->acceptsSymbolicSizes() && variant->description->text.size() < kSmallText;
+  if (variants.size() >= (keepsMany ? kSmallVariants : kVariants)) variants.erase(variants.begin());
   variants.push_back(variant);
   std::lock_guard lock(mutex_);
   std::swap(family->variants, variants);

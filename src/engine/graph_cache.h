@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <mutex>
 
 #include "engine/generalize.h"
@@ -26,6 +28,9 @@ class GraphCache {
   bool declines(std::string_view op) const {
     return backend_->declines(op.substr(0, op.find('.')));
   }
+
+  /// Whether this process is the child of a fork, and the backend cannot serve it.
+  bool isLostToFork() const { return !survivesFork_ && getpid() != process_; }
 
   void forgetGraphs();
 
@@ -72,6 +77,8 @@ class GraphCache {
   using Families = LruCache<std::shared_ptr<Family>>;
 
   static constexpr size_t kFamilies = 512, kVariants = 32;
+  /// Where each shape is compiled, the small graphs around a decoder have one for each length.
+  static constexpr size_t kSmallVariants = 4096, kSmallText = 32 << 10;
 
   std::shared_ptr<Family> familyOf(const Graph& graph);
   Variants variantsOf(const Family& family) const;
@@ -83,6 +90,8 @@ class GraphCache {
   const ops::KeptOps kept_;
   const int deviceCount_;
   const int64_t keyMask_;
+  const bool survivesFork_ = backend_->survivesFork();
+  const pid_t process_ = getpid();
 
   /// Guards what follows, and each family's variants. An executable is never destroyed under it,
   /// since that may wait for its backend.

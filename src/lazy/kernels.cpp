@@ -219,6 +219,10 @@ std::optional<OperatorHandle> findSchema(const std::string& name) {
 void noteSite() { currentOrigin().site = siteFinder(); }
 
 void beginOp() {
+  // Not only when a value is read: a `DataLoader` never hears of an error in sending a batch.
+  TORCH_CHECK(!engine()->isLostToFork(),
+              "this backend cannot be used after a fork; keep a DataLoader's data on the CPU, or "
+              "start processes with the method 'spawn'");
   noteSite();
   auto lock = graphLock();
   cutIfLong();

@@ -130,6 +130,33 @@ def test_float32_stays_float32_unless_pytorch_is_told_otherwise():
     assert count("PluginCompile") == compiles + 1
 
 
+REWRITTEN_BY_XLA = {
+    "reciprocal": lambda x: (x[1].ceil().double() * 49 / 49).long(),
+    "mean": lambda x: x.new_ones(49, dtype=torch.float64).mul(x[1].ceil()).mean().long(),
+    "products": lambda x: x * 1e25 * 1e25,
+    "sums": lambda x: (x + 12582912.0) - 12582912.0,
+    "quotients": lambda x: (x / x) / x,
+    "logarithm": lambda x: x.exp().log(),
+    "exponentials": lambda x: (x.exp() * (-x).exp(), x.exp() / (x + 1).exp()),
+    "root": lambda x: (x * x).sqrt(),
+}
+
+
+@pytest.mark.parametrize("name", REWRITTEN_BY_XLA)
+def test_floats_are_not_taken_for_real_numbers(name):
+    x, program = torch.tensor([0, 0.3, 2.7, 1e-30, 200, -200, 1e30]), REWRITTEN_BY_XLA[name]
+    torch.testing.assert_close(
+        program(x.to("lazy")), program(x), equal_nan=True, check_device=False
+    )
+
+
+def test_a_small_graph_is_kept_for_many_lengths():
+    for _ in range(2):
+        for length in range(2, 40):
+            torch.ones(length).to("lazy").neg().cpu()
+    assert count("UncachedCompile") == 38
+
+
 def test_autocast():
     layer, x = nn.Linear(32, 8), torch.randn(4, 32)
     with torch.autocast("cpu", torch.bfloat16):
@@ -194,15 +221,15 @@ torch.ones(900, 900).to("lazy").matrix_power(8), lazuli.mark_step()  # it ends d
 
 def test_a_child_of_a_fork_is_refused_and_does_not_hang(backend):
     code = """
-import os
 x = torch.ones(2).to("lazy")
-if not os.fork():
-    (x + 1).cpu()
-os.wait()
+try:
+    list(torch.utils.data.DataLoader(x, 2, num_workers=1, multiprocessing_context="fork"))
+except RuntimeError as error:
+    print("after a fork" in str(error))
 print((x + 2).tolist())
 """
     done = python(code, LAZULI_BACKEND=backend)
-    assert "after a fork" in done.stderr and done.stdout == "[3.0, 3.0]\n"
+    assert done.stdout == "True\n[3.0, 3.0]\n"
 
 
 def test_a_plugin_by_its_path(backend, monkeypatch):

@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 
+#include "backends/pjrt/exact_arithmetic.h"
 #include "ir/element_type.h"
 #include "ir/module.h"
 #include "targets/printing.h"
@@ -49,6 +50,7 @@ void joinNumbers(func::FuncOp function, const std::vector<size_t>& numbers, Type
 
 EntryFunction::EntryFunction(Module& module, std::span<const ArgumentRole> roles) {
   func::FuncOp function = module.function();
+  keepArithmeticExact(function);
   Builder builder(function);
   for (Type type : function.getResultTypes()) results.push_back(describe(type));
   SmallVector<DictionaryAttr> attributes;

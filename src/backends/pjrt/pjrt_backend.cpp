@@ -142,6 +142,7 @@ class PjrtBackend : public Backend {
 
   std::string_view target() const override { return "stablehlo"; }
   int deviceCount() const override { return int(plugin_.queues.size()); }
+  bool survivesFork() const override { return false; }
   std::string_view sharedDeviceType() const override {
     const std::string& platform = plugin_.client.platform();
     return platform == "cpu" || platform == "cuda" ? std::string_view(platform) : "";
