@@ -106,6 +106,15 @@ def test_a_part_is_read_alone_and_a_buffer_may_be_read_as_another_type():
     assert torch.equal((y + y.view(torch.int32)).cpu(), x * 2 + (x * 2).view(torch.int32))
 
 
+def test_a_part_of_a_result_that_waits_for_another_run():
+    x = torch.eye(1000).to("lazy")
+    for _ in range(3):
+        slow = x @ x @ x
+        lazuli.mark_step()
+        later = slow + 1
+        assert later[0, :2].tolist() == [2, 1]
+
+
 def test_tensors_follow_from_another_backend_and_to_every_device():
     with using("cpu"):
         x = torch.arange(6.0, device="lazy") + 1

@@ -8,7 +8,6 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "engine/text_graph.h"
-#include "ops/lower.h"
 
 namespace {
 
@@ -18,15 +17,14 @@ constexpr int kThreads = 8, kRounds = 100;
 constexpr int64_t kRows = 16, kWidth = 8;
 
 TextGraph lookUpAnd(std::string_view op) {
-  return {std::format(R"(
+  return TextGraph(std::format(R"(
 func.func @main(%table: !torch.vtensor<[16,8],f32>, %ids: !torch.vtensor<[?],si64>) -> !torch.vtensor<[?,8],f32> {{
   %zero = torch.constant.int 0
   %rows = torch.aten.index_select %table, %zero, %ids : !torch.vtensor<[16,8],f32>, !torch.int, !torch.vtensor<[?],si64> -> !torch.vtensor<[?,8],f32>
   %result = torch.aten.{} %rows : !torch.vtensor<[?,8],f32> -> !torch.vtensor<[?,8],f32>
   return %result : !torch.vtensor<[?,8],f32>
 }})",
-                      op),
-          [] { return ops::createLowerTorchToPrim(); }};
+                               op));
 }
 
 std::unique_ptr<Backend> oneWorker() {

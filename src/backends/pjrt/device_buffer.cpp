@@ -73,6 +73,8 @@ void DeviceBuffer::read(size_t offset, std::span<std::byte> destination) const {
                               .dst = destination.data(), .dst_size = size_)
                       .event);
   } else if (canReadPart) {
+    // The CPU's plug-in would crash on a result that has no memory yet.
+    awaitReady();
     client_.await(LAZULI_PJRT(client_, Buffer_CopyRawToHost, .buffer = array_.get(),
                               .dst = destination.data(), .offset = int64_t(offset),
                               .transfer_size = std::ssize(destination))
@@ -86,8 +88,12 @@ void DeviceBuffer::read(size_t offset, std::span<std::byte> destination) const {
   count("BytesFromDevice", std::ssize(destination));
 }
 
-std::byte* DeviceBuffer::sharedAddress() {
+void DeviceBuffer::awaitReady() const {
   client_.await(LAZULI_PJRT(client_, Buffer_ReadyEvent, .buffer = array_.get()).event);
+}
+
+std::byte* DeviceBuffer::sharedAddress() {
+  awaitReady();
   if (!isShared_)
     LAZULI_PJRT(client_, Buffer_IncreaseExternalReferenceCount, .buffer = array_.get());
   isShared_ = true;

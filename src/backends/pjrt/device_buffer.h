@@ -35,6 +35,7 @@ class DeviceBuffer : public Buffer {
   Array as(const BufferType& type);
 
  private:
+  void awaitReady() const;
   Array view(const BufferType& type) const;
 
   const Client& client_;
