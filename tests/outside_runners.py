@@ -59,6 +59,8 @@ def on_arms_model(module, target, arrays):
         "ofm_file": [f"output{i}.npy" for i in outputs],
     }
     serialize = "--tosa-serialize=tosa-flatbuffer-filename=model.tosa"
+    # Its own float32 power is exp(y * log(x)), whose rounding would pass for a fault of the module.
+    is_precise = "tosa.pow" in str(module)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.mlir").write_text(str(module))
         Path(folder, "files.json").write_text(json.dumps(files))
@@ -66,7 +68,7 @@ def on_arms_model(module, target, arrays):
             numpy.save(Path(folder, name), array)
         for tool, *words in (
             ("tosa-opt", "model.mlir", serialize, "-o", "unused.mlir"),
-            ("tosa_reference_model", "--test_desc=files.json"),
+            ("tosa_reference_model", "--test_desc=files.json", f"--precise_mode={is_precise:d}"),
         ):
             done = subprocess.run(
                 [TOOLS / tool, *words], cwd=folder, capture_output=True, text=True
@@ -74,7 +76,8 @@ def on_arms_model(module, target, arrays):
             if done.returncode:
                 said = " ".join((done.stderr + done.stdout).split())
                 raise RuntimeError(f"{tool} ended with {done.returncode}: {said[:600]}")
-        return [numpy.load(Path(folder, name)) for name in files["ofm_file"]]
+        results = [numpy.load(Path(folder, name)) for name in files["ofm_file"]]
+    return [x.astype("float32") if x.dtype == "float64" else x for x in results]
 
 
 # Each with the targets that it takes.

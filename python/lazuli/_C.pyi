@@ -3,6 +3,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 class Refusal(RuntimeError):
@@ -74,7 +75,10 @@ class Backend:
     def synchronize(self) -> None: ...
     def select(self) -> None: ...
 
-def record_text(name: str, text: str, tensors: list[Tensor], /) -> list[Tensor]: ...
+def record_text(
+    name: str, text: str, tensors: list[Tensor], device: torch.device, /
+) -> list[Tensor]: ...
+def count(counter: str, /) -> None: ...
 
 class Replay:
     def run_next_graph(self) -> None: ...

@@ -155,6 +155,11 @@ def choose(choice: str) -> None:
     set_backend(choice)
 
 
+def choose_for_children_too(choice: str) -> None:
+    choose(choice)
+    os.environ["LAZULI_BACKEND"] = choice
+
+
 def choose_from_environment() -> None:
     if choice := os.environ.get("LAZULI_BACKEND", "").strip():
         try:

@@ -87,6 +87,7 @@ void bindBackends(py::module_& module) {
         runUnlocked([] { engine()->forgetGraphs(); });
       },
       WithoutGil());
+  module.def("count", [](const std::string& counter) { count(counter); });
   module.def("record_text", lazy::recordText, WithoutGil());
   module.def("device_count", [] { return engine()->deviceCount(); });
   module.def("current_device", [] { return currentOrdinal; });

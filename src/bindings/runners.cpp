@@ -45,13 +45,14 @@ class TensorGraph {
     std::vector<at::Tensor> tensors(given.size()), results;
     std::vector<TextArgument> arguments(given.size());
     GraphCache& cache = isModule_ ? cacheForModules() : *engine();
+    const c10::DeviceType sharedType = sharedTypeOf(cache.backend()).value_or(c10::kCPU);
     for (size_t i = 0; i < given.size(); ++i) {
       if (py::isinstance<py::float_>(given[i]))
         arguments[i] = given[i].cast<double>();
       else if (py::isinstance<py::int_>(given[i]))
         arguments[i] = given[i].cast<int64_t>();
       else
-        tensors[i] = unwrap(given[i], sharedTypeOf(cache.backend()).value_or(c10::kCPU));
+        tensors[i] = unwrap(given[i], sharedType);
     }
     std::optional<c10::Device> shared = sharedDeviceFor(cache.backend(), tensors, device_);
     std::vector<Loan> loans = shared ? std::vector<Loan>(tensors.size()) : takeOver(given, tensors);

@@ -94,7 +94,7 @@ std::shared_ptr<GraphCache::Family> GraphCache::familyOf(const Graph& graph) {
   return families_.insert(structure, std::make_shared<Family>());
 }
 
-GraphCache::Variants GraphCache::variantsOf(const Family& family) const {
+std::shared_ptr<const GraphCache::Variants> GraphCache::variantsOf(const Family& family) const {
   std::lock_guard lock(mutex_);
   return family.variants;
 }
@@ -104,7 +104,7 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
                                                                      const Site& site) {
   std::shared_ptr<Family> family = familyOf(graph);
   auto find = [&]() -> std::shared_ptr<const Variant> {
-    for (const auto& variant : variantsOf(*family)) {
+    for (auto known = variantsOf(*family); const auto& variant : *known) {
       if (!variant->specialization.admits(variables)) continue;
       count("CachedCompile");
       return variant;
@@ -118,7 +118,7 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
   requireValidSwitches();
   Stopwatch stopwatch("Compile");
   count("UncachedCompile");
-  Variants variants = variantsOf(*family);
+  Variants variants = *variantsOf(*family);
   logEvent(variants.empty() ? Event{"compile", "a new graph", site}
                             : explainMiss(variants.back()->specialization, graph, variables, site,
                                           !backend_->acceptsSymbolicSizes()));
@@ -128,8 +128,9 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
       !backend_->acceptsSymbolicSizes() && variant->description->text.size() < kSmallText;
   if (variants.size() >= (keepsMany ? kSmallVariants : kVariants)) variants.erase(variants.begin());
   variants.push_back(variant);
+  auto updated = std::make_shared<const Variants>(std::move(variants));
   std::lock_guard lock(mutex_);
-  std::swap(family->variants, variants);
+  std::swap(family->variants, updated);
   return variant;
 }
 

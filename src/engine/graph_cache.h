@@ -72,7 +72,7 @@ class GraphCache {
   struct Family {
     std::mutex compiling;  ///< Guards the generalizer.
     Generalizer generalizer;
-    Variants variants;
+    std::shared_ptr<const Variants> variants = std::make_shared<Variants>();
   };
   using Families = LruCache<std::shared_ptr<Family>>;
 
@@ -81,7 +81,7 @@ class GraphCache {
   static constexpr size_t kSmallVariants = 4096, kSmallText = 32 << 10;
 
   std::shared_ptr<Family> familyOf(const Graph& graph);
-  Variants variantsOf(const Family& family) const;
+  std::shared_ptr<const Variants> variantsOf(const Family& family) const;
   std::shared_ptr<const Variant> findOrCompile(const Graph& graph, const Variables& variables,
                                                const Site& site);
   Variant compile(const Graph& graph, Specialization specialization, const Variables& variables);

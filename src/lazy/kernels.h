@@ -70,7 +70,7 @@ class RecordedOp {
 /// Records a call of the op `name`, which Python has written as a function for `textCall`. The
 /// results are contiguous. Throws `Error` if that is refused.
 std::vector<at::Tensor> recordText(const std::string& name, const std::string& text,
-                                   const std::vector<at::Tensor>& tensors);
+                                   const std::vector<at::Tensor>& tensors, c10::Device device);
 
 /// Runs the op on PyTorch's CPU kernel, and counts that. `reason` says why it was not compiled.
 void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason);

@@ -132,8 +132,8 @@ void noteRecorded(const std::shared_ptr<OpNode>& node, c10::ArrayRef<at::Tensor>
 }  // namespace
 
 std::vector<at::Tensor> recordText(const std::string& name, const std::string& text,
-                                   const std::vector<at::Tensor>& tensors) {
-  OnDevice placed(tensors.at(0).device());
+                                   const std::vector<at::Tensor>& tensors, c10::Device device) {
+  OnDevice placed(device);
   beginOp();
   auto lock = graphLock();
   claimForTracing(tensors);

@@ -224,6 +224,25 @@ def test_tosa_lets_the_integer_of_an_infinity_be_discarded():
     )
 
 
+@pytest.mark.parametrize("misfit", [torch.nan, torch.inf, -torch.inf, 1e10])
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: x.long(),
+        lambda x: x.long() < 0,
+        lambda x: x.long().float().sum(),
+        lambda x: torch.where(x == 1, 0, x.long() // 2),
+        lambda x: torch.where(x.long() > 0, x, -x),
+    ],
+)
+def test_tosa_raises_if_the_integer_of_a_float_does_not_fit_and_counts(program, misfit):
+    x = torch.tensor([1.0, 2.5])
+    module = lazuli.export(program, (x,), target="tosa")
+    assert torch.equal(module(x), program(x))
+    with pytest.raises(RuntimeError, match="does not fit"):
+        module(torch.tensor([1.0, misfit]))
+
+
 @pytest.mark.parametrize("target", ["linalg", "tosa", "stablehlo"])
 def test_values_under_a_mask_say_how_many_it_picks(target):
     def program(x, mask, values):

@@ -196,6 +196,7 @@ def test_a_kept_op_that_draws_has_the_gradient_of_its_draws(front_end_name):
     keeps = ["aten::scaled_dot_product_attention"]
     weights, gradient, _ = on_keeping_backend(front_end_name, "stablehlo", keeps, program, value, x)
     assert (weights == 0).any()
+    assert torch._lazy.metrics.counter_value("KeptOpTakenApart")
     torch.testing.assert_close(gradient, 2 * weights.mT @ weights)
 
 

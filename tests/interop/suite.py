@@ -10,6 +10,11 @@ from lazuli._bench.suite import SUITE
 from outside_runners import RUNNERS, running_on
 
 TARGETS = RUNNERS["iree"][1]
+# The only refusals that pass.
+LIMITS = {
+    ("vision_maskrcnn", "stablehlo"): "StableHLO has no sizes that depend on the data",
+    ("vision_maskrcnn", "tosa"): "TOSA has no dynamic sizes",
+}
 
 
 def relative_error(found, expected):
@@ -34,7 +39,8 @@ def verdicts(name, targets):
         try:
             module = lazuli.export(case.model, case.args, case.kwargs, target)
         except NotImplementedError as refusal:
-            yield True, f"refused: {str(refusal).splitlines()[1].rpartition(': ')[2]}"
+            causes = {line.rpartition(": ")[2] for line in str(refusal).splitlines()[1:]}
+            yield causes == {LIMITS.get((name, target))}, f"refused: {'; '.join(sorted(causes))}"
             continue
         found = running_on("iree", module, target)(*case.args, **case.kwargs)
         if isinstance(expected, dict):

@@ -49,8 +49,7 @@ def _bench(options: argparse.Namespace) -> int:
     from .run import run
 
     if options.backend:
-        _backends.choose(options.backend)
-        os.environ["LAZULI_BACKEND"] = options.backend
+        _backends.choose_for_children_too(options.backend)
     backend = _backends.selected()
     models, modes, engines = _distinct(options)
     if _backends.shared_device_type() == "cuda":

@@ -60,8 +60,7 @@ def _ops(options: argparse.Namespace) -> int:
 
     if options.script:
         if options.backend:
-            _backends.choose(options.backend)
-            os.environ["LAZULI_BACKEND"] = options.backend  # for the script's own children
+            _backends.choose_for_children_too(options.backend)
         return ops.show_usage(options.script, options.arguments, options.json, options.strict)
     if options.strict or options.backend:
         raise ValueError(f"--{'strict' if options.strict else 'backend'} needs a script")

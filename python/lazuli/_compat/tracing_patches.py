@@ -95,7 +95,7 @@ def keeping_whole(above_autograd: dict[OpOverload, Callable[..., Any]]) -> Itera
 def _kept_whole(op: OpOverload, kernel: Callable[..., Any]) -> Iterator[None]:
     preserved = {op: lambda *_, **__: NotImplemented}
     with exported_program._override_composite_implicit_decomp(preserved):
-        op.py_kernels[DispatchKey.AutogradCPU] = kernel
+        op.py_kernels[DispatchKey.AutogradCPU] = op.py_kernels[DispatchKey.AutogradCUDA] = kernel
         op._dispatch_cache.clear()
         yield
 

@@ -9,6 +9,8 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from lazuli import _C
+
 
 class _NoticeDraws(TorchDispatchMode):
     has_drawn = False
@@ -38,6 +40,7 @@ class _InPlaceOf(torch.autograd.Function):
 def call(whole: Callable[..., Any], apart: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The values of `whole`, with the gradients of `apart`. A graph drops what those don't need."""
     if forward_ad._current_level >= 0:
+        _C.count("KeptOpTakenApart")
         return apart(*args, **kwargs)
     tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
     if not (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
@@ -45,6 +48,7 @@ def call(whole: Callable[..., Any], apart: Callable[..., Any], *args: Any, **kwa
     with _NoticeDraws() as watch:  # type: ignore[no-untyped-call]
         output = apart(*args, **kwargs)
     if watch.has_drawn:
+        _C.count("KeptOpTakenApart")
         return output
     parts, structure = tree_flatten(output)
     results = _InPlaceOf.apply(lambda: whole(*args, **kwargs), *parts)  # type: ignore[no-untyped-call]

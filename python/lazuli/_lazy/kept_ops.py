@@ -19,6 +19,7 @@ from lazuli._fx.importer import Function
 from lazuli._fx.nodes import objections, op_name
 
 _libraries: list[Library] = []
+_table: decompositions.Table = {}
 
 
 class _Type(NamedTuple):
@@ -52,7 +53,7 @@ def _written(op: OpOverload, structure: TreeSpec, *keys: Any) -> tuple[str, Any]
     args, kwargs = torch.fx.map_arg((call.args, call.kwargs), lambda node: node.meta["val"])
     with mode:
         examples = call.meta["val"] = op(*args, **kwargs)
-    keeping.attach_definitions([call], [op], decompositions.table())
+    keeping.attach_definitions([call], [op], _table)
     for culprit, reason in objections(call):
         raise NotImplementedError(f"Lazuli cannot keep {op.name()}: {op_name(culprit)}: {reason}")
     function.add_node(call)
@@ -76,10 +77,11 @@ def _record(op: OpOverload, apart: Callable[..., Any] | None, *args: Any, **kwar
     try:
         text, examples = _written(op, structure, *map(_key_of, leaves))
         name, placed = op._schema.name, [x.to(places[0]) for x in tensors]
-        results = iter(_C.record_text(name, text, placed))
+        results = iter(_C.record_text(name, text, placed, torch.device(places[0])))
     except (_C.Refusal, NotImplementedError):
         if not apart:
             raise
+        _C.count("KeptOpTakenApart")
         return apart(*args, **kwargs)
 
     def laid_out(example: Tensor) -> Tensor:
@@ -96,12 +98,13 @@ def install() -> None:
     while _libraries:
         _libraries.pop()._destroy()
     _written.cache_clear()
-    table = decompositions.table() if keeping.selected else {}
+    _table.clear()
+    _table.update(decompositions.table() if keeping.selected else {})
     for op in keeping.selected:
-        if not keeping.is_taken_apart(op, table):
+        if not keeping.is_taken_apart(op, _table):
             continue
         is_implicit = decompositions.is_implicit(op)
-        apart = table.get(op) or (op.decompose if is_implicit else None)
+        apart = _table.get(op) or (keeping.parts_of(op) if is_implicit else None)
         kernel = functools.partial(_record, op, apart)
         if is_implicit and apart:
             kernel = functools.partial(kept_gradients.call, kernel, apart)

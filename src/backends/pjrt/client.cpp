@@ -12,8 +12,8 @@
 namespace lazuli::pjrt {
 namespace {
 
-/// The last function that we call came with this one.
-constexpr int kOldestMinorVersion = 70;
+/// By PJRT's changelog, the calls that we make have since gained only optional arguments.
+constexpr int kOldestMinorVersion = 71;
 
 const PJRT_Api* loadApi(const std::filesystem::path& library) {
   void* loaded = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -60,7 +60,7 @@ LAZULI_OP("aten::squeeze.dims", (Tensor x, Ints dims)) {
 }
 
 LAZULI_IMPLICIT_OP("prims::squeeze", (Tensor x, Ints dims)) {
-  return squeezeOnes(x, wrapDims(dims, x.rank()));
+  return call("aten::squeeze.dims", {x, sizes(toShape(dims))})[0];
 }
 
 LAZULI_OP("aten::permute", (Tensor x, Ints dims)) {

@@ -51,9 +51,10 @@ class OverflowChecker {
   }
 
   void visit(Operation* op) {
+    builder_.setInsertionPoint(op);
+    followMisfits(op);
     if (isa<prim::CheckOp>(op)) return;
     blame(op);
-    builder_.setInsertionPoint(op);
     followInfinities(op);
     if (op->getNumResults() != 1 || isa<prim::IfOp, prim::WhileOp>(op)) return;
     Value result = op->getResult(0);
@@ -64,6 +65,12 @@ class OverflowChecker {
   }
 
  private:
+  /// The elements that come of a float which 32 bits cannot hold.
+  struct Misfits {
+    Tensor where;
+    Operation* cast;
+  };
+
   /// No element is further from 0. It spares most arithmetic on positions its check.
   double magnitudeOf(Value value) const {
     DType dtype = prim::dtypeOf(value);
@@ -118,8 +125,8 @@ class OverflowChecker {
       case Fn::Cast:
         if (!isFloat(a.dtype)) return {};
         a = a.to(widened(a.dtype));
-        // Eager defines no integer for NaN or an infinity. T5 makes one, and then discards it.
-        return ((a >= -kInt32Span) & (a < kInt32Span)) | ~(abs(a) < HUGE_VAL);
+        misfits_.try_emplace(op->getResult(0), ~((a >= -kInt32Span) & (a < kInt32Span)), op);
+        return {};
       case Fn::Div: return (a != INT32_MIN) | (b != -1);
       case Fn::Shl: return ((result >> b) == a) & ((b < 32) | (a == 0));
       case Fn::Add:
@@ -142,6 +149,29 @@ class OverflowChecker {
     twin->getResult(0).setType(
         prim::tensorType(op->getContext(), prim::shapeOf(op->getResult(0)), DType::Float32));
     return fromValue(twin->getResult(0));
+  }
+
+  /// A misfit passes through element-wise ops, and is no fault if a `select` then discards it, as
+  /// T5's does with the integer of `log(0)`.
+  void followMisfits(Operation* op) {
+    auto map = dyn_cast<prim::MapOp>(op);
+    for (auto [place, operand] : llvm::enumerate(op->getOperands())) {
+      auto found = misfits_.find(operand);
+      if (found == misfits_.end()) continue;
+      auto [where, cast] = found->second;
+      blame(cast);
+      if (!map) {
+        demand(~where);
+        misfits_.erase(found);
+        continue;
+      }
+      if (map.getFunction() == Fn::Select && place > 0) {
+        Tensor condition = fromValue(op->getOperand(0));
+        where = where & (place == 1 ? condition : ~condition);
+      }
+      auto [entry, isNew] = misfits_.try_emplace(map, Misfits{where, cast});
+      if (!isNew) entry->second.where = entry->second.where | where;
+    }
   }
 
   /// An infinity may be picked, compared and sorted. For all else its true value would count.
@@ -176,6 +206,7 @@ class OverflowChecker {
   ops::Emission emission_;
   DenseMap<Value, double> magnitudes_;
   DenseSet<Value> mayBeInfinite_;
+  DenseMap<Value, Misfits> misfits_;
 };
 
 }  // namespace
