@@ -72,7 +72,9 @@ lazuli_library(runtime FOLDERS runtime/* LINKS PUBLIC lazuli_observe OpenMP::Ope
 target_compile_options(lazuli_runtime PRIVATE -ffp-contract=fast -ffunction-sections -fdata-sections -Wno-psabi)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(lazuli_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-set_source_files_properties(src/runtime/platform/fingerprint.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+file(GLOB quantized_kernels CONFIGURE_DEPENDS src/runtime/quantized/*.cpp)
+set_source_files_properties(src/runtime/platform/fingerprint.cpp ${quantized_kernels}
+                            PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 
 lazuli_library(ir FOLDERS ir LINKS PUBLIC lazuli_support lazuli_mlir)
 target_include_directories(lazuli_ir SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)

@@ -15,6 +15,7 @@
 #include "bindings/interpreter.h"
 #include "bindings/user_line.h"
 #include "lazy/device.h"
+#include "lazy/kernels.h"
 #include "lazy/schemas.h"
 #include "observe/op_log.h"
 #include "ops/eager_variant.h"
@@ -123,6 +124,10 @@ PYBIND11_MODULE(_C, module) {
   module.def("install", [](std::vector<std::string> framework, std::vector<std::string> installed) {
     bindings::setLibraryFolders(std::move(framework), std::move(installed));
     lazy::install(bindings::findSite);
+    lazy::meetTorchao = [] {
+      py::gil_scoped_acquire gil;
+      return py::module_::import("lazuli._compat.torchao_patches").attr("install")().cast<bool>();
+    };
   });
   module.def("intercept_new", interceptNew);
   module.def("is_switched_on", isSwitchedOn);

@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "backends/prim_program.h"
+#include "engine/quantized_sizes.h"
 #include "ir/attributes.h"
 #include "observe/counters.h"
 #include "observe/dump.h"
@@ -143,6 +144,8 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   if (isDumped("torch")) dump("torch", module.text(/*withLocations=*/false));
   std::string text = module.text(/*withLocations=*/true);
   graph.lower(module, kept_);
+  if (fixSizesOfQuantizedWeights(module.function(), graph.roles, variant.specialization.bindings))
+    return compile(graph, std::move(variant.specialization), variables);
   if (isDumped("prim")) dump("prim", module.text(/*withLocations=*/false));
   variant.description = std::make_shared<Description>(describe(module.function(), std::move(text)));
   std::vector<ArgumentRole> roles = graph.roles;

@@ -312,6 +312,15 @@ def Prim_CompositeOp : Op<Prim_Dialect, "composite", [IsolatedFromAbove, Recursi
   let extraClassDeclaration = [{
     /// Whether it is one of PyTorch's ops, which the user wants whole.
     bool isKept() { return getKind().contains("::"); }
+    llvm::StringRef roleOf(mlir::OpOperand& use) {
+      return llvm::cast<mlir::StringAttr>(getRoles()[use.getOperandNumber()]).getValue();
+    }
+    /// Null if it has no input in that role.
+    mlir::OpOperand* inputAs(llvm::StringRef role) {
+      for (mlir::OpOperand& use : getOperation()->getOpOperands())
+        if (roleOf(use) == role) return &use;
+      return nullptr;
+    }
     Ints list(llvm::StringRef setting) {
       return getSettings().getAs<mlir::DenseI64ArrayAttr>(setting).asArrayRef().vec();
     }

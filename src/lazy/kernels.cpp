@@ -150,8 +150,12 @@ void runFunctionalTwin(const OperatorHandle& op, Stack* stack) {
       .findSchemaOrThrow((op.schema().name() + "_functional").c_str(), "")
       .redispatchBoxed(c10::DispatchKeySet(DispatchKey::Lazy), stack);
   at::AutoDispatchBelowADInplaceOrView belowVersions;
-  for (const at::Tensor& tensor : written | std::views::reverse)
-    tensor.copy_(torch::jit::pop(*stack).toTensor());
+  for (const at::Tensor& tensor : written | std::views::reverse) {
+    at::Tensor value = torch::jit::pop(*stack).toTensor();
+    // An observer's statistics get their size in its first call.
+    if (tensor.sizes() != value.sizes()) tensor.resize_(value.sizes());
+    tensor.copy_(value);
+  }
 }
 
 void runWithSparse(const OperatorHandle& op, Stack* stack) {
@@ -173,6 +177,7 @@ void registerKernels(Site (*findSite)()) {
   registerTensorKernels();
   registerBatchNorm();
   registerAttention();
+  registerTorchao();
   registerDataDependentOps();
   registerSparseConversions();
   registerGenerator();
@@ -181,12 +186,17 @@ void registerKernels(Site (*findSite)()) {
   for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
-  for (const char* name : {"rrelu_with_noise", "_batch_norm_with_update"})
+  for (const char* name :
+       {"rrelu_with_noise", "_batch_norm_with_update", "_fused_moving_avg_obs_fq_helper"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runFunctionalTwin>());
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
     if (std::optional<OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name))
       registerOp(*op);
+  // These have kernels in Python for every device, which would come before our fallback.
+  for (const auto& [name, definition] : ops::opTable())
+    if (name.starts_with("quantized_decomposed::") && !findSchema(name))
+      implement("quantized_decomposed", name.c_str(), runUnregistered);
   library("_", DispatchKey::Lazy)
       .fallback(torch::CppFunction::makeFromBoxedFunction<runUnregistered>());
   for (DispatchKey key : {DispatchKey::SparseLazy, DispatchKey::SparseCsrLazy})

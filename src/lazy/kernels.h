@@ -20,6 +20,9 @@ void registerTensorKernels();
 /// Those that put an op of ours in the place of PyTorch's.
 void registerAttention();
 void registerBatchNorm();
+void registerTorchao();
+/// Is called before the first of torchao's ops, and says whether its release is one that we know.
+inline bool (*meetTorchao)() = nullptr;
 /// Those whose result has a size that depends on the data.
 void registerDataDependentOps();
 void registerSparseConversions();
@@ -57,6 +60,8 @@ class RecordedOp {
   RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace);
   /// Records a call. If the definition refuses it, falls back.
   void operator()(const OperatorHandle& op, Stack* stack) const;
+  /// Gives the reason if it is refused, and then leaves the stack as it is.
+  std::optional<std::string> tryToRecord(const OperatorHandle& op, Stack* stack) const;
 
  private:
   void record(const OperatorHandle& op, Stack* stack) const;

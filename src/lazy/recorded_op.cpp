@@ -170,16 +170,21 @@ RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& defini
 }
 
 void RecordedOp::operator()(const OperatorHandle& op, Stack* stack) const {
-  if (!mismatch_.empty()) return fallBack(op, stack, mismatch_);
+  if (std::optional<std::string> refusal = tryToRecord(op, stack)) fallBack(op, stack, *refusal);
+}
+
+std::optional<std::string> RecordedOp::tryToRecord(const OperatorHandle& op, Stack* stack) const {
+  if (!mismatch_.empty()) return mismatch_;
   OnDevice placed(op, *stack);
   if (takesMasks_) replaceMasks(op, *stack);
   beginOp();
   try {
     record(op, stack);
   } catch (const Error& refusal) {
-    return fallBack(op, stack, refusal.what());
+    return refusal.what();
   }
   countCompiled(counter_);
+  return {};
 }
 
 void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {

@@ -17,7 +17,7 @@ bool canReceive(Parameter::Kind kind, const c10::Type& type) {
   using enum Parameter::Kind;
   switch (type.kind()) {
     case c10::TypeKind::TensorType: return isAnyOf({Tensor, Key});
-    case c10::TypeKind::NumberType: return isAnyOf({Scalar, Tensor, Number, Float});
+    case c10::TypeKind::NumberType: return isAnyOf({Scalar, Tensor, Number, Float, Int});
     case c10::TypeKind::FloatType: return isAnyOf({Scalar, Tensor, Float});
     case c10::TypeKind::IntType: return isAnyOf({Scalar, Tensor, Size, Int, DType, Key});
     case c10::TypeKind::BoolType: return isAnyOf({Scalar, Tensor, Bool});

@@ -24,7 +24,8 @@ struct ExpansionPass : RewritePass<ExpansionPass> {
 }  // namespace
 
 std::span<const Expansion* const> allExpansions() {
-  static constexpr std::array kAll{&kExpandArgsort,
+  static constexpr std::array kAll{&kDequantizeAfterGather,
+                                   &kExpandArgsort,
                                    &kExpandContractions,
                                    &kExpandConvGradients,
                                    &kExpandDetection,
@@ -42,6 +43,7 @@ std::span<const Expansion* const> allExpansions() {
                                    &kExpandUpdate,
                                    &kExpandWindows,
                                    &kGuardIntegers,
+                                   &kRecognizeQuantized,
                                    &kRemoveEmpty,
                                    &kWidenOperands,
                                    &kWidenAllButWeights,

@@ -23,11 +23,12 @@ struct Expansion {
   std::optional<ops::Tensor> (*expand)(mlir::Operation* op);
 };
 
-extern const Expansion kExpandArgsort, kExpandContractions, kExpandConvGradients, kExpandDetection,
-    kExpandDivision, kExpandErf, kExpandFunctions, kExpandIndexing, kExpandIndexingInPlace,
-    kExpandPut, kExpandReversals, kExpandScan, kExpandSteps, kExpandThreefry,
-    kExpandThreefryWithoutOverflow, kExpandUpdate, kExpandWindows, kGuardIntegers, kRemoveEmpty,
-    kWidenOperands, kWidenAllButWeights, kWidenFloat16ButWeights;
+extern const Expansion kDequantizeAfterGather, kExpandArgsort, kExpandContractions,
+    kExpandConvGradients, kExpandDetection, kExpandDivision, kExpandErf, kExpandFunctions,
+    kExpandIndexing, kExpandIndexingInPlace, kExpandPut, kExpandReversals, kExpandScan,
+    kExpandSteps, kExpandThreefry, kExpandThreefryWithoutOverflow, kExpandUpdate, kExpandWindows,
+    kGuardIntegers, kRecognizeQuantized, kRemoveEmpty, kWidenOperands, kWidenAllButWeights,
+    kWidenFloat16ButWeights;
 
 std::span<const Expansion* const> allExpansions();
 

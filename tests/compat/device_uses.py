@@ -81,6 +81,15 @@ def send_between_processes():
     assert ForkingPickler.loads(ForkingPickler.dumps(ones(2))).tolist() == [1, 1]
 
 
+def save_wrappers_as_cpu_data():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    torch.save(TwoTensor(ones(2), ones(2)), file := io.BytesIO())
+    for place, device in (None, "cpu"), ("lazy", "lazy:0"):
+        loaded = torch.load(io.BytesIO(file.getvalue()), place, weights_only=False)
+        assert loaded.device == loaded.a.device == torch.device(device)
+
+
 def deepcopy_views_together():
     base = ones(4)
     whole, part = copy.deepcopy((base, base[:2]))

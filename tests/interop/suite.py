@@ -12,8 +12,8 @@ from outside_runners import RUNNERS, running_on
 TARGETS = RUNNERS["iree"][1]
 # The only refusals that pass.
 LIMITS = {
-    ("vision_maskrcnn", "stablehlo"): "StableHLO has no sizes that depend on the data",
-    ("vision_maskrcnn", "tosa"): "TOSA has no dynamic sizes",
+    ("vision_maskrcnn", "stablehlo"): {"StableHLO has no sizes that depend on the data"},
+    ("vision_maskrcnn", "tosa"): {"TOSA has no dynamic sizes", "TOSA has no float64"},
 }
 
 
@@ -40,7 +40,7 @@ def verdicts(name, targets):
             module = lazuli.export(case.model, case.args, case.kwargs, target)
         except NotImplementedError as refusal:
             causes = {line.rpartition(": ")[2] for line in str(refusal).splitlines()[1:]}
-            yield causes == {LIMITS.get((name, target))}, f"refused: {'; '.join(sorted(causes))}"
+            yield causes == LIMITS.get((name, target)), f"refused: {'; '.join(sorted(causes))}"
             continue
         found = running_on("iree", module, target)(*case.args, **case.kwargs)
         if isinstance(expected, dict):

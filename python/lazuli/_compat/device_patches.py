@@ -31,7 +31,7 @@ def _hide_from_dynamo(function: Callable[..., Any]) -> None:
             frames.set_code_exec_strategy(code, skip)
 
 
-def _wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
+def wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = False) -> None:
     """`wrapper` takes the original function, and then its arguments."""
     original = getattr(owner, name)
 
@@ -52,7 +52,7 @@ def _prefer_foreach() -> None:
     """Optimizers and gradient clipping then trace in a few calls instead of thousands."""
     for name in "torch.utils._foreach_utils", "torch.optim.optimizer":
         module = importlib.import_module(name)
-        _wrap(module, "_get_foreach_kernels_supported_devices", lambda old: [*old(), "lazy"])
+        wrap(module, "_get_foreach_kernels_supported_devices", lambda old: [*old(), "lazy"])
 
 
 def _on_storages(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -73,7 +73,7 @@ def _adapt_ltc_functions() -> None:
         original()
         reporting.reset()
 
-    _wrap(ltc, "_reset_metrics", reset)
+    wrap(ltc, "_reset_metrics", reset)
 
 
 def _share_the_cpus_autocast() -> None:
@@ -123,8 +123,28 @@ def _save_as_cpu_data() -> None:
             return storage.copy_(original(UntypedStorage(storage.nbytes()), *args))
         return original(storage, *args)
 
-    _wrap(UntypedStorage, "_write_file", write_file)
-    _wrap(UntypedStorage, "_set_from_file", read_file)
+    wrap(UntypedStorage, "_write_file", write_file)
+    wrap(UntypedStorage, "_set_from_file", read_file)
+
+
+def _save_wrappers_as_cpu_data() -> None:
+    """A subclass that holds other tensors, as a quantized weight does, is saved with a device."""
+
+    def reduce(original: Callable[..., Any], tensor: Tensor, protocol: int) -> Any:
+        rebuild, arguments = original(tensor, protocol)
+        if rebuild is torch._utils._rebuild_wrapper_subclass:
+            arguments = tuple(
+                torch.device("cpu") if isinstance(each, torch.device) and _is_lazy(each) else each
+                for each in arguments
+            )
+        return rebuild, arguments
+
+    def with_ordinal(original: Callable[[Any], Any], device: Any) -> Any:
+        place = original(device)
+        return torch.empty(0, device=place).device if _is_lazy(place) else place
+
+    wrap(Tensor, "_reduce_ex_internal", reduce)
+    wrap(torch._utils, "_get_restore_location", with_ordinal)
 
 
 class _Discard:
@@ -149,7 +169,7 @@ def _fail_before_saving() -> None:
             given = caller.f_locals
             torch.save(given["obj"], _Discard(), given["pickle_module"], given["pickle_protocol"])  # type: ignore[arg-type]
 
-    _wrap(torch.serialization, "_check_save_filelike", check)
+    wrap(torch.serialization, "_check_save_filelike", check)
 
 
 def _take_back_assignments() -> None:
@@ -182,7 +202,7 @@ def _send_between_processes() -> None:
         return original(size, device=device)
 
     ForkingPickler.register(UntypedStorage, reduce)
-    _wrap(UntypedStorage, "_new_shared", new_shared, static=True)
+    wrap(UntypedStorage, "_new_shared", new_shared, static=True)
 
 
 def _deepcopy_views_together() -> None:
@@ -201,7 +221,7 @@ def _deepcopy_views_together() -> None:
                 twin.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())
         return twin
 
-    _wrap(Tensor, "__deepcopy__", deepcopy)
+    wrap(Tensor, "__deepcopy__", deepcopy)
 
 
 def _take_the_cpus_precision() -> None:
@@ -216,7 +236,7 @@ def _take_the_cpus_precision() -> None:
 
     _hide_from_dynamo(on_cpu)
     if options := getattr(torch.nn, "LinearCrossEntropyOptions", None):  # since 2.13
-        _wrap(options, "_adjust", adjust)
+        wrap(options, "_adjust", adjust)
 
 
 PATCHES = [
@@ -226,6 +246,7 @@ PATCHES = [
     _share_the_cpus_autocast,
     _make_generators,
     _save_as_cpu_data,
+    _save_wrappers_as_cpu_data,
     _fail_before_saving,
     _take_back_assignments,
     _send_between_processes,

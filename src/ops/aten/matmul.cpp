@@ -62,6 +62,20 @@ Tensor broadcastProduct(const Tensor& a, const Tensor& b) {
 LAZULI_OP("aten::mm", (Tensor a, Tensor b)) { return product(a, b, 2).to(a.dtype); }
 LAZULI_OP("aten::bmm", (Tensor a, Tensor b)) { return product(a, b, 3).to(a.dtype); }
 
+LAZULI_OP("aten::_int_mm", (Tensor a, Tensor b)) {
+  require((a.dtype == DType::Int8 || a.dtype == DType::UInt8) && b.dtype == DType::Int8,
+          "cannot multiply {} by {}", a.dtype, b.dtype);
+  return product(a.to(DType::Int32), b.to(DType::Int32), 2);
+}
+
+LAZULI_OP("aten::_weight_int8pack_mm", (Tensor x, Tensor weight, Tensor scales)) {
+  require(isFloat(x.dtype) && x.dtype != DType::Float64 && weight.dtype == DType::Int8 &&
+              weight.rank() == 2 && scales.dtype == x.dtype &&
+              scales.shape == Shape{weight.shape[0]},
+          "needs floats, a weight of int8, and a scale for each of its rows");
+  return (product(x, transposed(weight.to(x.dtype)), 2) * scales).to(x.dtype);
+}
+
 LAZULI_OP("aten::mv", (Tensor a, Tensor b)) {
   return squeeze(product(a, unsqueeze(b, b.rank()), 2), {1}).to(a.dtype);
 }

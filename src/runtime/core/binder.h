@@ -58,6 +58,8 @@ struct Packing {
   Hash layout;
   size_t bytes;
   std::function<void(std::byte* plain, std::byte* packed)> pack, unpack;
+  /// For a layout that takes fewer than `bytes` for some values.
+  std::function<size_t(const std::byte* plain)> bytesFor;
 };
 
 /// A function of two arrays of floats, as `Packing` wants it.

@@ -82,6 +82,22 @@ std::string textOf(const Convolution& conv) {
       conv.groups, textOf(conv.epilogue));
 }
 
+std::string textOf(const QuantizedContraction& step) {
+  auto optional = [](std::string_view word, const std::optional<View>& view) {
+    return view ? std::format(" {} {}", word, textOf(*view)) : "";
+  };
+  std::string geometry = std::format(", strides {} padding {} dilations {}", toShape(step.strides),
+                                     toShape(step.padding), toShape(step.dilations));
+  return std::format("quantized {} {}{} by {}{}{} to {}{}{}",
+                     step.strides.empty() ? "matmul"
+                     : step.isDepthwise   ? "depthwise conv"
+                                          : "conv",
+                     textOf(step.input), optional("less", step.inputZero), textOf(step.weight),
+                     optional("less", step.weightZero), optional("times", step.weightScale),
+                     textOf(step.result), step.strides.empty() ? "" : geometry,
+                     textOf(step.epilogue));
+}
+
 std::string textOf(const ReferenceContraction& step) {
   return "reference " + std::visit([](const auto& each) { return textOf(each); }, step.contraction);
 }

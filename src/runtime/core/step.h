@@ -35,6 +35,8 @@ struct Epilogue {
 
   KernelLaunch launch;
   int64_t width;  ///< A power of two.
+  /// Nothing else reads the contraction's own result, so its pieces may take turns in one place.
+  bool isOnlyReader = false;
 };
 
 /// Copies matrices of float32 with contiguous columns to ones with contiguous rows.
@@ -130,6 +132,17 @@ struct Convolution {
 /// It compares sizes, and so belongs to planning.
 ConvolutionMethod chooseMethod(const Convolution& convolution, InstructionSet isa);
 
+/// The composite of this name: a convolution by a weight of int8, or without strides a matmul by
+/// its transpose. `input` and `result` are channels-last, and the others are dense in any order.
+struct QuantizedContraction {
+  View input, weight;
+  std::optional<View> inputZero, weightZero, weightScale;
+  View result;
+  Ints strides, padding, dilations;
+  bool isDepthwise;
+  std::optional<Epilogue> epilogue;
+};
+
 /// For the backend "reference": plain loops, which share nothing with the tuned ones.
 struct ReferenceContraction {
   std::variant<Matmul, Convolution> contraction;
@@ -171,8 +184,8 @@ struct Control {
 };
 
 using Action = std::variant<KernelLaunch, Transpose, InPlace, Check, MatmulGroup, Chain, Attention,
-                            AttentionGradient, Convolution, ReferenceContraction, Scan, Argsort,
-                            Nms, RoiAlign, Control>;
+                            AttentionGradient, Convolution, QuantizedContraction,
+                            ReferenceContraction, Scan, Argsort, Nms, RoiAlign, Control>;
 
 /// The op that a step comes from, and its source line.
 struct Provenance {

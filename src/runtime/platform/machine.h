@@ -19,10 +19,14 @@ constexpr bool multipliesBfloat16(InstructionSet isa) {
   return isa == InstructionSet::Avx512Bfloat16;
 }
 
+/// How the instruction that sums four products of bytes is encoded, if it is to be used.
+enum class Vnni : uint8_t { None, Vex, Evex };
+
 struct Machine {
   InstructionSet isa;
   int threads;
   int64_t privateCacheBytes;  ///< Of the largest cache that one core has to itself.
+  Vnni vnni = Vnni::None;
 
   int lanes() const { return floatLanes(isa); }
   bool operator==(const Machine&) const = default;

@@ -48,6 +48,11 @@ class Pool {
     if (Clock::now() - lastTrim_ > kIdleTime) trim(idleBytes_);
   }
 
+  void releaseIdle() {
+    std::lock_guard lock(mutex_);
+    trim(0);
+  }
+
  private:
   using Clock = std::chrono::steady_clock;
   struct Range {
@@ -134,6 +139,11 @@ void Block::Release::operator()(std::byte* memory) const {
     std::free(memory);
   else
     pool().give(memory, capacity);
+}
+
+void releaseIdleBlocks() {
+  pool().releaseIdle();
+  trimHeap();
 }
 
 void copyBytes(const Machine& machine, const std::byte* source, std::span<std::byte> destination) {

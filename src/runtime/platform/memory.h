@@ -35,6 +35,9 @@ class Block {
   std::unique_ptr<std::byte, Release> memory_{nullptr, Release{0}};
 };
 
+/// Gives the system what the pool holds and nobody uses.
+void releaseIdleBlocks();
+
 /// On several threads, if there is enough to copy.
 void copyBytes(const Machine& machine, const std::byte* source, std::span<std::byte> destination);
 

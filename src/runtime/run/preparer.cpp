@@ -63,7 +63,9 @@ HostBuffer::Form Preparer::derive(const Preparation& preparation, const Packing*
     result = loaded_.subplan(*preparation.subplan).run(operands, context_)[0];
   if (!packing) return {sources, result->bytes()};
 
-  std::shared_ptr<std::byte> packed = HostBuffer(packing->bytes).bytes();
+  size_t bytes = packing->bytesFor ? packing->bytesFor(result->bytes().get()) : packing->bytes;
+  std::shared_ptr<std::byte> packed = HostBuffer(bytes).bytes();
+  hasShrunkWeights_ |= bytes < packing->bytes && result == inputs_[preparation.inputs[0]].buffer;
   packing->pack(result->bytes().get(), packed.get());
   if (result == inputs_[preparation.inputs[0]].buffer)
     result->shed(

@@ -12,6 +12,8 @@ class Preparer {
 
   /// The address stays valid as long as the pointer is held. `packing` may be null.
   std::shared_ptr<std::byte> resultOf(const Preparation& preparation, const Packing* packing);
+  /// Then the room that they took is not wanted again.
+  bool hasShrunkWeights() const { return hasShrunkWeights_; }
 
  private:
   Hash fingerprintOf(HostBuffer& buffer) const;
@@ -23,6 +25,7 @@ class Preparer {
   std::span<const Input> inputs_;
   const RunContext& context_;
   std::vector<std::optional<Hash>> contents_;  ///< By input, so that a run reads each once.
+  bool hasShrunkWeights_ = false;
 };
 
 }  // namespace lazuli::runtime

@@ -23,6 +23,7 @@ Run::Run(const LoadedPlan& loaded, const BoundPlan& bound, std::span<const Input
     if (HostBuffer& first = *inputs[preparation.inputs[0]].buffer; first.isBorrowed())
       plainAddresses_[slot] = first.bytes().get();
   }
+  if (preparer.hasShrunkWeights()) releaseIdleBlocks();
   for (const Slot& slot : plan_.slots) {
     if (slot.reuses < 0 || plan_.slots[slot.reuses].kind != Slot::Input) continue;
     if (slot.isLogged) continue;

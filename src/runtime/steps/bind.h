@@ -16,6 +16,7 @@ Task bindStep(const Chain& chain, Binder& binder);
 Task bindStep(const Attention& step, Binder& binder);
 Task bindStep(const AttentionGradient& step, Binder& binder);
 Task bindStep(const Convolution& conv, Binder& binder);
+Task bindStep(const QuantizedContraction& step, Binder& binder);
 Task bindStep(const ReferenceContraction& step, Binder& binder);
 Task bindStep(const Scan& step, Binder& binder);
 Task bindStep(const Argsort& step, Binder& binder);

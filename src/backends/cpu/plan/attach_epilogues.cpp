@@ -40,8 +40,10 @@ void attachEpilogues(std::vector<Entry>& entries, const std::vector<runtime::Slo
     MatrixSlot& result = *host.contraction;
     std::optional<Kernel> epilogue = asEpilogue(*entry.kernel, result);
     if (!epilogue) continue;
-    if (lastReader[result.slot] == &entry && !isOutput(result.slot))
+    if (const int own = result.slot; lastReader[own] == &entry && !isOutput(own)) {
       shareResultSlot(*epilogue, result, slots);
+      entry.isOnlyReader = result.slot == own;
+    }
     entry.setKernel(std::move(*epilogue));
     entry.reads.insert(entry.reads.end(), host.reads.begin(), host.reads.end());
     if (!std::ranges::count(entry.writes, result.slot)) entry.writes.push_back(result.slot);

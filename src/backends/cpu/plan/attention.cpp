@@ -5,16 +5,7 @@ using namespace mlir;
 namespace lazuli::cpu {
 namespace {
 
-StringRef roleOf(OpOperand& use) {
-  auto roles = cast<prim::CompositeOp>(use.getOwner()).getRoles();
-  return cast<StringAttr>(roles[use.getOperandNumber()]).getValue();
-}
-
-OpOperand* inputAs(prim::CompositeOp op, StringRef role) {
-  for (OpOperand& use : op->getOpOperands())
-    if (roleOf(use) == role) return &use;
-  return nullptr;
-}
+StringRef roleOf(OpOperand& use) { return cast<prim::CompositeOp>(use.getOwner()).roleOf(use); }
 
 /// The broadcast behind a value whose heads repeat, or null.
 Value behindJoinedHeads(Value value) {
@@ -42,8 +33,8 @@ bool isAttentionStep(prim::CompositeOp op) {
   if (op.getKind() != "attention" && op.getKind() != "attention_backward") return false;
   auto isFilled = [](Value value) { return numel(prim::shapeOf(value)) != 0; };
   auto isInFloat32 = [](Value value) { return prim::dtypeOf(value) == DType::Float32; };
-  auto isUsed = [&](StringRef role) { return inputAs(op, role); };
-  OpOperand* mask = inputAs(op, "mask");
+  auto isUsed = [&](StringRef role) { return op.inputAs(role); };
+  OpOperand* mask = op.inputAs("mask");
   DType maskType = mask ? widened(prim::dtypeOf(mask->get())) : DType::Bool;
   // Where a definition has folded, it leaves inputs out.
   return !op.getSettings().contains("mask") &&
@@ -62,8 +53,8 @@ bool attentionAccepts(OpOperand& use, const View& view) {
 Value repeatedHeads(OpOperand& use) {
   if (roleOf(use) != "key" && roleOf(use) != "value") return {};
   auto op = cast<prim::CompositeOp>(use.getOwner());
-  Value keys = behindJoinedHeads(inputAs(op, "key")->get()),
-        values = behindJoinedHeads(inputAs(op, "value")->get());
+  Value keys = behindJoinedHeads(op.inputAs("key")->get()),
+        values = behindJoinedHeads(op.inputAs("value")->get());
   if (!keys || !values || !prim::shapeOf(keys).end()[-3].same(prim::shapeOf(values).end()[-3]))
     return {};
   return roleOf(use) == "key" ? keys : values;
@@ -72,7 +63,7 @@ Value repeatedHeads(OpOperand& use) {
 runtime::Action attentionStep(prim::CompositeOp op, std::vector<View> operands,
                               std::vector<View> results) {
   auto viewOf = [&](StringRef role) -> View* {
-    OpOperand* use = inputAs(op, role);
+    OpOperand* use = op.inputAs(role);
     return use ? &operands[use->getOperandNumber()] : nullptr;
   };
   View &query = *viewOf("query"), &key = *viewOf("key"), &value = *viewOf("value");

@@ -19,6 +19,7 @@
 #include "backends/cpu/plan/growth.h"
 #include "backends/cpu/plan/hoist.h"
 #include "backends/cpu/plan/kernel_builder.h"
+#include "backends/cpu/plan/quantized.h"
 #include "backends/cpu/plan/schedule.h"
 #include "backends/cpu/plan/storage_policy.h"
 #include "ir/location.h"
@@ -292,7 +293,17 @@ class Planner {
     schedule_.addMatmul({lhs, rhs, bias, result});
   }
 
+  void planQuantized(prim::CompositeOp op) {
+    std::vector<View> operands;
+    for (OpOperand& use : op->getOpOperands())
+      operands.push_back(operand(use, channelsLastOrder(rankOf(use.get()))));
+    Value sums = op.getResult(0);
+    View result = views_[sums] = allocate(sums, channelsLastOrder(rankOf(sums)));
+    schedule_.addQuantized(quantizedStep(op, operands, result));
+  }
+
   void planTyped(prim::CompositeOp op) {
+    if (isQuantizedStep(op)) return planQuantized(op);
     std::vector<View> operands, results;
     std::vector<int> reads, writes;
     for (OpOperand& use : op->getOpOperands()) {

@@ -2,6 +2,7 @@
 
 #include <mlir/IR/IRMapping.h>
 
+#include "backends/cpu/plan/quantized.h"
 #include "ir/prim.h"
 #include "passes/analysis.h"
 
@@ -53,9 +54,19 @@ std::optional<HoistedWork> extract(Value value, bool isWeight) {
   return work;
 }
 
-bool takesWeight(Operation* op) {
-  return isa<prim::ConvOp, prim::ConvGradInputOp>(op) ||
-         (isa<prim::MatmulOp>(op) && prim::rankOf(op->getResult(0)) == 2);
+bool isWeight(OpOperand& use) {
+  Operation* op = use.getOwner();
+  bool takesWeight = isa<prim::ConvOp, prim::ConvGradInputOp>(op) ||
+                     (isa<prim::MatmulOp>(op) && prim::rankOf(op->getResult(0)) == 2);
+  return takesWeight ? use.getOperandNumber() == 1 : isQuantizedWeight(use);
+}
+
+/// Whether a broadcast repeats a small vector, for work that is not stable itself.
+bool isRepeatedVector(OpOperand& use, passes::StableValues& stable) {
+  return elementsOf(use.get()) <= kLargestVector &&
+         !llvm::all_of(use.getOwner()->getUsers(), [&](Operation* user) {
+           return user->getNumResults() && stable.contains(user->getResult(0));
+         });
 }
 
 }  // namespace
@@ -64,27 +75,25 @@ std::vector<HoistedWork> hoistStableWork(func::FuncOp function) {
   passes::StableValues stable;
   std::vector<HoistedWork> hoisted;
   std::vector<OpOperand*> uses;
-  for (Operation& op : llvm::make_early_inc_range(function.getOps())) {
-    bool isWeight = takesWeight(&op);
-    if (!isWeight && !isa<prim::BroadcastOp>(op)) continue;
-    OpOperand* use = &op.getOpOperand(isWeight ? 1 : 0);
-    if (!stable.contains(use->get())) continue;
-    if (!isWeight && (elementsOf(use->get()) > kLargestVector ||
-                      llvm::all_of(op.getUsers(), [&](Operation* user) {
-                        return user->getNumResults() && stable.contains(user->getResult(0));
-                      })))
-      continue;
-    // Packing does the transposing. This use gets a transpose of its own, as it gets its own slot.
-    if (auto transpose = use->get().getDefiningOp<prim::TransposeOp>(); transpose && isWeight) {
-      Operation* own = OpBuilder(&op).clone(*transpose);
-      use->set(own->getResult(0));
-      use = &own->getOpOperand(0);
+  for (Operation& op : llvm::make_early_inc_range(function.getOps()))
+    for (OpOperand& operand : op.getOpOperands()) {
+      const bool packs = isWeight(operand);
+      if (!(packs || isa<prim::BroadcastOp>(op)) || !stable.contains(operand.get()) ||
+          !(packs || isRepeatedVector(operand, stable)))
+        continue;
+      OpOperand* use = &operand;
+      // Packing does the transposing. This use gets a transpose of its own, as it gets its own
+      // slot.
+      if (auto transpose = use->get().getDefiningOp<prim::TransposeOp>(); transpose && packs) {
+        Operation* own = OpBuilder(&op).clone(*transpose);
+        use->set(own->getResult(0));
+        use = &own->getOpOperand(0);
+      }
+      if (std::optional<HoistedWork> work = extract(use->get(), packs)) {
+        hoisted.push_back(std::move(*work));
+        uses.push_back(use);
+      }
     }
-    if (std::optional<HoistedWork> work = extract(use->get(), isWeight)) {
-      hoisted.push_back(std::move(*work));
-      uses.push_back(use);
-    }
-  }
   Block& body = function.front();
   for (OpOperand* use : uses) use->set(body.addArgument(use->get().getType(), use->get().getLoc()));
   function.setType(

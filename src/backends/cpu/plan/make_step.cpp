@@ -25,10 +25,16 @@ runtime::Action actionOfGroup(const Entry& group, const std::set<int>& touched,
 
 void giveEpilogue(Entry& entry, KernelList& kernels) {
   count("PlannedEpilogues");
-  runtime::Epilogue epilogue{kernels.add(*entry.nest), entry.nest->loops.back().extent.example()};
+  runtime::Epilogue epilogue{kernels.add(*entry.nest), entry.nest->loops.back().extent.example(),
+                             entry.isOnlyReader};
   if (auto* conv = std::get_if<runtime::Convolution>(&*entry.action)) {
     conv->result().slot = entry.contraction->slot;
     conv->epilogue = epilogue;
+    return;
+  }
+  if (auto* quantized = std::get_if<runtime::QuantizedContraction>(&*entry.action)) {
+    quantized->result.slot = entry.contraction->slot;
+    quantized->epilogue = epilogue;
     return;
   }
   auto& group = std::get<runtime::MatmulGroup>(*entry.action);

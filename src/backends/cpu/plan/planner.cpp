@@ -22,6 +22,10 @@ void addPassesBeforePlanning(mlir::OpPassManager& pipeline, const PlanOptions& o
   passes::addInliningOfComposites(pipeline, [optimize = options.optimize](mlir::Operation* op) {
     return optimize && isAttentionStep(mlir::cast<prim::CompositeOp>(op));
   });
+  if (options.optimize) {
+    pipeline.addPass(passes::create(passes::kRecognizeQuantized));
+    pipeline.addPass(passes::create(passes::kDequantizeAfterGather));
+  }
   pipeline.addPass(passes::create(passes::kExpandContractions));
   pipeline.addPass(passes::create(!options.optimize ? passes::kWidenOperands
                                   : multipliesBfloat16(options.isa)

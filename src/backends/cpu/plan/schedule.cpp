@@ -94,6 +94,17 @@ void Schedule::addConvolution(runtime::Convolution conv) {
   append(std::move(entry));
 }
 
+void Schedule::addQuantized(const runtime::QuantizedContraction& step) {
+  Entry entry{
+      .action = step, .reads = {step.input.slot, step.weight.slot}, .writes = {step.result.slot}};
+  for (const auto& parameter : {step.inputZero, step.weightZero, step.weightScale})
+    if (parameter) entry.reads.push_back(parameter->slot);
+  Shape pixels = step.result.shape;
+  Size channels = std::exchange(pixels[1], 1);
+  entry.contraction = {step.result.slot, numel(pixels), channels};
+  append(std::move(entry));
+}
+
 void Schedule::addCheck(runtime::Action action, std::vector<int> reads, std::vector<int> writes) {
   append({.action = std::move(action),
           .reads = std::move(reads),

@@ -25,6 +25,7 @@ class Schedule {
   void addAction(runtime::Action action, std::vector<int> reads, std::vector<int> writes);
   void addMatmul(const runtime::Matmul& matmul);
   void addConvolution(runtime::Convolution conv);
+  void addQuantized(const runtime::QuantizedContraction& step);
   /// A step that can fail.
   void addCheck(runtime::Action action, std::vector<int> reads, std::vector<int> writes = {});
 

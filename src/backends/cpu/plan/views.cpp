@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "backends/cpu/plan/attention.h"
+#include "backends/cpu/plan/quantized.h"
 #include "ir/prim.h"
 #include "runtime/core/step.h"
 
@@ -131,7 +132,8 @@ std::optional<Ints> requiredOrder(OpOperand& use) {
   bool isFirst = use.getOperandNumber() == 0,
        pools = isa<prim::RoiAlignOp, prim::RoiAlignGradOp>(user);
   int64_t rank = prim::rankOf(use.get());
-  if (((isConvolution(user) || pools) && isFirst) || isa<prim::ConvGradFilterOp>(user))
+  if (((isConvolution(user) || pools) && isFirst) || isa<prim::ConvGradFilterOp>(user) ||
+      (isQuantizedStep(user) && !isQuantizedWeight(use)))
     return channelsLastOrder(rank);
   if (pools ||
       isa<func::ReturnOp, prim::IfOp, prim::WhileOp, prim::ScanOp, prim::ArgsortOp, prim::NmsOp>(
@@ -143,6 +145,7 @@ std::optional<Ints> requiredOrder(OpOperand& use) {
 bool accepts(OpOperand& use, const View& view) {
   if (std::optional<Ints> order = requiredOrder(use)) return isInOrder(view, *order);
   if (isa<prim::MatmulOp>(use.getOwner())) return runtime::isMatrixLayout(view);
+  if (isQuantizedWeight(use)) return denseOrder(view.shape, view.strides).has_value();
   if (isa<prim::CompositeOp>(use.getOwner())) return attentionAccepts(use, view);
   return !isConvolution(use.getOwner()) || denseOrder(view.shape, view.strides);
 }

@@ -1,0 +1,192 @@
+#include "runtime/quantized/packed_weights.h"
+
+#include <cstring>
+
+namespace lazuli::runtime {
+namespace {
+
+/// A tensor as it lies, with a column for each index of its first dimension.
+struct PlainColumns {
+  PlainColumns(const View& view, Binder& binder)
+      : machine(binder.machine),
+        shape(binder.evaluate(view.shape)),
+        strides(binder.evaluate(view.strides)) {}
+
+  int64_t columns() const { return shape[0]; }
+  int64_t depth() const { return numel(toShape(shape)).example() / columns(); }
+  int64_t panels() const { return divideCeil(columns(), kPanelColumns); }
+
+  Ints termOffsets() const {
+    Ints offsets{0}, order = channelsLastOrder(shape.size());
+    for (int64_t dim : std::span(order).subspan(1))
+      for (int64_t outer : std::exchange(offsets, {}))
+        for (int64_t i = 0; i < shape[dim]; ++i) offsets.push_back(outer + i * strides[dim]);
+    return offsets;
+  }
+
+  Hash layout(std::string_view kind) const {
+    Hash hash = Hash().add(kind);
+    for (size_t dim = 0; dim < shape.size(); ++dim) hash.add(shape[dim]).add(strides[dim]);
+    return hash;
+  }
+
+  /// Calls `visit(panel, lane, offset)` for each column, on several threads.
+  void forEachColumn(const auto& visit) const {
+    parallelFor(machine, threadsFor(machine, panels(), columns() * depth()), panels(),
+                [&](int, int64_t begin, int64_t end) {
+                  end = std::min(end * kPanelColumns, columns());
+                  for (int64_t column = begin * kPanelColumns; column < end; ++column)
+                    visit(column / kPanelColumns, column % kPanelColumns, column * strides[0]);
+                });
+  }
+
+  Machine machine;
+  Ints shape, strides;
+};
+
+template <typename T>
+T* after(std::byte* header) {
+  return reinterpret_cast<T*>(header + sizeof(PackedHeader));
+}
+
+int bitsFor(const PlainColumns& plain, const std::byte* data) {
+  constexpr size_t kRun = 4096;
+  std::span values(reinterpret_cast<const uint8_t*>(data), plain.columns() * plain.depth());
+  for (size_t start = 0; start < values.size(); start += kRun) {
+    uint8_t seen = 0;
+    for (uint8_t value : values.subspan(start, std::min(kRun, values.size() - start)))
+      seen |= uint8_t(value + 8);
+    if (seen > 15) return 8;
+  }
+  return 4;
+}
+
+template <int Bits>
+void packTerms(const PlainColumns& plain, const int8_t* values, uint32_t* words) {
+  constexpr int kTerms = 32 / Bits;
+  const Ints offsets = plain.termOffsets();
+  const int64_t depth = std::ssize(offsets), rows = paddedDepth(depth) / kTerms;
+  std::fill_n(words + (plain.panels() - 1) * rows * kPanelColumns, rows * kPanelColumns, 0);
+  plain.forEachColumn([&](int64_t panel, int64_t lane, int64_t start) {
+    for (int64_t row = 0; row < rows; ++row) {
+      uint32_t word = 0;
+#pragma GCC unroll 8
+      for (int i = 0; i < kTerms; ++i)
+        if (int64_t term = row * kTerms + i; term < depth)
+          word |= (uint32_t(values[start + offsets[term]]) & ((1U << Bits) - 1))
+                  << bitOffsetOf(i, Bits);
+      words[(panel * rows + row) * kPanelColumns + lane] = word;
+    }
+  });
+}
+
+template <int Bits>
+void unpackTerms(const PlainColumns& plain, int8_t* values, const uint32_t* words) {
+  constexpr int kTerms = 32 / Bits;
+  const Ints offsets = plain.termOffsets();
+  const int64_t depth = std::ssize(offsets), rows = paddedDepth(depth) / kTerms;
+  plain.forEachColumn([&](int64_t panel, int64_t lane, int64_t start) {
+    for (int64_t term = 0; term < depth; ++term) {
+      uint32_t word = words[(panel * rows + term / kTerms) * kPanelColumns + lane];
+      word <<= 32 - Bits - bitOffsetOf(int(term % kTerms), Bits);
+      values[start + offsets[term]] = int8_t(int32_t(word) >> (32 - Bits));
+    }
+  });
+}
+
+Packing weightPacking(const PlainColumns& plain) {
+  auto bytesAt = [terms = plain.panels() * kPanelColumns * paddedDepth(plain.depth())](int bits) {
+    return sizeof(PackedHeader) + terms * bits / 8;
+  };
+  return {plain.layout("quantized"), bytesAt(8),
+          [=](std::byte* data, std::byte* packed) {
+            int bits = (new (packed) PackedHeader{bitsFor(plain, data)})->bits;
+            (bits == 4 ? packTerms<4> : packTerms<8>)(plain, reinterpret_cast<int8_t*>(data),
+                                                      after<uint32_t>(packed));
+          },
+          [=](std::byte* data, std::byte* packed) {
+            int bits = reinterpret_cast<PackedHeader*>(packed)->bits;
+            (bits == 4 ? unpackTerms<4> : unpackTerms<8>)(plain, reinterpret_cast<int8_t*>(data),
+                                                          after<uint32_t>(packed));
+          },
+          [=](const std::byte* data) { return bytesAt(bitsFor(plain, data)); }};
+}
+
+/// Zero points are mostly all zero, and then take no room.
+Packing tablePacking(const PlainColumns& plain, bool mayBeEmpty) {
+  const int64_t groups = plain.depth(), count = plain.columns() * groups,
+                floats = plain.panels() * groups * kPanelColumns;
+  auto isEmpty = [=](const std::byte* data) {
+    return mayBeEmpty && std::all_of(data, data + count * sizeof(float),
+                                     [](std::byte each) { return each == std::byte(0); });
+  };
+  auto forEachEntry = [=](std::byte* data, std::byte* packed, const auto& visit) {
+    plain.forEachColumn([&](int64_t panel, int64_t lane, int64_t start) {
+      for (int64_t group = 0; group < groups; ++group)
+        visit(reinterpret_cast<float*>(data)[start + group * plain.strides[1]],
+              after<float>(packed)[(panel * groups + group) * kPanelColumns + lane]);
+    });
+  };
+  const size_t bytes = sizeof(PackedHeader) + floats * sizeof(float);
+  return {plain.layout(mayBeEmpty ? "zero points" : "scales"), bytes,
+          [=](std::byte* data, std::byte* packed) {
+            auto* header = new (packed) PackedHeader{0, true};
+            if (isEmpty(data)) return;
+            *header = {32, std::ranges::all_of(std::span(reinterpret_cast<float*>(data), count),
+                                               isSmallInteger)};
+            std::fill_n(after<float>(packed), floats, 0);
+            forEachEntry(data, packed, [](float from, float& to) { to = from; });
+          },
+          [=](std::byte* data, std::byte* packed) {
+            if (reinterpret_cast<PackedHeader*>(packed)->bits == 0)
+              std::memset(data, 0, count * sizeof(float));
+            else
+              forEachEntry(data, packed, [](float& to, float from) { to = from; });
+          },
+          [=](const std::byte* data) { return isEmpty(data) ? sizeof(PackedHeader) : bytes; }};
+}
+
+}  // namespace
+
+BoundWeights::BoundWeights(const QuantizedContraction& step, Binder& binder) {
+  PlainColumns weight(step.weight, binder);
+  columns = weight.columns(), depth = weight.depth();
+  weight_ = bind(step.weight, weightPacking(weight), binder);
+  if (const auto& view = step.weightZero)
+    zeros_ = bind(*view, tablePacking({*view, binder}, /*mayBeEmpty=*/true), binder);
+  if (const auto& view = step.weightScale) {
+    scales_ = bind(*view, tablePacking({*view, binder}, /*mayBeEmpty=*/false), binder);
+    groups = binder.evaluate(view->shape[1]);
+  }
+}
+
+BoundWeights::Operand BoundWeights::bind(const View& view, Packing packing, Binder& binder) {
+  if (!binder.mayPack(view))
+    return {binder.address(view), packing.pack,
+            std::exchange(scratchBytes_, scratchBytes_ + aligned(packing.bytes))};
+  binder.packings[view.slot] = std::move(packing);
+  return {binder.address(view)};
+}
+
+const PackedHeader* BoundWeights::Operand::in(const Frame& frame) const {
+  if (pack) pack(address.in(frame), frame.scratch + scratchOffset);
+  return reinterpret_cast<PackedHeader*>(pack ? frame.scratch + scratchOffset : address.in(frame));
+}
+
+PackedWeights BoundWeights::in(const Frame& frame) const {
+  const PackedHeader *weight = weight_.in(frame), *zeros = zeros_ ? zeros_->in(frame) : nullptr,
+                     *scales = scales_ ? scales_->in(frame) : nullptr;
+  auto entries = [](const PackedHeader* table) {
+    return table && table->bits ? reinterpret_cast<const float*>(table + 1) : nullptr;
+  };
+  return {reinterpret_cast<const uint32_t*>(weight + 1),
+          weight->bits,
+          entries(zeros),
+          entries(scales),
+          !zeros || zeros->areSmall,
+          paddedDepth(depth),
+          groups,
+          paddedDepth(depth) / groups};
+}
+
+}  // namespace lazuli::runtime

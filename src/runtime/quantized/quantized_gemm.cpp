@@ -1,0 +1,217 @@
+// Matmuls and convolutions by a quantized weight. An item of work is a block of rows by a strip of
+// 64 columns. A thread converts the block's rows once, and keeps them for its next strips.
+//
+//   up to four rows                    each weight is decoded in a register as it is read
+//   more rows of integers              a panel is decoded into the first cache, for all of them
+//   more rows of floats                a strip is dequantized for the micro-kernel of float32
+
+#include "runtime/gemm/micro_kernel.h"
+#include "runtime/quantized/input_rows.h"
+#include "runtime/quantized/result_writer.h"
+#include "runtime/quantized/steps.h"
+#include "runtime/quantized/tile.h"
+
+namespace lazuli::runtime {
+namespace {
+
+constexpr int kFewRows = 4;
+constexpr int64_t kFewestRowsInBlock = 48, kMostRowsInBlock = 264;
+/// What is decoded at once fills half of the first cache. Floats come from the second.
+constexpr int64_t kDecodedDepth = 512, kDequantizedDepth = 256;
+
+class QuantizedGemm {
+ public:
+  QuantizedGemm(const QuantizedContraction& step, Binder& binder)
+      : machine_(binder.machine),
+        input_(step, binder),
+        weights_(step, binder),
+        result_(step, binder, input_.count()),
+        givesFloats_(isFloat(step.result.dtype)),
+        strips_(panelsOf(weights_.columns)),
+        // An odd number of cache lines for each type of element.
+        leftStride_((divideCeil(weights_.depth, 64) | 1) * 64 - (weights_.depth <= 32 ? 32 : 0)) {
+    const int64_t rows = input_.count(), groupDepth = paddedDepth(weights_.depth) / weights_.groups;
+    blockRows_ = chooseBlockRows();
+    sliceDepth_ = step.weightScale ? std::max<int64_t>(kDecodedDepth / groupDepth, 1) * groupDepth
+                                   : kDecodedDepth;
+    items_ = divideCeil(rows, blockRows_) * strips_;
+    threads_ = binder.useThreads(threadsFor(
+        machine_, items_, std::max(rows, 2 * kTileRows) * weights_.columns * weights_.depth / 8));
+    leftBytes_ = aligned(blockRows_ * leftStride_ * sizeof(float));
+    spareBytes_ = aligned(blockRows_ * (kPanelColumns + 1) * sizeof(float));
+    ownBytes_ = leftBytes_ + spareBytes_ +
+                std::max(kDequantizedDepth * kPanel * sizeof(float),
+                         sliceDepth_ * kPanelColumns * sizeof(int16_t));
+    binder.needScratch(weights_.scratchBytes() + threads_ * ownBytes_);
+    binder.cost = {std::format("quantized {}x{}x{}", rows, weights_.depth, weights_.columns),
+                   2 * rows * weights_.depth * weights_.columns};
+  }
+
+  void operator()(const Frame& frame) const {
+    const PackedWeights weights = weights_.in(frame);
+    const int64_t largestProduct = int64_t(255) * (weights.zeros ? 128 + 255 : 128);
+    const bool mayOverflow = givesFloats_ && weights.groupDepth > INT32_MAX / largestProduct;
+    if (!input_.isInteger(frame) || !weights.areZerosSmall || mayOverflow)
+      return run<InFloats>(frame, weights);
+    if (machine_.vnni == Vnni::None || weights.zeros || blockRows_ <= kFewRows)
+      return run<InShorts>(frame, weights);
+    if (machine_.vnni == Vnni::Vex) return run<InBytes<Vnni::Vex>>(frame, weights);
+    run<InBytes<Vnni::Evex>>(frame, weights);
+  }
+
+ private:
+  /// One thread's rows, in its scratch memory.
+  template <typename Element>
+  struct Block {
+    Element* left;
+    float* spare;
+    int32_t* zeros;
+    std::byte* decoded;
+    int64_t rows;
+  };
+
+  int64_t chooseBlockRows() const {
+    const int64_t rows = input_.count(), rowBytes = leftStride_ * (isFloat(input_.dtype) ? 4 : 2);
+    const int64_t most = std::clamp(machine_.privateCacheBytes / 2 / rowBytes,
+                                    kFewestRowsInBlock + kTileRows, kMostRowsInBlock);
+    for (int64_t blocks = divideCeil(rows, most);; ++blocks) {
+      const int64_t size =
+                        std::min(rows, divideCeil(divideCeil(rows, blocks), kTileRows) * kTileRows),
+                    items = divideCeil(rows, size) * strips_;
+      if (items % machine_.threads == 0 || items >= 16 * machine_.threads ||
+          size <= kFewestRowsInBlock)
+        return size;
+    }
+  }
+
+  template <typename Arithmetic>
+  void run(const Frame& frame, const PackedWeights& weights) const {
+    using Element = Arithmetic::Element;
+    std::vector<ResultWriter> writers = result_.writers(frame, threads_, blockRows_);
+    Ints converted(threads_, -1);
+    parallelForStealing(machine_, threads_, items_, [&](int thread, int64_t item) {
+      const int64_t first = item / strips_ * blockRows_;
+      const Span rows{first, std::min(first + blockRows_, input_.count())},
+          columns = columnsOf(item % strips_, weights_.columns);
+      std::byte* own = frame.scratch + weights_.scratchBytes() + thread * ownBytes_;
+      auto* spare = reinterpret_cast<float*>(own + leftBytes_);
+      const Block<Element> block{reinterpret_cast<Element*>(own), spare,
+                                 reinterpret_cast<int32_t*>(spare + blockRows_ * kPanelColumns),
+                                 own + leftBytes_ + spareBytes_, rows.size()};
+      if (converted[thread] != first) {
+        converted[thread] = first;
+        input_.write(rows, frame, block.left, leftStride_);
+        for (int64_t row = 0; kIsInBytes<Arithmetic> && row < rows.size(); ++row)
+          block.zeros[row] = input_.unsignedZeroOf(first + row, frame);
+      }
+      multiplyStrip<Arithmetic>(block, weights, columns, writers[thread].sumsOf(rows, columns));
+      writers[thread].finish(rows, columns);
+    });
+  }
+
+  template <typename Arithmetic>
+  void multiplyStrip(const auto& block, const PackedWeights& weights, Span columns,
+                     const Matrix& sums) const {
+    if constexpr (std::is_same_v<Arithmetic, InFloats>)
+      if (block.rows > kFewRows) return multiplyDequantized(block, weights, columns, sums);
+    for (int64_t column = 0; column < columns.size(); column += kPanelColumns) {
+      const int64_t panel = (columns.begin + column) / kPanelColumns,
+                    width = columns.size() - column;
+      const Matrix target =
+          width >= kPanelColumns ? sums.from(0, column) : Matrix{block.spare, kPanelColumns, 1};
+      if constexpr (kIsInBytes<Arithmetic>)
+        multiplyDecoded<Arithmetic>(block, weights, panel, target);
+      else if (block.rows <= kFewRows)
+        multiplyPacked<Arithmetic>(block, weights, panel, target);
+      else if constexpr (std::is_same_v<Arithmetic, InShorts>)
+        multiplyDecoded<Arithmetic>(block, weights, panel, target);
+      for (int64_t row = 0; width < kPanelColumns && row < block.rows; ++row)
+        std::memcpy(&sums.at(row, column), &target.at(row, 0), width * sizeof(float));
+    }
+  }
+
+  template <typename Element>
+  QuantizedTile<Element> tileOf(const Block<Element>& block, int64_t row,
+                                const PackedWeights& weights, int64_t panel, Span terms,
+                                const Matrix& sums) const {
+    const int64_t groupDepth = std::min(weights.groupDepth, terms.size());
+    return {block.left + row * leftStride_ + terms.begin,
+            leftStride_,
+            block.zeros + row,
+            terms.size() / groupDepth,
+            groupDepth,
+            weights.entryOf(weights.scales, panel, terms.begin),
+            sums.from(row, 0),
+            terms.begin == 0,
+            givesFloats_ && terms.end == weights.depth};
+  }
+
+  template <typename Arithmetic>
+  void multiplyPacked(const auto& block, const PackedWeights& weights, int64_t panel,
+                      const Matrix& sums) const {
+    withPackedTerms<Arithmetic>(weights, panel, 0, [&](const auto& packed) {
+      multiplyQuantizedRows<Arithmetic, kFewRows>(
+          block.rows, tileOf(block, 0, weights, panel, {0, weights.depth}, sums), packed);
+    });
+  }
+
+  template <typename Arithmetic>
+  void multiplyDecoded(const auto& block, const PackedWeights& weights, int64_t panel,
+                       const Matrix& sums) const {
+    for (int64_t term = 0; term < weights.depth; term += sliceDepth_) {
+      const Span terms{term, std::min(term + sliceDepth_, weights.depth)};
+      DecodedTerms<Arithmetic> decoded(weights, panel, terms, block.decoded);
+      // The first two tiles fetch the next slice, which follows this one.
+      const auto* next = reinterpret_cast<const std::byte*>(weights.wordsOf(panel, terms.end));
+      auto tile = tileOf(block, 0, weights, panel, terms, sums);
+      for (int64_t row = 0; row < block.rows; row += kTileRows) {
+        decoded.aimAt(next + (row > 0 && weights.bits == 8 ? terms.size() * kPanelColumns / 2 : 0));
+        multiplyQuantizedRows<Arithmetic, kTileRows>(block.rows - row, tile, decoded);
+        tile.left += kTileRows * leftStride_, tile.leftZeros += kTileRows;
+        tile.sums = tile.sums.from(kTileRows, 0);
+      }
+    }
+  }
+
+  void multiplyDequantized(const Block<float>& block, const PackedWeights& weights, Span columns,
+                           const Matrix& sums) const {
+    auto* strip = reinterpret_cast<float*>(block.decoded);
+    auto* left = reinterpret_cast<const float**>(block.spare);
+    for (int64_t term = 0; term < weights.depth; term += kDequantizedDepth) {
+      const Span terms{term, std::min(term + kDequantizedDepth, weights.depth)};
+      for (int64_t column = 0; column < columns.size(); column += kPanelColumns)
+        dequantizePanel(weights, (columns.begin + column) / kPanelColumns, terms, strip + column,
+                        kPanel);
+      for (int64_t row = 0; row < block.rows; ++row)
+        left[row] = block.left + row * leftStride_ + term;
+      multiply(machine_.isa,
+               {left,
+                1,
+                terms.size(),
+                1,
+                strip,
+                {0, block.rows},
+                {0, columns.size()},
+                sums,
+                term > 0 ? sums : Matrix()},
+               {});
+    }
+  }
+
+  Machine machine_;
+  InputRows input_;
+  BoundWeights weights_;
+  BoundResult result_;
+  bool givesFloats_;
+  int64_t strips_, leftStride_, blockRows_, sliceDepth_, items_;
+  int threads_;
+  size_t leftBytes_, spareBytes_, ownBytes_;  // of a thread's scratch memory
+};
+
+}  // namespace
+
+Task bindQuantizedGemm(const QuantizedContraction& step, Binder& binder) {
+  return QuantizedGemm(step, binder);
+}
+
+}  // namespace lazuli::runtime
