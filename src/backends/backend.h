@@ -88,6 +88,8 @@ class Backend {
   virtual bool acceptsSymbolicSizes() const { return false; }
   /// Whether the child of a fork can use it.
   virtual bool survivesFork() const { return true; }
+  /// Whether an export target's matmuls and convolutions of quantized operands are done in int8.
+  virtual bool takesIntegerContractions() const { return true; }
 
   virtual BufferPtr upload(int device, std::span<const std::byte> source) = 0;
   /// For a device whose buffers have types. A graph may still read it as another.

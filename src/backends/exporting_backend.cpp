@@ -200,7 +200,9 @@ class ExportingBackend : public Backend {
     }
     // The front end finds the line of a check that we run, but not of one that the backend does.
     auto lines = target_.hasChecks ? ops::CheckLines::Short : ops::CheckLines::None;
-    exportTo(target_, module, {.checkLines = lines, .kept = kept_});
+    exportTo(
+        target_, module,
+        {.checkLines = lines, .kept = kept_, .keepsIntegers = inner_->takesIntegerContractions()});
     module.op().walk(forgetCall);
     std::unique_ptr<Module> checks = splitOffChecks(module);
     ExportedProgram exported(module);

@@ -91,6 +91,7 @@ class SerialBackend : public Backend {
   int deviceCount() const override { return deviceCount_; }
   bool declines(std::string_view opName) const override { return declined_.contains(opName); }
   std::string_view sharedDeviceType() const override { return sharedDeviceType_; }
+  bool takesIntegerContractions() const override { return inner_->takesIntegerContractions(); }
   bool survivesFork() const override { return inner_->survivesFork(); }
   bool acceptsSymbolicSizes() const override { return acceptsSymbolicSizes_; }
 

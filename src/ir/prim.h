@@ -63,6 +63,18 @@ inline bool isContraction(mlir::Operation* op) {
   return mlir::isa<MatmulOp, ConvOp, ConvGradInputOp, ConvGradFilterOp>(op);
 }
 
+inline bool sumsInt8InInt32(mlir::Operation* op) {
+  auto isInt8 = [](mlir::Value operand) { return dtypeOf(operand) == DType::Int8; };
+  return mlir::isa<MatmulOp, ConvOp>(op) && dtypeOf(op->getResult(0)) == DType::Int32 &&
+         llvm::all_of(op->getOperands(), isInt8);
+}
+
+/// Of any contraction's first operand.
+inline int64_t zeroPointOf(mlir::Operation* op) {
+  auto given = op->getAttrOfType<mlir::IntegerAttr>("zero_point");
+  return given ? given.getInt() : 0;
+}
+
 inline bool isView(mlir::Operation* op) {
   return mlir::isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowsOp>(op);
 }

@@ -103,26 +103,30 @@ def Prim_ArgsortOp : Prim_Op<"argsort"> {
 }
 
 // A sum of products. Its operands have one dtype. Half precision is summed in float32, which is
-// then the result's dtype.
+// then the result's dtype. In a matmul or a convolution int8 may be summed in int32. Then
+// `zero_point` comes off the first operand, and is what that is padded with.
 class Prim_ContractionOp<string mnemonic, string attributes = "">
     : Prim_Op<mnemonic, [PredOpTrait<"the result has the dtype in which its operands are summed",
                                      CPred<"::lazuli::prim::sumsInResultType(&$_op)">>]> {
   let assemblyFormat = "operands " # attributes # " attr-dict `:` type(operands) `->` type($result)";
 }
 
+defvar Prim_ZeroPointAttr = DefaultValuedOptionalAttr<I64Attr, "0">;
+
 def Prim_MatmulOp : Prim_ContractionOp<"matmul"> {
   let summary = "[..., m, k] times [..., k, n], with equal leading dimensions";
-  let arguments = (ins Prim_Tensor:$lhs, Prim_Tensor:$rhs);
+  let arguments = (ins Prim_Tensor:$lhs, Prim_Tensor:$rhs, Prim_ZeroPointAttr:$zero_point);
 }
 
 // Images are [batch, channels, ...], and filters [outputs, channels / groups, ...].
-class Prim_ConvolutionOp<string mnemonic, dag tensors> : Prim_ContractionOp<mnemonic,
+class Prim_ConvolutionOp<string mnemonic, dag tensors, dag more = (ins)> : Prim_ContractionOp<mnemonic,
     "`strides` $strides `padding` $padding `dilations` $dilations `groups` $groups"> {
   let arguments = !con(tensors, (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
-                                     DenseI64ArrayAttr:$dilations, I64Attr:$groups));
+                                     DenseI64ArrayAttr:$dilations, I64Attr:$groups), more);
 }
 
-def Prim_ConvOp : Prim_ConvolutionOp<"conv", (ins Prim_Tensor:$input, Prim_Tensor:$filter)> {
+def Prim_ConvOp : Prim_ConvolutionOp<"conv", (ins Prim_Tensor:$input, Prim_Tensor:$filter),
+                                     (ins Prim_ZeroPointAttr:$zero_point)> {
   let summary = "Convolution";
 }
 

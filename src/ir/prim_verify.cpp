@@ -180,9 +180,12 @@ LogicalResult RoiAlignOp::verify() { return verifyPooling(*this, getInput(), get
 LogicalResult RoiAlignGradOp::verify() { return verifyPooling(*this, getResult(), getGrad()); }
 
 bool sumsInResultType(Operation* contraction) {
-  return llvm::all_of(contraction->getOperands(), [&](Value operand) {
-    return widened(dtypeOf(operand)) == dtypeOf(contraction->getResult(0));
-  });
+  if (sumsInt8InInt32(contraction))
+    return zeroPointOf(contraction) == int8_t(zeroPointOf(contraction));
+  return zeroPointOf(contraction) == 0 &&
+         llvm::all_of(contraction->getOperands(), [&](Value operand) {
+           return widened(dtypeOf(operand)) == dtypeOf(contraction->getResult(0));
+         });
 }
 
 LogicalResult MatmulOp::verify() {

@@ -1,5 +1,6 @@
-// MLIR 21 spells the mode of a `tosa.resize` as a string, and later versions as an attribute of
-// TOSA's own. Neither reads the other's. Text has the later one, which other projects' tools need.
+// MLIR 21 spells the modes of `tosa.resize` and `tosa.rescale` as a string, and later versions as
+// an attribute of TOSA's own. Neither reads the other's. Text has the later one, which other
+// projects' tools need.
 #pragma once
 
 #include <cstdint>

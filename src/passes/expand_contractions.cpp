@@ -38,6 +38,7 @@ Replacement expandContractions(Operation* op) {
   Tensor a = operandOf(op, 0), b = operandOf(op, 1);
   if (a.numel() == 0 || b.numel() == 0) return full(resultShape(op), 0, dtype);
   if (dtype == DType::Float32) return {};
+  if (prim::sumsInt8InInt32(op)) a = a.to(dtype) - prim::zeroPointOf(op), b = b.to(dtype);
   if (isa<prim::MatmulOp>(op))
     return sum(unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2), {a.rank() - 1});
   if (isa<prim::ConvOp>(op)) return expandConv(a, b, geometryOf(op));

@@ -118,7 +118,8 @@ Value untransposed(Value matrix) {
 
 bool isAbsorbedByMatmuls(Value value) {
   return untransposed(value) && llvm::all_of(value.getUses(), [](OpOperand& use) {
-           return isa<prim::MatmulOp>(use.getOwner()) && use.getOperandNumber() == 1;
+           return isa<prim::MatmulOp>(use.getOwner()) && use.getOperandNumber() == 1 &&
+                  prim::zeroPointOf(use.getOwner()) == 0;
          });
 }
 

@@ -161,7 +161,7 @@ Tensor QuantizedOperands::scaled(const Tensor& sums) const {
 }
 
 std::optional<QuantizedOperands> quantizedOperandsOf(Operation* op) {
-  if (!isa<prim::MatmulOp, prim::ConvOp>(op)) return {};
+  if (!isa<prim::MatmulOp, prim::ConvOp>(op) || prim::zeroPointOf(op) != 0) return {};
   // Sums in a narrower type wrap around sooner.
   const DType sums = prim::dtypeOf(op->getResult(0));
   auto isEmpty = [](Value value) { return numel(prim::shapeOf(value)).example() == 0; };

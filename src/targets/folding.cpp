@@ -13,15 +13,6 @@ using namespace mlir;
 namespace lazuli::targets {
 namespace {
 
-/// Null unless the value is an embedded weight.
-ElementsAttr carriedBy(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  auto function = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return function
-             ? function.getArgAttrOfType<ElementsAttr>(argument.getArgNumber(), attribute::kValue)
-             : nullptr;
-}
-
 int64_t bytesOf(Value value) {
   return numel(prim::shapeOf(value)).example() * int64_t(byteWidth(prim::dtypeOf(value)));
 }
@@ -129,13 +120,9 @@ class WeightFolder {
       return value.replaceAllUsesWith(
           builder.create<prim::ConstantOp>(value.getLoc(), type, number));
     }
-    ElementsAttr elements = writeWeight({prim::dtypeOf(value), type.getShape().vec(), data}, type,
-                                        known_.at(value).name);
-    (void)function_.insertArgument(
-        function_.getNumArguments(), type,
-        builder.getDictionaryAttr(builder.getNamedAttr(attribute::kValue, elements)),
-        value.getLoc());
-    value.replaceAllUsesWith(function_.getArguments().back());
+    value.replaceAllUsesWith(addWeight(function_,
+                                       {prim::dtypeOf(value), type.getShape().vec(), data},
+                                       known_.at(value).name, value.getLoc()));
   }
 
   func::FuncOp function_;

@@ -19,6 +19,7 @@
 #include "ir/torch.h"
 #include "targets/calls.h"
 #include "targets/checks.h"
+#include "targets/integers.h"
 #include "targets/kept_ops.h"
 #include "targets/symbols.h"
 #include "targets/weights.h"
@@ -133,6 +134,8 @@ struct Export : PassWrapper<Export, OperationPass<ModuleOp>> {
       if (!taken.isKept()) taken.getDefinition().getBlocks().clear();
     });
     if (options.evaluate) foldWeights(function, options.evaluate);
+    if (options.keepsIntegers && keepIntegers(function, target) && options.evaluate)
+      foldWeights(function, options.evaluate);
     if (target.addChecks) target.addChecks(function);
     hoistChecksOfKeptOps(function);
     return run([&](OpPassManager& pipeline) {

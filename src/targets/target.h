@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/builder/primitives.h"
 #include "ops/lower.h"
 #include "passes/passes.h"
 #include "targets/folding.h"
@@ -40,6 +41,11 @@ struct Target {
   /// Whether it has an op for this composite, or for this primitive that an expansion would
   /// restate.
   bool (*takes)(mlir::Operation*) = nullptr;
+  /// Whether its integer contraction has a zero point for the input. Without strides that is a
+  /// matmul.
+  bool (*takesZeroPoint)(const ops::ConvGeometry&) = nullptr;
+  /// Whether it has the composite `rescale`.
+  bool rescales = false;
   /// What leaves only the primitives that `translate` knows, in order.
   std::vector<const passes::Expansion*> expansions;
   /// Reports all that the target cannot express of a function in the torch dialect, and is then
@@ -66,6 +72,8 @@ struct ExportOptions {
   ops::KeptOps kept;
   /// Without one, work on weights alone stays in the module.
   Evaluator evaluate;
+  /// Whether a contraction of dequantized operands is done on their integers.
+  bool keepsIntegers = true;
 };
 
 /// `torch-to-NAME`: the whole way from the torch dialect to a module that can be saved.

@@ -7,6 +7,7 @@
 
 #include "ir/attributes.h"
 #include "ir/module.h"
+#include "ir/prim.h"
 #include "ir/torch.h"
 
 using namespace mlir;
@@ -108,6 +109,24 @@ ElementsAttr writeWeight(const Weight& weight, ShapedType type, std::string name
 std::string nameOfWeight(ElementsAttr elements) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
   return resource ? resource.getRawHandle().getKey().str() : "constant";
+}
+
+ElementsAttr carriedBy(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  auto function = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return function
+             ? function.getArgAttrOfType<ElementsAttr>(argument.getArgNumber(), attribute::kValue)
+             : nullptr;
+}
+
+Value addWeight(func::FuncOp function, const Weight& weight, std::string name, Location location) {
+  Builder builder(function);
+  ShapedType type = prim::tensorType(function.getContext(), toShape(weight.shape), weight.dtype);
+  (void)function.insertArgument(function.getNumArguments(), type,
+                                builder.getDictionaryAttr(builder.getNamedAttr(
+                                    attribute::kValue, writeWeight(weight, type, std::move(name)))),
+                                location);
+  return function.getArguments().back();
 }
 
 void liftWeights(func::FuncOp function) {

@@ -14,6 +14,13 @@ Weight readWeight(mlir::ElementsAttr elements, const std::shared_ptr<const void>
 mlir::ElementsAttr writeWeight(const Weight& weight, mlir::ShapedType type, std::string name);
 std::string nameOfWeight(mlir::ElementsAttr elements);
 
+/// Null unless the value is an argument that carries its elements.
+mlir::ElementsAttr carriedBy(mlir::Value value);
+
+/// Gives the function a further such argument.
+mlir::Value addWeight(mlir::func::FuncOp function, const Weight& weight, std::string name,
+                      mlir::Location location);
+
 /// Makes each large constant a further argument.
 void liftWeights(mlir::func::FuncOp function);
 /// Makes each argument that carries its elements a constant.

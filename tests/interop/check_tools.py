@@ -17,8 +17,10 @@ from backend_choice import using
 from export_models import MODELS, assert_near, logits_of
 from hub import reachable
 from jaxlib.mlir.dialects import stablehlo
+from lazuli._bench.quantizing import statically_quantized
 from named_cases import CASES
 from outside_runners import RUNNERS, TOOLS, running_on
+from quantized_models import Block, photographs, pretrained_resnet, quantized, relative_error
 
 TARGETS = "linalg", "tosa", "stablehlo"
 each_way = pytest.mark.parametrize(
@@ -53,6 +55,34 @@ def test_they_run_our_loops_and_masks(runner, target):
         return layer(x)[0].masked_fill(mask, 0)
 
     torch.testing.assert_close(export_to(runner, target, program, (x,))(x), program(x))
+
+
+@each_way
+@pytest.mark.parametrize(
+    "scheme", ["static", "int4 weights", "dynamic int8", "dynamic int4 by rows"]
+)
+@torch.no_grad()
+def test_they_run_our_quantized_models(scheme, runner, target):
+    x = torch.randn(2, 3, 32, 32)
+    if scheme == "static":
+        model = statically_quantized(Block().eval(), (x,))
+    else:
+        model = quantized(torch.nn.Linear(32, 24), scheme)
+    module = lazuli.export(model, (x,), target=target)
+    own, found = module(x), running_on(runner, module, target)(x)
+    assert relative_error(found, model(x)) < 5e-3
+    # A row's largest element lies just between two steps, so any tool's rounding may move it.
+    assert "dynamic" in scheme or relative_error(found, own) < 1e-5
+
+
+@each_way
+@pytest.mark.hub
+@torch.no_grad()
+def test_they_run_a_pretrained_resnet_in_int8(runner, target):
+    x = photographs()[:1]
+    model = statically_quantized(pretrained_resnet(), (x,))
+    found = export_to(runner, target, model, (x,))(x)
+    assert relative_error(found, model(x)) < 5e-2 and found.argmax() == model(x).argmax()
 
 
 @pytest.mark.parametrize(("runner", "target"), [("xla", "stablehlo"), ("iree", "linalg")])

@@ -19,15 +19,31 @@ LIMITS = {
 
 def relative_error(found, expected):
     pairs = list(zip(cases.tensors_in(found), cases.tensors_in(expected), strict=True))
-    assert all((a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs)
+    assert all(
+        (a.shape, a.is_floating_point()) == (b.shape, b.is_floating_point()) for a, b in pairs
+    )
     return max(float((a.double() - b).norm() / b.double().norm()) for a, b in pairs)
 
 
 def in_order_of(expected, found):
     """Detections are sorted by scores, which may differ by no more than rounding."""
-    keys = [torch.cat([boxes, labels[:, None] * 1e3], 1) for boxes, labels, *_ in (expected, found)]
+    keys = [
+        torch.cat([boxes.float(), labels[:, None] * 1e3], 1)
+        for boxes, labels, *_ in (expected, found)
+    ]
     order = torch.cdist(*keys, p=1).argmin(1)
     return [x[order] for x in found]
+
+
+def is_as_good_as_eager(name, found, expected):
+    """Within ten times eager's own distance from float64."""
+    case = cases.load(name, "eval")
+    truth = case.model.double()(
+        *(x.double() if x.is_floating_point() else x for x in case.args), **case.kwargs
+    )
+    if isinstance(truth, dict):
+        found, expected = (in_order_of(truth.values(), each) for each in (found, expected.values()))
+    return relative_error(found, truth) <= 10 * relative_error(expected, truth)
 
 
 @torch.no_grad()
@@ -46,7 +62,7 @@ def verdicts(name, targets):
         if isinstance(expected, dict):
             found = in_order_of(expected.values(), found)
         error = relative_error(found, expected)
-        yield error <= 1e-4, f"{error:.0e}"
+        yield error <= 1e-4 or is_as_good_as_eager(name, found, expected), f"{error:.0e}"
 
 
 def main():

@@ -4,11 +4,20 @@ import io
 import lazuli
 import pytest
 import torch
-import torch.nn.functional as F
 import transformers
 from counters import count
 from lazuli._bench.quantizing import statically_quantized
-from schemes import ASYMMETRIC, CONFIGS, PerGroup, ao, quantized, relative_error
+from quantized_models import (
+    ASYMMETRIC,
+    CONFIGS,
+    Block,
+    PerGroup,
+    ao,
+    photographs,
+    pretrained_resnet,
+    quantized,
+    relative_error,
+)
 from torch import nn
 from torchao.quantization.pt2e import quantize_pt2e
 from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
@@ -151,19 +160,6 @@ def test_a_captured_decoder_replays(scheme):
     assert torch.equal(found.cpu(), expected) and count("Replayed") >= 4
 
 
-class Block(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.stem, self.norm = nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16)
-        self.depthwise, self.mix = nn.Conv2d(16, 16, 3, 1, 1, groups=16), nn.Conv2d(16, 16, 1)
-        self.head = nn.Linear(16, 10)
-
-    def forward(self, x):
-        x = F.max_pool2d(self.norm(self.stem(x)).relu(), 2)
-        x = F.relu(self.mix(F.hardtanh(self.depthwise(x), 0, 6)) + x)
-        return self.head(x.mean((2, 3)))
-
-
 @each_way
 @torch.no_grad()
 def test_static_quantization_runs_on_integers(way):
@@ -173,6 +169,17 @@ def test_static_quantization_runs_on_integers(way):
     with lazuli.profile() as profile:
         assert relative_error(run(x), model(x)) < 1e-3
     assert quantized_steps(profile) == 4
+
+
+@each_way
+@pytest.mark.hub
+@torch.no_grad()
+def test_a_pretrained_resnet_in_int8(way):
+    x = photographs()
+    model = statically_quantized(pretrained_resnet(), (x,))
+    found, expected = runner(model, way)(x), model(x)
+    assert relative_error(found, expected) < 5e-2
+    assert torch.equal(found.argmax(1), expected.argmax(1))
 
 
 def check_training(model, x, way):

@@ -142,6 +142,8 @@ class PjrtBackend : public Backend {
 
   std::string_view target() const override { return "stablehlo"; }
   int deviceCount() const override { return int(plugin_.queues.size()); }
+  // XLA has no convolution of int8 into int32 on a GPU.
+  bool takesIntegerContractions() const override { return false; }
   bool survivesFork() const override { return false; }
   std::string_view sharedDeviceType() const override {
     const std::string& platform = plugin_.client.platform();

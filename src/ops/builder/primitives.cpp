@@ -170,6 +170,16 @@ Tensor conv(const Tensor& input, const Tensor& filter, const ConvGeometry& geome
                                 geometry);
 }
 
+Tensor integerContraction(const Tensor& input, int64_t zeroPoint, const Tensor& weight,
+                          const ConvGeometry& geometry) {
+  const Shape shape = geometry.outputShape(input.shape, weight.shape);
+  if (geometry.strides.empty())
+    return emit<prim::MatmulOp>(shape, DType::Int32, input, transposed(weight),
+                                uint64_t(zeroPoint));
+  return emit<prim::ConvOp>(shape, DType::Int32, input, weight, geometry.strides, geometry.padding,
+                            geometry.dilations, uint64_t(geometry.groups), uint64_t(zeroPoint));
+}
+
 Tensor convGradInput(const Tensor& grad, const Tensor& filter, const Shape& input,
                      const ConvGeometry& geometry) {
   require(grad.shape == geometry.outputShape(input, filter.shape),

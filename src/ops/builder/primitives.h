@@ -31,6 +31,9 @@ struct ConvGeometry {
   Shape outputShape(const Shape& input, const Shape& filter, Size channels) const;
 };
 Tensor conv(const Tensor& input, const Tensor& filter, const ConvGeometry& geometry);
+/// Of int8, in int32. Without strides it is a matmul by the transpose of `weight`.
+Tensor integerContraction(const Tensor& input, int64_t zeroPoint, const Tensor& weight,
+                          const ConvGeometry& geometry);
 Tensor convGradInput(const Tensor& grad, const Tensor& filter, const Shape& input,
                      const ConvGeometry& geometry);
 Tensor convGradFilter(const Tensor& grad, const Tensor& input, const Shape& filter,

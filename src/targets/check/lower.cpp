@@ -133,7 +133,7 @@ std::vector<std::string> lowerToLlvm(Module& module) {
     });
     startFromInfinity(function);
     module.transform([](OpPassManager& passes) {
-      passes.addPass(createTosaToArithPass());
+      passes.addPass(createTosaToArithPass({.includeApplyRescale = true}));
       passes.addPass(createTosaToTensorPass());
     });
     prim::eraseDeadOps(function.front());

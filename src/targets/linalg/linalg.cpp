@@ -11,9 +11,9 @@
 #include "passes/expansion.h"
 #include "support/check_message.h"
 #include "targets/kept_ops.h"
+#include "targets/linalg/control.h"
 #include "targets/linalg/scalars.h"
 #include "targets/target.h"
-#include "targets/translator.h"
 
 using namespace mlir;
 
@@ -23,11 +23,10 @@ namespace {
 using prim::dtypeOf;
 using prim::rankOf;
 using prim::shapeOf;
-using Indices = SmallVector<AffineExpr>;
 
-class LinalgTranslator : public Translator {
+class LinalgTranslator : public LinalgControl {
  public:
-  using Translator::Translator;
+  using LinalgControl::LinalgControl;
 
   static bool takes(Operation* op) {
     // IREE loses the steps of an `insert_slice` whose result is padded.
@@ -41,23 +40,6 @@ class LinalgTranslator : public Translator {
   }
 
  private:
-  using Translator::typeOf;
-  using Body = function_ref<Value(ValueRange)>;
-
-  /// An operand of a `linalg.generic`, and which element of it each iteration sees.
-  struct Access {
-    Value tensor;
-    Indices indices;
-  };
-
-  RankedTensorType typeOf(const Shape& shape, DType dtype) override {
-    return Translator::typeOf(shape, dtype == DType::UInt8 ? DType::Int8 : dtype);
-  }
-
-  Value extentOf(Value argument, int64_t dim) override {
-    return builder_.create<tensor::DimOp>(argument, dim);
-  }
-
   Values translate(Operation* op) override {
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<prim::ConstantOp, prim::SizeOp, prim::IotaOp, prim::MapOp, prim::ReduceOp,
@@ -65,7 +47,9 @@ class LinalgTranslator : public Translator {
               prim::SliceOp, prim::ReverseOp, prim::WindowsOp, prim::PadOp, prim::ConcatOp,
               prim::UpdateOp, prim::TakeOp, prim::PutOp>(
             [&](auto typed) { return Values{castTo(build(typed), typeOf(typed))}; })
-        .Case<prim::IfOp, prim::WhileOp, prim::CheckOp, prim::BindOp, prim::CompositeOp>(
+        .Case([&](prim::IfOp typed) { return branch(typed); })
+        .Case([&](prim::WhileOp typed) { return whileLoop(typed); })
+        .Case<prim::CheckOp, prim::BindOp, prim::CompositeOp>(
             [&](auto typed) { return build(typed); })
         .Default([](Operation* other) -> Values {
           fail("Linalg has no {}", other->getName().getStringRef().str());
@@ -90,155 +74,6 @@ class LinalgTranslator : public Translator {
     function->setAttr(attribute::kSettings, op.getSettings());
     return SymbolTable(module).insert(function);
   }
-
-  // ---- Pieces
-
-  Value castTo(Value value, Type type) {
-    return value.getType() == type ? value : builder_.create<tensor::CastOp>(type, value);
-  }
-
-  Value indexOf(Size size) {
-    if (Value given = givenExtent(size)) return given;
-    return size.fold<Value>(
-        [&](int64_t number) -> Value { return builder_.create<arith::ConstantIndexOp>(number); },
-        [&](int number) { return symbol(number); },
-        [&](char operation, Value a, Value b, std::span<const Size>) {
-          return operation == '+'   ? builder_.createOrFold<arith::AddIOp>(a, b)
-                 : operation == '*' ? builder_.createOrFold<arith::MulIOp>(a, b)
-                 : operation == 'm' ? builder_.createOrFold<arith::MaxSIOp>(a, b)
-                                    : builder_.createOrFold<arith::FloorDivSIOp>(a, b);
-        });
-  }
-
-  SmallVector<OpFoldResult> mixed(const Shape& sizes) {
-    return llvm::map_to_vector(sizes, [&](Size size) {
-      return size.isConstant() ? OpFoldResult(builder_.getIndexAttr(size.example()))
-                               : indexOf(size);
-    });
-  }
-
-  Type elementOf(DType dtype) { return typeOf({}, dtype).getElementType(); }
-  Value empty(const Shape& shape, DType dtype) {
-    return builder_.create<tensor::EmptyOp>(mixed(shape), elementOf(dtype));
-  }
-
-  Value number(prim::Number value, DType dtype) {
-    return builder_.create<arith::ConstantOp>(
-        splat(typeOf({}, dtype), value).getSplatValue<TypedAttr>());
-  }
-
-  Value scalar(Value original) {
-    std::optional<prim::Number> known = prim::splatOf(original);
-    return known ? number(*known, dtypeOf(original))
-                 : builder_.create<tensor::ExtractOp>(lookup(original), ValueRange());
-  }
-
-  Value filled(const Shape& shape, DType dtype, prim::Number value) {
-    return builder_.create<linalg::FillOp>(number(value, dtype), empty(shape, dtype)).getResult(0);
-  }
-
-  Indices loops(int64_t begin, int64_t end) {
-    return llvm::map_to_vector(range(begin, end),
-                               [&](int64_t dim) { return builder_.getAffineDimExpr(dim); });
-  }
-
-  /// The last access is the result's. The loops that it lacks are reductions.
-  Value generic(int64_t count, ArrayRef<Access> accesses, Body body) {
-    Values tensors;
-    SmallVector<AffineMap> maps;
-    // A number, such as a size, needs no tensor. The others' places are null.
-    Values numbers;
-    for (const Access& access : accesses) {
-      auto boxed = access.tensor.getDefiningOp<tensor::FromElementsOp>();
-      bool isNumber = boxed && access.indices.empty() && &access != &accesses.back();
-      numbers.push_back(isNumber ? boxed.getElements()[0] : Value());
-      if (isNumber) continue;
-      tensors.push_back(access.tensor);
-      maps.push_back(AffineMap::get(count, 0, access.indices, builder_.getContext()));
-    }
-    auto iterators = llvm::map_to_vector(range(0, count), [&](int64_t dim) {
-      return maps.back().isFunctionOfDim(dim) ? utils::IteratorType::parallel
-                                              : utils::IteratorType::reduction;
-    });
-    Value result = tensors.pop_back_val();
-    auto op =
-        builder_.create<linalg::GenericOp>(result.getType(), tensors, result, maps, iterators);
-    tensors.push_back(result);
-    auto elements =
-        llvm::map_to_vector(tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
-    fillRegion(op.getRegion(), elements, [&](ValueRange scalars) {
-      for (auto next = scalars.begin(); Value& number : numbers)
-        if (!number) number = *next++;
-      builder_.create<linalg::YieldOp>(body(numbers));
-    });
-    return op.getResult(0);
-  }
-
-  Value elementwise(Value result, SmallVector<Access> accesses, Body body) {
-    accesses.push_back({empty(shapeOf(result), dtypeOf(result)), loops(0, rankOf(result))});
-    return generic(rankOf(result), accesses, body);
-  }
-
-  Value copy(Value result, const Access& from) {
-    return elementwise(result, {from}, [](ValueRange scalars) { return scalars[0]; });
-  }
-
-  Access throughBroadcast(Value original) {
-    auto repeat = original.getDefiningOp<prim::BroadcastOp>();
-    Value source = repeat ? repeat.getInput() : original;
-    Access access{lookup(source), loops(rankOf(original) - rankOf(source), rankOf(original))};
-    Shape from = shapeOf(source), to = shapeOf(original);
-    for (auto [index, before, after] :
-         llvm::zip(llvm::reverse(access.indices), llvm::reverse(from), llvm::reverse(to)))
-      if (before.same(1) && !after.same(1)) index = builder_.getAffineConstantExpr(0);
-    return access;
-  }
-
-  Value apply(Fn fn, DType dtype, ValueRange inputs) {
-    return applyScalar(builder_, fn, dtype, elementOf(dtype), inputs);
-  }
-
-  /// Joins dimensions down to the finest runs that the two shapes share, and then splits those.
-  Value reshape(Value x, const Shape& from, const Shape& to, DType dtype) {
-    if (same(from, to)) return x;
-    if (numel(from).same(0)) return empty(to, dtype);
-    SmallVector<ReassociationIndices> joins, splits;
-    Shape middle;
-    for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
-      auto [nextI, nextJ] = nextBorder(from, to, i, j);
-      joins.emplace_back(llvm::to_vector(llvm::seq<int64_t>(int64_t(i), int64_t(nextI))));
-      splits.emplace_back(llvm::to_vector(llvm::seq<int64_t>(int64_t(j), int64_t(nextJ))));
-      middle.push_back(numel(permuted(to, {splits.back().begin(), splits.back().end()})));
-      i = nextI, j = nextJ;
-    }
-    if (joins.size() < from.size()) x = builder_.create<tensor::CollapseShapeOp>(x, joins);
-    x = castTo(x, typeOf(middle, dtype));
-    if (splits.size() == to.size()) return x;
-    return builder_.create<tensor::ExpandShapeOp>(typeOf(to, dtype), x, splits, mixed(to));
-  }
-
-  static std::pair<size_t, size_t> nextBorder(const Shape& from, const Shape& to, size_t first,
-                                              size_t second) {
-    Size before = 1;
-    for (size_t i = first + 1; i < from.size(); ++i) {
-      before *= from[i - 1];
-      Size after = 1;
-      for (size_t j = second + 1; j < to.size(); ++j)
-        if ((after *= to[j - 1]).same(before)) return {i, j};
-    }
-    return {from.size(), to.size()};
-  }
-
-  Value pad(Value x, const Shape& shape, const Shape& low, const Shape& padded, DType dtype,
-            Value fill) {
-    if (same(shape, padded)) return x;
-    Shape high;
-    for (auto [extent, front, whole] : llvm::zip(shape, low, padded))
-      high.push_back(whole - extent - front);
-    return builder_.create<tensor::PadOp>(typeOf(padded, dtype), x, mixed(low), mixed(high), fill);
-  }
-
-  // ---- Primitives
 
   Value build(prim::ConstantOp op) {
     return builder_.create<arith::ConstantOp>(splat(typeOf(op), *prim::splatOf(op)));
@@ -288,6 +123,11 @@ class LinalgTranslator : public Translator {
     return reshape(totals, kept, shape, dtype);
   }
 
+  Values withZeroPoints(auto op, Value input, Value weight) {
+    return {input, weight, number(int64_t(op.getZeroPoint()), DType::Int32),
+            number(int64_t(0), DType::Int32)};
+  }
+
   Value build(prim::MatmulOp op) {
     DType dtype = dtypeOf(op);
     auto stacked = [](const Shape& shape) {
@@ -295,6 +135,12 @@ class LinalgTranslator : public Translator {
                  ? shape
                  : Shape{numel({shape.begin(), shape.end() - 2}), shape.end()[-2], shape.back()};
     };
+    if (op.getZeroPoint() != 0)
+      return builder_
+          .create<linalg::QuantizedMatmulOp>(
+              typeOf(op), withZeroPoints(op, lookup(op.getLhs()), lookup(op.getRhs())),
+              filled(shapeOf(op), dtype, int64_t(0)))
+          .getResult(0);
     if (Value rows = passes::untransposed(op.getRhs())) {
       Values factors{lookup(op.getLhs()), lookup(rows)};
       auto product =
@@ -340,7 +186,15 @@ class LinalgTranslator : public Translator {
     Shape image = shapeOf(op.getInput()), taps = shapeOf(op.getFilter()), low{0, 0}, padded = image;
     llvm::append_range(low, op.getPadding());
     for (auto [extent, margin] : llvm::zip(padded, low)) extent += margin * 2;
-    Value x = pad(lookup(op.getInput()), image, low, padded, narrow, number(int64_t(0), narrow));
+    Value x = pad(lookup(op.getInput()), image, low, padded, narrow,
+                  number(int64_t(op.getZeroPoint()), narrow));
+    if (op.getZeroPoint() != 0)
+      return builder_
+          .create<linalg::Conv2DNchwFchwQOp>(
+              typeOf(op), withZeroPoints(op, x, lookup(op.getFilter())),
+              filled(shapeOf(op), dtype, int64_t(0)), builder_.getI64TensorAttr(op.getStrides()),
+              builder_.getI64TensorAttr(op.getDilations()))
+          .getResult(0);
     if (groups == 1)
       return convolve<linalg::Conv1DNcwFcwOp, linalg::Conv2DNchwFchwOp, linalg::Conv3DNcdhwFcdhwOp>(
           op, x, lookup(op.getFilter()));
@@ -482,13 +336,6 @@ class LinalgTranslator : public Translator {
     return insert(op.getSource(), lookup(op.getBase()), op.getStarts(), op.getSteps());
   }
 
-  Value element(Value tensor, ValueRange at) {
-    return builder_.create<tensor::ExtractOp>(tensor, at);
-  }
-  Value asIndex(Value integer) {
-    return builder_.create<arith::IndexCastOp>(builder_.getIndexType(), integer);
-  }
-
   Value build(prim::TakeOp op) {
     return elementwise(op, {{lookup(op.getRows()), loops(0, 1)}}, [&](ValueRange scalars) {
       return element(lookup(op.getTable()),
@@ -527,86 +374,6 @@ class LinalgTranslator : public Translator {
                             : forEach(shape[0], lookup(op.getTable()), putRow);
   }
 
-  SmallVector<Type> typesOf(ValueRange originals) {
-    return llvm::map_to_vector(originals, [&](Value original) -> Type { return typeOf(original); });
-  }
-
-  Values build(prim::IfOp op) {
-    Operation* branch = create(scf::IfOp::getOperationName(), scalar(op.getOperand(0)),
-                               typesOf(op.getResults()), {}, 2);
-    for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions()))
-      fillRegion(to, {}, [&](ValueRange) {
-        builder_.create<scf::YieldOp>(lookup(inlineBlock(from.front(), lookup(op.getInputs()))));
-      });
-    return branch->getResults();
-  }
-
-  /// In a loop a tensor of rank 0, such as a counter, goes round as a plain number.
-  Values carried(ValueRange originals) {
-    return llvm::map_to_vector(originals, [&](Value original) {
-      return rankOf(original) == 0 ? scalar(original) : lookup(original);
-    });
-  }
-
-  Values asTensors(prim::WhileOp op, ValueRange state) {
-    Values tensors;
-    for (auto [value, original] : llvm::zip(state, op.getResults()))
-      tensors.push_back(rankOf(original) == 0
-                            ? builder_.create<tensor::FromElementsOp>(typeOf(original), value)
-                            : value);
-    return tensors;
-  }
-
-  Values turn(prim::WhileOp op, ValueRange state) {
-    Values operands = lookup(op.getInputs());
-    llvm::copy(asTensors(op, state), operands.begin());
-    return carried(inlineBlock(op.getBody().front(), operands));
-  }
-
-  /// Its flag, its count and its counter need not go round.
-  Values countedLoop(prim::WhileOp op, Values state) {
-    auto between = [](ValueRange all) { return Values(all.drop_front().drop_back(2)); };
-    auto loop =
-        builder_.create<scf::ForOp>(indexOf(0), asIndex(state.end()[-2]), indexOf(1),
-                                    between(state), [](OpBuilder&, Location, Value, ValueRange) {});
-    OpBuilder::InsertionGuard outside(builder_);
-    builder_.setInsertionPointToEnd(loop.getBody());
-    Values inside = state;
-    llvm::copy(loop.getRegionIterArgs(), inside.begin() + 1);
-    inside.back() =
-        builder_.create<arith::IndexCastOp>(state.back().getType(), loop.getInductionVar());
-    builder_.create<scf::YieldOp>(between(turn(op, inside)));
-    llvm::copy(loop.getResults(), state.begin() + 1);
-    return state;
-  }
-
-  /// The flag goes last, since IREE drops it from the results, and crashes if that shifts others.
-  Values openLoop(prim::WhileOp op, const Values& initial) {
-    auto flagLast = [](Values state) {
-      std::rotate(state.begin(), state.begin() + 1, state.end());
-      return state;
-    };
-    auto flagFirst = [](Values state) {
-      std::rotate(state.begin(), state.end() - 1, state.end());
-      return state;
-    };
-    Values operands = flagLast(initial);
-    SmallVector<Type> types(ValueRange(operands).getTypes());
-    Operation* loop = create(scf::WhileOp::getOperationName(), operands, types, {}, 2);
-    fillRegion(loop->getRegion(0), types,
-               [&](ValueRange state) { builder_.create<scf::ConditionOp>(state.back(), state); });
-    fillRegion(loop->getRegion(1), types, [&](ValueRange state) {
-      builder_.create<scf::YieldOp>(flagLast(turn(op, flagFirst(state))));
-    });
-    return flagFirst(loop->getResults());
-  }
-
-  Values build(prim::WhileOp op) {
-    Values initial = carried(op.getInputs().take_front(op.getNumResults()));
-    return asTensors(
-        op, op->hasAttr(prim::kCounted) ? countedLoop(op, initial) : openLoop(op, initial));
-  }
-
   Values build(prim::CheckOp op) {
     Value passed =
         applyScalar(builder_, Fn::Eq, DType::Int64, builder_.getI1Type(),
@@ -631,6 +398,10 @@ const Target kLinalg{
     .constantAttribute = "value",
     .hasChecks = true,
     .takes = LinalgTranslator::takes,
+    .takesZeroPoint =
+        [](const ops::ConvGeometry& geometry) {
+          return geometry.groups == 1 && (geometry.strides.empty() || geometry.strides.size() == 2);
+        },
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandArgsort, &passes::kExpandScan, &passes::kExpandIndexing,
                    &passes::kExpandUpdate, &passes::kExpandReversals, &passes::kExpandThreefry,

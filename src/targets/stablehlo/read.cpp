@@ -285,10 +285,10 @@ class Reader {
     if (name == "convolution") return convolution(call);
     if (name == "gather" || name == "scatter") return moveRows(call, name == "scatter");
     if (name == "dot_general" && call.text("dot_dimension_numbers") == kByTransposed)
-      return matmul(call[0], transpose(call[1], {1, 0})).to(call.dtype());
+      return matmul(factor(call, 0), transpose(factor(call, 1), {1, 0})).to(call.dtype());
     if (name == "dot_general")
       return expect(call.text("dot_dimension_numbers") == matmulDimensions(call[0].rank())),
-             matmul(call[0], call[1]).to(call.dtype());
+             matmul(factor(call, 0), factor(call, 1)).to(call.dtype());
     if (name == "iota") {
       Shape shape = resultShape(call);
       expect(!shape.empty());
@@ -378,6 +378,11 @@ class Reader {
     return binary(*fn, squeeze(reduce(*fn, x, dims), dims), call[1]);
   }
 
+  /// Integers are summed in the result's type.
+  static Tensor factor(const Call& call, size_t number) {
+    return isFloat(call[number].dtype) ? call[number] : call[number].to(call.dtype());
+  }
+
   static Tensor convolution(const Call& call) {
     int64_t count = call[0].rank() - 2;
     expect(count >= 1 && count <= 3 &&
@@ -397,7 +402,7 @@ class Reader {
       padding = evaluate({low.begin() + 2, low.end()}, {});
     else
       x = pad(x, 0, low, high);
-    return conv(x, call[1],
+    return conv(x.to(factor(call, 0).dtype), factor(call, 1),
                 {call.ints("window_strides", count, 1), padding,
                  call.ints("rhs_dilation", count, 1), call.integer("feature_group_count")})
         .to(call.dtype());

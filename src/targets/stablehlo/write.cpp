@@ -292,7 +292,15 @@ class Writer : public Translator {
   /// `spacing` is the attribute that gets the strides.
   Value convolve(Operation* op, Value filter, StringRef spacing, const Ints& margins) {
     ops::ConvGeometry geometry = passes::geometryOf(op);
-    return emit("convolution", {lookup(op->getOperand(0)), filter}, typeOf(op->getResult(0)),
+    Values operands{lookup(op->getOperand(0)), filter};
+    const RankedTensorType result = typeOf(op->getResult(0));
+    // IREE fails on a depthwise convolution whose operands are narrower than its sums.
+    for (Value& operand : operands)
+      if (auto type = cast<ShapedType>(operand.getType());
+          geometry.groups > 1 && shapeOf(op->getOperand(0))[1].same(geometry.groups) &&
+          type.getElementType() != result.getElementType())
+        operand = emit("convert", operand, type.clone(result.getElementType()));
+    return emit("convolution", operands, result,
                 {{"dimension_numbers", own(convolutionDimensions(rankOf(op->getResult(0))))},
                  {spacing, ints(geometry.strides)},
                  padding(margins),

@@ -105,12 +105,14 @@ TosaLayouts::Placed TosaImages::convolution(Operation* op) {
   if (isDepthwise) std::rotate(filterOrder.begin(), filterOrder.begin() + 1, filterOrder.end() - 1);
   taps = planar({taps.begin() + 2, taps.end()}, 1);
 
-  Item x = whole(op->getOperand(0), order), filter = whole(op->getOperand(1), filterOrder);
+  Item x = inOwnType(op->getOperand(0), order), filter = inOwnType(op->getOperand(1), filterOrder);
   x.shape = asImage(x.shape);
   filter.shape = isDepthwise
                      ? Ints{taps[0], taps[1], geometry.groups, result.back() / geometry.groups}
                      : asImage(filter.shape);
-  Type element = elementOf(x);
+  Type sums = typeOf(op->getResult(0)).getElementType(),
+       element = sums.isInteger() ? sums : elementOf(x);
+  const Values zeros{constant(prim::zeroPointOf(op), elementOf(x), 1).value, zero(elementOf(x))};
   Item bias{zero(element), {1}};
   if (Operation* sum = biasAdditionOf(op)) {
     bias = cast(compact(sum->getOperand(1), order), element);
@@ -119,8 +121,8 @@ TosaLayouts::Placed TosaImages::convolution(Operation* op) {
   bias = tile(bias, {result.back()});
 
   Window window{taps, planar(geometry.strides, 1), planar(geometry.padding, 0)};
-  SmallVector<std::pair<StringRef, Attribute>> attributes{
-      {"stride", ints(window.strides)}, {"acc_type", TypeAttr::get(builder_.getF32Type())}};
+  SmallVector<std::pair<StringRef, Attribute>> attributes{{"stride", ints(window.strides)},
+                                                          {"acc_type", TypeAttr::get(sums)}};
   if (isTransposed) {
     Ints margins;
     for (size_t i : {0, 1})
@@ -137,25 +139,25 @@ TosaLayouts::Placed TosaImages::convolution(Operation* op) {
   }
   Item y = isTransposed || isDepthwise
                ? emit(isTransposed ? "transpose_conv2d" : "depthwise_conv2d",
-                      {shaped(x), shaped(filter), shaped(bias), zero(element), zero(element)},
-                      result, element, attributes)
-               : convolveGroups(x, filter, bias, result, geometry.groups, attributes);
+                      {shaped(x), shaped(filter), shaped(bias), zeros[0], zeros[1]}, result,
+                      element, attributes)
+               : convolveGroups(x, filter, bias, zeros, result, geometry.groups, attributes);
   // TOSA rounds a sum of float16 at once, as each op does that convolves.
-  return {{cast(y, builder_.getF32Type()).value, shape}, order};
+  return {{cast(y, sums).value, shape}, order};
 }
 
 TosaBuilder::Item TosaImages::convolveGroups(const Item& x, Item filter, const Item& bias,
-                                             Ints result, int64_t groups, Attributes attributes) {
+                                             ValueRange zeros, Ints result, int64_t groups,
+                                             Attributes attributes) {
   size_t rank = result.size();
   Ints images = x.shape, weights = filter.shape, channel(rank), output(rank);
   images.back() /= groups, weights[0] /= groups, result.back() /= groups;
-  Value none = zero(elementOf(x));
   std::vector<Item> parts;
   for (; output[0] < filter.shape[0]; channel.back() += images.back(), output[0] += weights[0])
     parts.push_back(emit(rank == 4 ? "conv2d" : "conv3d",
                          {shaped(slice(x, channel, images)), shaped(slice(filter, output, weights)),
-                          shaped(slice(bias, {output[0]}, {weights[0]})), none, none},
-                         result, elementOf(x), attributes));
+                          shaped(slice(bias, {output[0]}, {weights[0]})), zeros[0], zeros[1]},
+                         result, elementOf(bias), attributes));
   return concat(parts, int64_t(rank) - 1);
 }
 
@@ -163,7 +165,7 @@ TosaLayouts::Placed TosaImages::pooling(prim::CompositeOp op) {
   bool hasBatch = prim::rankOf(op.getResult(0)) == 4;
   Ints order = hasBatch ? channelsLastOrder(4) : Ints{1, 2, 0};
   Ints shape = permuted(extentsOf(op.getResult(0)), order), result = shape;
-  Item x = whole(op.getOperand(0), order);
+  Item x = inOwnType(op.getOperand(0), order);
   for (Ints* image : {&x.shape, &result})
     if (!hasBatch) image->insert(image->begin(), 1);
   Window window{op.list("window"), op.list("strides"), op.list("padding")};
@@ -189,7 +191,7 @@ TosaLayouts::Placed TosaImages::pooling(prim::CompositeOp op) {
     attributes.emplace_back("acc_type", TypeAttr::get(builder_.getF32Type()));
   }
   Item y = emit(averages ? "avg_pool2d" : "max_pool2d", operands, result, element, attributes);
-  return {{y.value, shape}, order};
+  return {{cast(y, typeOf(op.getResult(0)).getElementType()).value, shape}, order};
 }
 
 TosaLayouts::Placed TosaImages::resize(prim::CompositeOp op) {

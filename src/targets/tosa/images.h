@@ -29,8 +29,8 @@ class TosaImages : public TosaLayouts {
 
   /// Crops `x`, and gives its margins, so that the last window ends exactly where those do.
   Ints fitMargins(Item& x, const Ints& result, const Window& window);
-  Item convolveGroups(const Item& x, Item filter, const Item& bias, Ints result, int64_t groups,
-                      Attributes attributes);
+  Item convolveGroups(const Item& x, Item filter, const Item& bias, mlir::ValueRange zeros,
+                      Ints result, int64_t groups, Attributes attributes);
 };
 
 }  // namespace lazuli::targets

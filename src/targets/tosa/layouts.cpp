@@ -42,4 +42,9 @@ TosaBuilder::Item TosaLayouts::whole(Value original, const Ints& order) {
   return tile(compact(original, order), permuted(extentsOf(original), order));
 }
 
+TosaBuilder::Item TosaLayouts::inOwnType(Value original, const Ints& order) {
+  Item x = whole(original, order);
+  return prim::dtypeOf(original) == DType::Int8 ? cast(x, builder_.getI8Type()) : x;
+}
+
 }  // namespace lazuli::targets

@@ -37,6 +37,8 @@ class TosaLayouts : public TosaArithmetic {
   /// With all its repeats.
   Item whole(mlir::Value original, const Ints& order);
   Item whole(mlir::Value original) { return whole(original, plainOrder(original)); }
+  /// The same, but int8 as i8, for the ops that take it so.
+  Item inOwnType(mlir::Value original, const Ints& order);
 
  private:
   /// The first is the op's own result.

@@ -10,6 +10,7 @@
 #include "passes/expansion.h"
 #include "targets/target.h"
 #include "targets/tosa/images.h"
+#include "targets/tosa/narrow_moves.h"
 #include "targets/tosa/overflow.h"
 #include "targets/tosa/weight_layouts.h"
 
@@ -60,6 +61,7 @@ class TosaTranslator : public TosaImages {
   using TosaImages::TosaImages;
 
   static bool takes(Operation* op) {
+    if (prim::sumsInt8InInt32(op)) return true;
     auto composite = dyn_cast<prim::CompositeOp>(op);
     if (composite &&
         llvm::is_contained({"sigmoid", "silu", "argmax", "argmin"}, composite.getKind()))
@@ -166,6 +168,7 @@ class TosaTranslator : public TosaImages {
 
   Placed build(prim::CompositeOp op) {
     if (op.getKind() == "resize") return resize(op);
+    if (op.getKind() == "rescale") return rescale(op);
     if (op.getKind().ends_with("_pool")) return pooling(op);
     auto [x, order] = placed(op.getOperand(0));
     if (op.getKind() == "sigmoid") return {elementwise("sigmoid", x), order};
@@ -174,6 +177,43 @@ class TosaTranslator : public TosaImages {
     return {argmax(op.getKind() == "argmin" ? elementwise("negate", x) : x,
                    axisOf(order, op.list("dims")[0])),
             order};
+  }
+
+  Placed rescale(prim::CompositeOp op) {
+    const Ints multipliers = op.list("multipliers"), zeros = op.list("zero_points"),
+               bounds = op.list("range");
+    Ints order = placed(op.getOperand(0)).order;
+    if (multipliers.size() > 1) {
+      auto channels = llvm::find(order, op.list("dims")[0]);
+      std::rotate(channels, channels + 1, order.end());
+    }
+    auto vector = [&](const Ints& numbers, unsigned bits) {
+      auto type = RankedTensorType::get({std::ssize(numbers)}, builder_.getIntegerType(bits));
+      auto elements =
+          llvm::map_to_vector(numbers, [&](int64_t each) { return APInt(bits, each, true); });
+      return literal("tosa.const", type, DenseElementsAttr::get(type, elements));
+    };
+    Item x = inOwnType(op.getOperand(0), order);
+    const Ints shape = x.shape;
+    if (shape.empty() || shape.size() > kHighestRank)
+      x.shape = {ShapedType::getNumElements(shape) / std::ssize(multipliers),
+                 std::ssize(multipliers)};
+    Type element = outerTypeOf(op.getResult(0)).getElementType();
+    Item y = emit("rescale",
+                  {shaped(x), vector(multipliers, 32), vector(op.list("shifts"), 8),
+                   constant(zeros[0], elementOf(x), 1).value, constant(zeros[1], element, 1).value},
+                  x.shape, element,
+                  {{"scale32", builder_.getBoolAttr(true)},
+                   {"rounding_mode", builder_.getStringAttr("SINGLE_ROUND")},
+                   {"per_channel", builder_.getBoolAttr(multipliers.size() > 1)},
+                   {"input_unsigned", builder_.getBoolAttr(false)},
+                   {"output_unsigned", builder_.getBoolAttr(false)}});
+    if (bounds[0] > lowestInteger(dtypeOf(op.getResult(0))) ||
+        bounds[1] < highestInteger(dtypeOf(op.getResult(0))))
+      y = emit("clamp", y.value, y.shape, element,
+               {{"min_val", builder_.getIntegerAttr(element, bounds[0])},
+                {"max_val", builder_.getIntegerAttr(element, bounds[1])}});
+    return {{cast(y, builder_.getI32Type()).value, shape}, order};
   }
 
   Item argmax(const Item& x, int64_t axis) {
@@ -223,13 +263,16 @@ class TosaTranslator : public TosaImages {
       Ints shape = extentsOf(original);
       return around(shape, std::ssize(shape) - 2);
     };
-    Value none = zero(typeOf(op.getLhs()).getElementType());
-    return {emit("matmul",
-                 {shaped(whole(op.getLhs()).value, stacked(op.getLhs())),
-                  shaped(whole(op.getRhs()).value, stacked(op.getRhs())), none, none},
-                 stacked(op), typeOf(op).getElementType())
-                .value,
-            extentsOf(op)};
+    Item left = inOwnType(op.getLhs(), plainOrder(op)),
+         right = inOwnType(op.getRhs(), plainOrder(op));
+    Value none = zero(elementOf(left));
+    return {
+        emit("matmul",
+             {shaped(left.value, stacked(op.getLhs())), shaped(right.value, stacked(op.getRhs())),
+              constant(int64_t(op.getZeroPoint()), elementOf(left), 1).value, none},
+             stacked(op), typeOf(op).getElementType())
+            .value,
+        extentsOf(op)};
   }
 
   Placed build(prim::ReshapeOp op) {
@@ -404,6 +447,8 @@ const Target kTosa{
     .withoutDataSizes = kNoDynamicSizes,
     .hasCalls = false,
     .takes = TosaTranslator::takes,
+    .takesZeroPoint = [](const ops::ConvGeometry&) { return true; },
+    .rescales = true,
     .expansions = {&passes::kRemoveEmpty, &passes::kExpandContractions,
                    &passes::kExpandConvGradients, &passes::kExpandDetection,
                    &passes::kExpandIndexing, &passes::kExpandPut, &passes::kExpandArgsort,
@@ -414,7 +459,10 @@ const Target kTosa{
     .admit = admit,
     .addChecks = checkForOverflow,
     .translate = [](func::FuncOp function) { return TosaTranslator(function).run(); },
-    .tidy = [](func::FuncOp function) { rearrangeWeights(function), separateResults(function); },
+    .tidy =
+        [](func::FuncOp function) {
+          moveNarrowIntegers(function), rearrangeWeights(function), separateResults(function);
+        },
     .finish = validate};
 
 }  // namespace lazuli::targets
