@@ -47,6 +47,16 @@ def trainer(model, device):
     return step
 
 
+def test_a_large_weight_that_is_updated_in_place_is_read_anew():
+    x, weight = torch.ones(64, 768, device="lazy"), torch.zeros(768, 3072, device="lazy")
+    for step in range(4):
+        lazuli.mark_step()
+        total = (x @ weight).max()
+        weight += 1 + total * 0
+        lazuli.mark_step()
+        assert total.item() == 768 * step
+
+
 def classifier():
     return nn.Sequential(nn.Embedding(500, 64), nn.Flatten(), nn.LayerNorm(192), nn.Linear(192, 4))
 

@@ -56,6 +56,35 @@ def test_integer_products_are_exact_at_the_ends_of_the_range(dtype, rows, bits, 
     assert torch.equal(on_quantized_step(torch._int_mm, a, b), a.int() @ b.int())
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8], ids=str)
+@pytest.mark.parametrize("rows", [5, 49, 150, 600])
+@pytest.mark.parametrize(("depth", "columns"), [(100, 16), (2100, 83)])
+def test_so_are_those_by_a_weight_with_few_large_values(dtype, rows, depth, columns):
+    a, b = (
+        integers(rows, depth, dtype=dtype),
+        (torch.randn(depth, columns) * 33).clamp(-128, 127).char(),
+    )
+    a[::3], a[1::7] = torch.iinfo(dtype).max, torch.iinfo(dtype).min
+    b[:64, :5] = torch.tensor([-128, 127, 32, -32, 33])
+    assert torch.equal(on_quantized_step(torch._int_mm, a, b), a.int() @ b.int())
+
+
+@pytest.mark.parametrize("group", [8, 32, 96])
+@pytest.mark.parametrize("zero", [-128, 0, 127])
+def test_so_are_those_of_four_bits_by_groups(group, zero):
+    x, weight = integers(11, 3 * group), integers(20, 3 * group, bits=4)
+    x[0], x[1], weight[0], weight[1] = -128, 127, -8, 7
+    inputs = (
+        x,
+        torch.full((1, 1), float(zero)),
+        -torch.ones(1, 1),
+        weight,
+        torch.zeros(20, 3),
+        torch.ones(20, 3),
+    )
+    assert torch.equal(on_quantized_step(by_groups, *inputs), by_groups(*inputs))
+
+
 @pytest.mark.parametrize("rows", [1, 7])
 def test_a_sum_past_32_bits_does_not_wrap(rows):
     a, b = torch.full((rows, 70000), 255, dtype=torch.uint8), torch.full((70000, 8), -128).char()
@@ -88,7 +117,7 @@ def test_matmuls(seed):
     weight = integers(
         columns, groups * group, dtype=choose([torch.int8] * 3 + [torch.uint8]), bits=choose([4, 8])
     )
-    zero = integers(columns, groups) * choose([0.0, 0.0, 1.0, 0.37, 400.0])
+    zero = (integers(columns, groups) * choose([0, 0, 1, 0.37, 400.0])).float()
     check_near(by_groups, x, x_zero, torch.rand(rows, 1), weight, zero, torch.rand(columns, groups))
 
 
@@ -108,7 +137,8 @@ def test_convolutions(seed):
         dtype=choose([torch.int8, torch.uint8]),
     )
     weight = integers(outputs, channels // groups, *taps, bits=choose([4, 8]))
-    zero = integers(outputs, 1, *[1] * rank) * choose([0.0, 0.0, 1.0, 0.5])
+    weight = weight.where(torch.rand(weight.shape) < 0.1, weight // choose([1, 4, 4]))
+    zero = integers(outputs, 1, *[1] * rank) * choose([0, 0, 1, 0.5])
 
     def program(x, x_zero, weight, zero):
         convolve = F.conv1d if rank == 1 else F.conv2d
@@ -117,7 +147,7 @@ def test_convolutions(seed):
         )
         return y.relu() if seed % 2 else (y > 0).to(y.dtype).double()
 
-    check_near(program, x, torch.tensor(choose([0.0, 5.0, 127.0, 0.5])), weight, zero)
+    check_near(program, x, torch.tensor(choose([0.0, 5.0, 127.0, 0.5])), weight, zero.float())
 
 
 @pytest.mark.parametrize("rows", [1, 9])

@@ -16,7 +16,7 @@ std::string messageField(int field, const std::string& bytes) {
 }
 
 /// XLA's `CompileOptionsProto`. An empty one would abort the process.
-std::string compileOptions() {
+std::string compileOptions(std::string_view platform) {
   constexpr int kBuildOptions = 3, kIsPortable = 4, kOverrides = 7;
   constexpr int kReplicas = 4, kPartitions = 5;
   constexpr int kKey = 1, kValue = 2, kBool = 2;
@@ -24,8 +24,11 @@ std::string compileOptions() {
       messageField(kBuildOptions, numberField(kReplicas, 1) + numberField(kPartitions, 1)) +
       numberField(kIsPortable, 1);
   // With these a maximum drops NaN, and a value that is rounded to 16 bits may keep its 32.
-  for (const char* name :
-       {"xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max", "xla_allow_excess_precision"})
+  std::vector switchedOff{"xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max",
+                          "xla_allow_excess_precision"};
+  // It keeps a weight packed for as long as that has the same address, even after an update.
+  if (platform == "cpu") switchedOff.push_back("xla_cpu_use_xnnpack");
+  for (const char* name : switchedOff)
     options += messageField(kOverrides,
                             messageField(kKey, name) + messageField(kValue, numberField(kBool, 0)));
   return options;
@@ -34,7 +37,7 @@ std::string compileOptions() {
 }  // namespace
 
 Loaded Compiler::compile(std::string text) {
-  const std::string options = compileOptions();
+  const std::string options = compileOptions(client_.platform());
   Hash key = Hash(client_.identity()).add(options).add(text.size()).add(text);
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
   Loaded loaded = loaded_[key].lock();

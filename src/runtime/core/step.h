@@ -35,8 +35,9 @@ struct Epilogue {
 
   KernelLaunch launch;
   int64_t width;  ///< A power of two.
-  /// Nothing else reads the contraction's own result, so its pieces may take turns in one place.
-  bool isOnlyReader = false;
+  /// If not 0, nothing else reads the contraction's own result. Each piece of that then lies in
+  /// scratch memory, with its rows so far apart.
+  int64_t scratchStride = 0;
 };
 
 /// Copies matrices of float32 with contiguous columns to ones with contiguous rows.

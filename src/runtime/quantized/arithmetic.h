@@ -1,10 +1,12 @@
-// The three ways to multiply by a quantized weight. In each, a lane of 32 bits takes `kTerms` terms
-// of one column at a time, and the left operand is converted to `Element` beforehand.
+// The ways to multiply by a quantized weight, all of them exact for integers. In each, a lane of 32
+// bits takes `kTerms` terms of one column at a time, and the left operand is converted to `Element`
+// beforehand.
 #pragma once
 
 #include <immintrin.h>
 
 #include <cstring>
+#include <numeric>
 
 #include "runtime/platform/simd.h"
 #include "runtime/quantized/packed_weights.h"
@@ -72,8 +74,7 @@ struct InShorts {
   }
 };
 
-/// VNNI takes the input as uint8, whose zero point comes off the sums. The weight has none.
-template <Vnni Encoding>
+/// The others take the input as uint8, whose zero point comes off the sums. The weight has none.
 struct InBytes {
   using Element = uint8_t;
   using Vector = Ints8;
@@ -81,23 +82,83 @@ struct InBytes {
 
   template <int Bits>
   static Vector decode(Ints8 words, int part) {
-    return joined(InShorts::decode<Bits>(words, 2 * part),
-                  InShorts::decode<Bits>(words, 2 * part + 1));
+    auto reordered = [](__m256i bytes, __m128i order) {
+      return Ints8(_mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order)));
+    };
+    if (Bits == 8)
+      return reordered(__m256i(words),
+                       _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+    return reordered(_mm256_packs_epi16(__m256i(InShorts::decode<Bits>(words, 2 * part)),
+                                        __m256i(InShorts::decode<Bits>(words, 2 * part + 1))),
+                     _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
   }
+  /// What the sums start from, for a row's zero point and the sums of the columns' weights.
+  static Vector offset(int32_t zero, Vector columnSums) { return -zero * columnSums; }
+
+ protected:
+  /// The sums of neighbouring products, as int16.
+  static Shorts16 pairsOf(Ints8 left, Vector right) {
+    return Shorts16(_mm256_maddubs_epi16(__m256i(left), __m256i(right)));
+  }
+  static Ints8 joined(Shorts16 pairs) {
+    return Ints8(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1)));
+  }
+};
+
+template <Vnni Encoding>
+struct WithVnni : InBytes {
   static void add(Vector& sums, Ints8 left, Vector right) {
     if constexpr (Encoding == Vnni::Vex)
       asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "xm"(right));
     else
       asm("%{evex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "xm"(right));
   }
+};
 
- private:
-  /// Two pairs of int16 in each lane, as four bytes.
-  static Ints8 joined(Ints8 first, Ints8 second) {
-    auto narrowed = [](Words8 pairs) { return (pairs & 0xff) | (pairs >> 8 & 0xff00); };
-    return Ints8(narrowed(Words8(first)) | narrowed(Words8(second)) << 16);
+/// With weights of four bits, the products of 32 terms can be summed in a lane's two int16.
+struct InNibbles : InBytes {
+  static constexpr int64_t kLongestRun = 32;
+
+  static Vector offset(int32_t zero, Vector columnSums) {
+    return Ints8(int16_t(-zero) * Shorts16(columnSums));
+  }
+  static void add(Vector& sums, Ints8 left, Vector right) {
+    Ints8 products;
+    asm("vpmaddubsw %[right], %[left], %[products]\n\tvpaddw %[products], %[sums], %[sums]"
+        : [sums] "+x"(sums), [products] "=&x"(products)
+        : [left] "x"(left), [right] "xm"(right));
+  }
+  static Ints8 total(Vector sums) { return joined(Shorts16(sums)); }
+};
+
+/// Without its outliers (`outliers.h`), eight terms of any weight can be summed so.
+struct WithoutOutliers : InBytes {
+  /// Only for a `left` of ones.
+  static void add(Vector& sums, Ints8 left, Vector right) { sums += joined(pairsOf(left, right)); }
+  static void addBoth(Vector& sums, Ints8 left, Vector right, Ints8 nextLeft, Vector nextRight) {
+    static constexpr Ints8 kOnes = Ints8{} + 0x10001;
+    Ints8 first, second;
+    asm("vpmaddubsw %[right], %[left], %[first]\n\t"
+        "vpmaddubsw %[nextRight], %[nextLeft], %[second]\n\t"
+        "vpaddw %[second], %[first], %[first]\n\t"
+        "vpmaddwd %[ones], %[first], %[first]\n\t"
+        "vpaddd %[first], %[sums], %[sums]"
+        : [sums] "+x"(sums), [first] "=&x"(first), [second] "=&x"(second)
+        : [left] "x"(left), [right] "x"(right), [nextLeft] "x"(nextLeft),
+          [nextRight] "x"(nextRight), [ones] "m"(kOnes));
   }
 };
+
+/// As many as the registers hold.
+template <typename Arithmetic>
+inline constexpr int kRowsOfTile = std::is_same_v<Arithmetic, WithoutOutliers> ? 4 : 6;
+
+/// The terms after which the sums leave the registers, for groups of this depth.
+template <typename Arithmetic>
+int64_t runDepthFor(int64_t groupDepth) {
+  return std::is_same_v<Arithmetic, InNibbles> ? std::gcd(groupDepth, InNibbles::kLongestRun)
+                                               : groupDepth;
+}
 
 template <typename Arithmetic>
 inline constexpr bool kIsInBytes = Arithmetic::kTerms == 4;
@@ -111,6 +172,7 @@ class PackedTerms {
   PackedTerms(const PackedWeights& weights, int64_t panel, int64_t term)
       : words_(weights.wordsOf(panel, term)), table_(weights.entryOf(weights.zeros, panel, term)) {}
 
+  void rewind(const PackedTerms& start) { *this = start; }
   void beginGroup() {
     if constexpr (HasZeros) {
       zeros_[0] = Arithmetic::zeros(table_), zeros_[1] = Arithmetic::zeros(table_ + 8);

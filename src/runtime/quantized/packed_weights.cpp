@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/quantized/outliers.h"
+
 namespace lazuli::runtime {
 namespace {
 
@@ -94,22 +96,67 @@ void unpackTerms(const PlainColumns& plain, int8_t* values, const uint32_t* word
   });
 }
 
-Packing weightPacking(const PlainColumns& plain) {
-  auto bytesAt = [terms = plain.panels() * kPanelColumns * paddedDepth(plain.depth())](int bits) {
-    return sizeof(PackedHeader) + terms * bits / 8;
+/// By panel, slice of the depth and column. Empty if they are too many to gain anything.
+std::vector<std::vector<uint16_t>> listOutliers(const PlainColumns& plain, const std::byte* data) {
+  constexpr int64_t kFewestTermsForEach = 12;
+  const Ints offsets = plain.termOffsets();
+  const int64_t depth = std::ssize(offsets), slices = outlierListsOf(depth);
+  std::vector<std::vector<uint16_t>> lists(plain.panels() * slices * kPanelColumns);
+  plain.forEachColumn([&](int64_t panel, int64_t lane, int64_t start) {
+    for (int64_t first = 0; first < depth; first += kTermsAtOnce) {
+      std::array<int8_t, kTermsAtOnce> terms{};
+      for (int64_t i = 0; i < std::min(kTermsAtOnce, depth - first); ++i)
+        terms[i] = int8_t(data[start + offsets[first + i]]);
+      for (unsigned found = outliersAmong(terms); found; found &= found - 1)
+        lists[(panel * slices + first / kDepthOfOutlierLists) * kPanelColumns + lane].push_back(
+            placeOfOutlier(lane, first + std::countr_zero(found)));
+    }
+  });
+  const int64_t count = std::transform_reduce(lists.begin(), lists.end(), int64_t(0), std::plus(),
+                                              std::ranges::ssize);
+  if (count > std::min<int64_t>(plain.columns() * depth / kFewestTermsForEach, UINT32_MAX))
+    lists.clear();
+  return lists;
+}
+
+size_t bytesOfWords(int64_t columns, int64_t depth, int bits) {
+  return divideCeil(columns, kPanelColumns) * kPanelColumns * paddedDepth(depth) * bits / 8;
+}
+
+Packing weightPacking(const PlainColumns& plain, bool withOutliers) {
+  auto bytesAt = [=](int bits) {
+    return sizeof(PackedHeader) + bytesOfWords(plain.columns(), plain.depth(), bits);
   };
-  return {plain.layout("quantized"), bytesAt(8),
+  auto outliersOf = [=](const std::byte* data) {
+    return withOutliers ? listOutliers(plain, data) : std::vector<std::vector<uint16_t>>();
+  };
+  return {plain.layout("quantized").add(withOutliers), bytesAt(8),
           [=](std::byte* data, std::byte* packed) {
-            int bits = (new (packed) PackedHeader{bitsFor(plain, data)})->bits;
+            const auto lists = outliersOf(data);
+            const int bits =
+                (new (packed) PackedHeader{bitsFor(plain, data), false, !lists.empty()})->bits;
             (bits == 4 ? packTerms<4> : packTerms<8>)(plain, reinterpret_cast<int8_t*>(data),
                                                       after<uint32_t>(packed));
+            if (lists.empty()) return;
+            auto* starts = reinterpret_cast<uint32_t*>(packed + bytesAt(bits));
+            auto* terms = reinterpret_cast<uint16_t*>(starts + lists.size() + 1);
+            for (*starts = 0; const std::vector<uint16_t>& list : lists) {
+              std::ranges::copy(list, terms + *starts);
+              starts[1] = starts[0] + uint32_t(list.size());
+              ++starts;
+            }
           },
           [=](std::byte* data, std::byte* packed) {
             int bits = reinterpret_cast<PackedHeader*>(packed)->bits;
             (bits == 4 ? unpackTerms<4> : unpackTerms<8>)(plain, reinterpret_cast<int8_t*>(data),
                                                           after<uint32_t>(packed));
           },
-          [=](const std::byte* data) { return bytesAt(bitsFor(plain, data)); }};
+          [=](const std::byte* data) {
+            size_t bytes = bytesAt(bitsFor(plain, data)) + sizeof(uint32_t);
+            for (const std::vector<uint16_t>& list : outliersOf(data))
+              bytes += sizeof(uint32_t) + list.size() * sizeof(uint16_t);
+            return bytes;
+          }};
 }
 
 /// Zero points are mostly all zero, and then take no room.
@@ -151,7 +198,11 @@ Packing tablePacking(const PlainColumns& plain, bool mayBeEmpty) {
 BoundWeights::BoundWeights(const QuantizedContraction& step, Binder& binder) {
   PlainColumns weight(step.weight, binder);
   columns = weight.columns(), depth = weight.depth();
-  weight_ = bind(step.weight, weightPacking(weight), binder);
+  constexpr int64_t kShallowestToGain = 96;
+  const bool withOutliers = binder.mayPack(step.weight) && !isFloat(step.input.dtype) &&
+                            !step.weightScale && depth >= kShallowestToGain && !step.isDepthwise &&
+                            binder.machine.vnni == Vnni::None;
+  weight_ = bind(step.weight, weightPacking(weight, withOutliers), binder);
   if (const auto& view = step.weightZero)
     zeros_ = bind(*view, tablePacking({*view, binder}, /*mayBeEmpty=*/true), binder);
   if (const auto& view = step.weightScale) {
@@ -179,14 +230,21 @@ PackedWeights BoundWeights::in(const Frame& frame) const {
   auto entries = [](const PackedHeader* table) {
     return table && table->bits ? reinterpret_cast<const float*>(table + 1) : nullptr;
   };
-  return {reinterpret_cast<const uint32_t*>(weight + 1),
-          weight->bits,
-          entries(zeros),
-          entries(scales),
-          !zeros || zeros->areSmall,
-          paddedDepth(depth),
-          groups,
-          paddedDepth(depth) / groups};
+  const auto* words = reinterpret_cast<const uint32_t*>(weight + 1);
+  const uint32_t* starts = words + bytesOfWords(columns, depth, weight->bits) / sizeof(uint32_t);
+  const int64_t lists = divideCeil(columns, kPanelColumns) * outlierListsOf(depth) * kPanelColumns;
+  return {.words = words,
+          .bits = weight->bits,
+          .zeros = entries(zeros),
+          .scales = entries(scales),
+          .areZerosSmall = !zeros || zeros->areSmall,
+          .depth = paddedDepth(depth),
+          .groups = groups,
+          .groupDepth = paddedDepth(depth) / groups,
+          .outlierStarts = weight->listsOutliers ? starts : nullptr,
+          .outlierPlaces = weight->listsOutliers
+                               ? reinterpret_cast<const uint16_t*>(starts + lists + 1)
+                               : nullptr};
 }
 
 }  // namespace lazuli::runtime

@@ -29,6 +29,8 @@ constexpr int bitOffsetOf(int term, int bits) { return term % 2 * 16 + term / 2 
 struct alignas(kAlignment) PackedHeader {
   int bits;       ///< Of each element. 0 for a table of zeros, which stores none.
   bool areSmall;  ///< A table's numbers are all `isSmallInteger`.
+  bool
+      listsOutliers;  ///< A weight is followed by where each list of them starts, and by the lists.
 };
 
 /// Such a zero point can be subtracted in 16 bits, and the products summed in 32.
@@ -51,6 +53,8 @@ struct PackedWeights {
   const float *zeros, *scales;
   bool areZerosSmall;
   int64_t depth, groups, groupDepth;  ///< With the padding.
+  const uint32_t* outlierStarts;      ///< Null if they are not listed. See `outliers.h`.
+  const uint16_t* outlierPlaces;
 };
 
 /// A step's weight and its tables. What is no stable weight is packed anew in each run.

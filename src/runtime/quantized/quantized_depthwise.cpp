@@ -34,11 +34,13 @@ class QuantizedDepthwise {
         lineFloats_(conflictFreeStride((input_.across.inputs + 2 * input_.across.padding) *
                                        input_.channels)),
         keptLines_((input_.down.taps - 1) * input_.down.dilation + 1),
-        ownFloats_(keptLines_ * lineFloats_ + paddedDepth(weights_.depth) * filterStride_) {
+        ownBytes_(result_.scratchBytes(input_.across.outputs) +
+                  (keptLines_ * lineFloats_ + paddedDepth(weights_.depth) * filterStride_) *
+                      sizeof(float)) {
     const int64_t products = input_.count() * input_.channels * weights_.depth;
     threads_ =
         binder.useThreads(threadsFor(machine_, input_.images * input_.down.outputs, products));
-    binder.needScratch(weights_.scratchBytes() + threads_ * ownFloats_ * sizeof(float));
+    binder.needScratch(weights_.scratchBytes() + threads_ * ownBytes_);
     binder.cost = {std::format("quantized depthwise {}x{}x{}", input_.count(), weights_.depth,
                                input_.channels),
                    2 * products};
@@ -46,12 +48,14 @@ class QuantizedDepthwise {
 
   void operator()(const Frame& frame) const {
     const PackedWeights weights = weights_.in(frame);
-    std::vector<ResultWriter> writers = result_.writers(frame, threads_, input_.across.outputs);
     parallelFor(machine_, threads_, input_.images * input_.down.outputs,
                 [&](int thread, int64_t begin, int64_t end) {
-                  float* own = reinterpret_cast<float*>(frame.scratch + weights_.scratchBytes()) +
-                               thread * ownFloats_;
-                  convolveLines({begin, end}, frame, weights, own, writers[thread]);
+                  std::byte* own = frame.scratch + weights_.scratchBytes() + thread * ownBytes_;
+                  ResultWriter writer = result_.writer(frame, own);
+                  convolveLines(
+                      {begin, end}, frame, weights,
+                      reinterpret_cast<float*>(own + result_.scratchBytes(input_.across.outputs)),
+                      writer);
                 });
   }
 
@@ -121,7 +125,8 @@ class QuantizedDepthwise {
   InputRows input_;
   BoundWeights weights_;
   BoundResult result_;
-  int64_t filterStride_, lineFloats_, keptLines_, ownFloats_;
+  int64_t filterStride_, lineFloats_, keptLines_;
+  size_t ownBytes_;
   int threads_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "runtime/gemm/micro_kernel.h"
 #include "runtime/quantized/input_rows.h"
+#include "runtime/quantized/outliers.h"
 #include "runtime/quantized/result_writer.h"
 #include "runtime/quantized/steps.h"
 #include "runtime/quantized/tile.h"
@@ -15,7 +16,7 @@ namespace lazuli::runtime {
 namespace {
 
 constexpr int kFewRows = 4;
-constexpr int64_t kFewestRowsInBlock = 48, kMostRowsInBlock = 264;
+constexpr int64_t kRowsAtOnce = 16;
 /// What is decoded at once fills half of the first cache. Floats come from the second.
 constexpr int64_t kDecodedDepth = 512, kDequantizedDepth = 256;
 
@@ -37,9 +38,10 @@ class QuantizedGemm {
     items_ = divideCeil(rows, blockRows_) * strips_;
     threads_ = binder.useThreads(threadsFor(
         machine_, items_, std::max(rows, 2 * kTileRows) * weights_.columns * weights_.depth / 8));
-    leftBytes_ = aligned(blockRows_ * leftStride_ * sizeof(float));
+    leftBytes_ =
+        aligned(std::max<size_t>(blockRows_ * sizeof(float), 2 * paddedRows()) * leftStride_);
     spareBytes_ = aligned(blockRows_ * (kPanelColumns + 1) * sizeof(float));
-    ownBytes_ = leftBytes_ + spareBytes_ +
+    ownBytes_ = leftBytes_ + spareBytes_ + result_.scratchBytes(blockRows_) +
                 std::max(kDequantizedDepth * kPanel * sizeof(float),
                          sliceDepth_ * kPanelColumns * sizeof(int16_t));
     binder.needScratch(weights_.scratchBytes() + threads_ * ownBytes_);
@@ -53,10 +55,12 @@ class QuantizedGemm {
     const bool mayOverflow = givesFloats_ && weights.groupDepth > INT32_MAX / largestProduct;
     if (!input_.isInteger(frame) || !weights.areZerosSmall || mayOverflow)
       return run<InFloats>(frame, weights);
-    if (machine_.vnni == Vnni::None || weights.zeros || blockRows_ <= kFewRows)
-      return run<InShorts>(frame, weights);
-    if (machine_.vnni == Vnni::Vex) return run<InBytes<Vnni::Vex>>(frame, weights);
-    run<InBytes<Vnni::Evex>>(frame, weights);
+    if (weights.zeros || blockRows_ <= kFewRows) return run<InShorts>(frame, weights);
+    if (machine_.vnni == Vnni::Vex) return run<WithVnni<Vnni::Vex>>(frame, weights);
+    if (machine_.vnni == Vnni::Evex) return run<WithVnni<Vnni::Evex>>(frame, weights);
+    if (weights.scales && weights.bits == 4) return run<InNibbles>(frame, weights);
+    if (weights.outlierStarts) return run<WithoutOutliers>(frame, weights);
+    run<InShorts>(frame, weights);
   }
 
  private:
@@ -70,16 +74,23 @@ class QuantizedGemm {
     int64_t rows;
   };
 
+  /// Rows of bytes are followed by their transposed copy.
+  int64_t paddedRows() const { return divideCeil(blockRows_, kTransposedRows) * kTransposedRows; }
+  uint8_t* transposedOf(const Block<uint8_t>& block) const {
+    return block.left + paddedRows() * leftStride_;
+  }
+
   int64_t chooseBlockRows() const {
+    static const int64_t kMost = getenv("MR") ? atoi(getenv("MR")) : 256;
     const int64_t rows = input_.count(), rowBytes = leftStride_ * (isFloat(input_.dtype) ? 4 : 2);
-    const int64_t most = std::clamp(machine_.privateCacheBytes / 2 / rowBytes,
-                                    kFewestRowsInBlock + kTileRows, kMostRowsInBlock);
+    const int64_t most =
+        std::clamp(machine_.privateCacheBytes / 2 / rowBytes, kTransposedRows, kMost);
     for (int64_t blocks = divideCeil(rows, most);; ++blocks) {
-      const int64_t size =
-                        std::min(rows, divideCeil(divideCeil(rows, blocks), kTileRows) * kTileRows),
+      const int64_t size = std::min(
+                        rows, divideCeil(divideCeil(rows, blocks), kRowsAtOnce) * kRowsAtOnce),
                     items = divideCeil(rows, size) * strips_;
       if (items % machine_.threads == 0 || items >= 16 * machine_.threads ||
-          size <= kFewestRowsInBlock)
+          size <= kTransposedRows)
         return size;
     }
   }
@@ -87,8 +98,11 @@ class QuantizedGemm {
   template <typename Arithmetic>
   void run(const Frame& frame, const PackedWeights& weights) const {
     using Element = Arithmetic::Element;
-    std::vector<ResultWriter> writers = result_.writers(frame, threads_, blockRows_);
-    Ints converted(threads_, -1);
+    struct alignas(kAlignment) Progress {
+      int64_t converted = -1;
+      std::optional<ResultWriter> writer;
+    };
+    std::vector<Progress> threads(threads_);
     parallelForStealing(machine_, threads_, items_, [&](int thread, int64_t item) {
       const int64_t first = item / strips_ * blockRows_;
       const Span rows{first, std::min(first + blockRows_, input_.count())},
@@ -98,14 +112,18 @@ class QuantizedGemm {
       const Block<Element> block{reinterpret_cast<Element*>(own), spare,
                                  reinterpret_cast<int32_t*>(spare + blockRows_ * kPanelColumns),
                                  own + leftBytes_ + spareBytes_, rows.size()};
-      if (converted[thread] != first) {
-        converted[thread] = first;
+      auto& [converted, writer] = threads[thread];
+      if (!writer)
+        writer = result_.writer(frame, own + ownBytes_ - result_.scratchBytes(blockRows_));
+      if (std::exchange(converted, first) != first) {
         input_.write(rows, frame, block.left, leftStride_);
         for (int64_t row = 0; kIsInBytes<Arithmetic> && row < rows.size(); ++row)
           block.zeros[row] = input_.unsignedZeroOf(first + row, frame);
+        if constexpr (std::is_same_v<Arithmetic, WithoutOutliers>)
+          transposeInput(block.left, block.rows, leftStride_, weights.depth, transposedOf(block));
       }
-      multiplyStrip<Arithmetic>(block, weights, columns, writers[thread].sumsOf(rows, columns));
-      writers[thread].finish(rows, columns);
+      multiplyStrip<Arithmetic>(block, weights, columns, writer->sumsOf(rows, columns));
+      writer->finish(rows, columns);
     });
   }
 
@@ -130,20 +148,22 @@ class QuantizedGemm {
     }
   }
 
-  template <typename Element>
-  QuantizedTile<Element> tileOf(const Block<Element>& block, int64_t row,
-                                const PackedWeights& weights, int64_t panel, Span terms,
-                                const Matrix& sums) const {
-    const int64_t groupDepth = std::min(weights.groupDepth, terms.size());
-    return {block.left + row * leftStride_ + terms.begin,
-            leftStride_,
-            block.zeros + row,
-            terms.size() / groupDepth,
-            groupDepth,
-            weights.entryOf(weights.scales, panel, terms.begin),
-            sums.from(row, 0),
-            terms.begin == 0,
-            givesFloats_ && terms.end == weights.depth};
+  template <typename Arithmetic>
+  auto tileOf(const auto& block, const PackedWeights& weights, int64_t panel, Span terms,
+              const Matrix& sums) const {
+    const int64_t groupDepth = std::min(weights.groupDepth, terms.size()),
+                  runDepth = runDepthFor<Arithmetic>(groupDepth);
+    return QuantizedTile<typename Arithmetic::Element>{
+        .left = block.left + terms.begin,
+        .leftStride = leftStride_,
+        .leftZeros = block.zeros,
+        .runs = terms.size() / runDepth,
+        .runDepth = runDepth,
+        .runsInGroup = groupDepth / runDepth,
+        .scales = weights.entryOf(weights.scales, panel, terms.begin),
+        .sums = sums,
+        .isFirst = terms.begin == 0,
+        .givesFloats = givesFloats_ && terms.end == weights.depth};
   }
 
   template <typename Arithmetic>
@@ -151,25 +171,40 @@ class QuantizedGemm {
                       const Matrix& sums) const {
     withPackedTerms<Arithmetic>(weights, panel, 0, [&](const auto& packed) {
       multiplyQuantizedRows<Arithmetic, kFewRows>(
-          block.rows, tileOf(block, 0, weights, panel, {0, weights.depth}, sums), packed);
+          block.rows, tileOf<Arithmetic>(block, weights, panel, {0, weights.depth}, sums), packed);
     });
   }
 
   template <typename Arithmetic>
   void multiplyDecoded(const auto& block, const PackedWeights& weights, int64_t panel,
                        const Matrix& sums) const {
-    for (int64_t term = 0; term < weights.depth; term += sliceDepth_) {
-      const Span terms{term, std::min(term + sliceDepth_, weights.depth)};
+    constexpr bool kHasOutliers = std::is_same_v<Arithmetic, WithoutOutliers>;
+    constexpr int kRows = kRowsOfTile<Arithmetic>;
+    const int64_t sliceDepth = kHasOutliers ? kDepthOfOutlierLists : sliceDepth_;
+    for (int64_t term = 0; term < weights.depth; term += sliceDepth) {
+      const Span terms{term, std::min(term + sliceDepth, weights.depth)};
       DecodedTerms<Arithmetic> decoded(weights, panel, terms, block.decoded);
-      // The first two tiles fetch the next slice, which follows this one.
-      const auto* next = reinterpret_cast<const std::byte*>(weights.wordsOf(panel, terms.end));
-      auto tile = tileOf(block, 0, weights, panel, terms, sums);
-      for (int64_t row = 0; row < block.rows; row += kTileRows) {
-        decoded.aimAt(next + (row > 0 && weights.bits == 8 ? terms.size() * kPanelColumns / 2 : 0));
-        multiplyQuantizedRows<Arithmetic, kTileRows>(block.rows - row, tile, decoded);
-        tile.left += kTileRows * leftStride_, tile.leftZeros += kTileRows;
-        tile.sums = tile.sums.from(kTileRows, 0);
+      auto tile = tileOf<Arithmetic>(block, weights, panel, terms, sums);
+      if constexpr (kHasOutliers) {
+        takeOutliers(weights, panel, terms, decoded, transposedOf(block), block.rows, sums);
+        tile.isFirst = false;
       }
+      // The next slice follows this one, and the tiles share the fetching of it.
+      const auto* next = reinterpret_cast<const std::byte*>(weights.wordsOf(panel, terms.end));
+      const int64_t steps = terms.size() / kTermsAtOnce,
+                    pace =
+                        std::min<int64_t>(divideCeil(kPanelColumns * weights.bits *
+                                                         std::min(sliceDepth, weights.depth),
+                                                     terms.size() * divideCeil(block.rows, kRows)),
+                                          kAlignment);
+      decoded.aimAt(next, pace);
+      tile.count = block.rows / kRows;
+      multiplyQuantizedTiles<Arithmetic, kRows>(tile, decoded);
+      const int64_t done = tile.count * kRows;
+      if (done == block.rows) continue;
+      decoded.aimAt(next + tile.count * steps * pace, pace);
+      tile.moveDown(done), tile.count = 1;
+      multiplyQuantizedRows<Arithmetic, kRows - 1>(block.rows - done, tile, decoded);
     }
   }
 

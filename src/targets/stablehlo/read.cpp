@@ -271,6 +271,7 @@ class Reader {
     if (name == "logistic")
       return expect(isFloat(call.dtype())),
              sigmoid(call[0].to(widened(call.dtype()))).to(call.dtype());
+    if (name == "optimization_barrier") return call[0];
     if (name == "compare") return compare(call);
     if (name == "get_dimension_size")
       return literal(call[0].size(call.integer("dimension")), DType::Int32);

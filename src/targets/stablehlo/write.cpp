@@ -294,12 +294,15 @@ class Writer : public Translator {
     ops::ConvGeometry geometry = passes::geometryOf(op);
     Values operands{lookup(op->getOperand(0)), filter};
     const RankedTensorType result = typeOf(op->getResult(0));
-    // IREE fails on a depthwise convolution whose operands are narrower than its sums.
-    for (Value& operand : operands)
-      if (auto type = cast<ShapedType>(operand.getType());
-          geometry.groups > 1 && shapeOf(op->getOperand(0))[1].same(geometry.groups) &&
-          type.getElementType() != result.getElementType())
-        operand = emit("convert", operand, type.clone(result.getElementType()));
+    // IREE fails on a depthwise convolution whose operands are narrower than its sums, and would
+    // merge a conversion into it that came last.
+    if (geometry.groups > 1 && shapeOf(op->getOperand(0))[1].same(geometry.groups))
+      for (Value& operand : operands)
+        if (auto type = cast<ShapedType>(operand.getType());
+            type.getElementType() != result.getElementType())
+          operand = emit("optimization_barrier",
+                         emit("convert", operand, type.clone(result.getElementType())),
+                         type.clone(result.getElementType()));
     return emit("convolution", operands, result,
                 {{"dimension_numbers", own(convolutionDimensions(rankOf(op->getResult(0))))},
                  {spacing, ints(geometry.strides)},

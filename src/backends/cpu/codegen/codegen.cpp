@@ -54,10 +54,7 @@ class Generator {
     for (int i = 0; i < nest_.parameterCount; ++i)
       parameters_[Size::symbol(i).identity()] = fetch(1, i64_, i);
     for (int node = 0; node < std::ssize(nest_.nodes); ++node) hoist(node, 0);
-    loop(entry->getArgument(2), entry->getArgument(3), 1, {}, [&](Value item, ValueRange) {
-      emitItem(item);
-      return Values();
-    });
+    emitItems(entry->getArgument(2), entry->getArgument(3));
     builder_.create<func::ReturnOp>();
   }
 
@@ -115,8 +112,29 @@ class Generator {
     return op.getResults();
   }
 
-  void emitItem(Value item) {
-    for (size_t i = firstInner_; i-- > 0;) {
+  void emitItems(Value begin, Value end) {
+    auto forEach = [&](Value from, Value to, function_ref<void(Value)> body) {
+      loop(from, to, 1, {}, [&](Value counter, ValueRange) { return body(counter), Values(); });
+    };
+    if (firstInner_ < 2 || nest_.vectorLoop < int(firstInner_))
+      return forEach(begin, end, [&](Value item) { setCounters(item, firstInner_), emitItem(); });
+    // The last loop over items is a real one, since a division would cost as much as a short row.
+    Value count = make<arith::MaxSIOp>(valueOf(nest_.loops[firstInner_ - 1].extent), number(1));
+    forEach(make<arith::DivUIOp>(begin, count),
+            make<arith::DivUIOp>(make<arith::AddIOp>(end, make<arith::SubIOp>(count, number(1))),
+                                 count),
+            [&](Value outer) {
+              setCounters(outer, firstInner_ - 1);
+              Value first = make<arith::MulIOp>(outer, count);
+              forEach(make<arith::MaxSIOp>(make<arith::SubIOp>(begin, first), number(0)),
+                      make<arith::MinSIOp>(make<arith::SubIOp>(end, first), count),
+                      [&](Value counter) { counters_[firstInner_ - 1] = counter, emitItem(); });
+            });
+  }
+
+  /// Those of the first `loops`, from a number that counts through all of them.
+  void setCounters(Value item, size_t loops) {
+    for (size_t i = loops; i-- > 0;) {
       bool isVector = int(i) == nest_.vectorLoop;
       Value extent = valueOf(nest_.loops[i].extent);
       Value count = isVector
@@ -129,6 +147,9 @@ class Generator {
       counters_[i] = make<arith::MulIOp>(counters_[i], number(nest_.lanes));
       if (!fillsVectors(nest_.loops[i].extent)) mask_ = maskFor(counters_[i], extent);
     }
+  }
+
+  void emitItem() {
     for (int pass = 0; pass < nest_.passes; ++pass) emitPass(pass);
     std::vector<const Store*> stores;
     for (const Store& store : nest_.stores)

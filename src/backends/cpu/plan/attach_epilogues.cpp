@@ -20,6 +20,18 @@ void shareResultSlot(Kernel& epilogue, MatrixSlot& result,
   result.slot = heir->slot;
 }
 
+/// Gives the distance between the rows of a piece, which has all columns or a strip of them.
+int64_t readFromScratch(Kernel& epilogue, const MatrixSlot& result, bool hasAllColumns) {
+  const int64_t columns = result.columns.example(),
+                rowStride = hasAllColumns ? columns : runtime::Epilogue::kWidest;
+  for (Node& node : epilogue.nodes)
+    for (Size& stride : node.at.strides)
+      if (std::optional<Size> rows = stride.dividedExactly(columns);
+          rows && node.slot == result.slot)
+        stride = *rows * rowStride;
+  return rowStride;
+}
+
 }  // namespace
 
 void attachEpilogues(std::vector<Entry>& entries, const std::vector<runtime::Slot>& slots,
@@ -40,9 +52,11 @@ void attachEpilogues(std::vector<Entry>& entries, const std::vector<runtime::Slo
     MatrixSlot& result = *host.contraction;
     std::optional<Kernel> epilogue = asEpilogue(*entry.kernel, result);
     if (!epilogue) continue;
-    if (const int own = result.slot; lastReader[own] == &entry && !isOutput(own)) {
-      shareResultSlot(*epilogue, result, slots);
-      entry.isOnlyReader = result.slot == own;
+    if (lastReader[result.slot] == &entry && !isOutput(result.slot)) {
+      if (const auto* quantized = std::get_if<runtime::QuantizedContraction>(&*host.action))
+        entry.scratchStride = readFromScratch(*epilogue, result, quantized->isDepthwise);
+      else
+        shareResultSlot(*epilogue, result, slots);
     }
     entry.setKernel(std::move(*epilogue));
     entry.reads.insert(entry.reads.end(), host.reads.begin(), host.reads.end());

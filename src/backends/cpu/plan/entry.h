@@ -19,7 +19,7 @@ struct Entry {
   std::vector<int> reads, writes;
   runtime::Provenance provenance;
   bool fusable = false, canFail = false;
-  bool isOnlyReader = false;  ///< As in `runtime::Epilogue`.
+  int64_t scratchStride = 0;  ///< As in `runtime::Epilogue`.
 
   std::optional<Kernel> undo;
   std::vector<int> log;  ///< The slots that `undo` reads.

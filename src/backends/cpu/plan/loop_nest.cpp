@@ -70,7 +70,13 @@ int chooseLanes(const LoopNest& nest, int lanes) {
   if (extent < uint64_t(lanes)) return int(std::bit_ceil(extent));
   // Several registers at once hide the latency of a running sum, while there are registers for it.
   bool reduces = std::ranges::count(nest.nodes, Node::Reduce, &Node::kind);
-  int widest = !reduces || nest.nodes.size() > 64     ? 1
+  // Narrowing to bytes takes fewer shuffles for a whole register of them.
+  bool narrows = std::ranges::any_of(nest.stores, [&](const Store& store) {
+    DType dtype = nest.nodes[store.value].dtype;
+    return dtype == DType::Int8 || dtype == DType::UInt8;
+  });
+  int widest = !reduces && narrows && loop.inner      ? 32 / lanes
+               : !reduces || nest.nodes.size() > 64   ? 1
                : loop.inner || nest.nodes.size() > 24 ? 2
                                                       : 4;
   while (widest > 1 && extent % (uint64_t(lanes) * widest) && extent < kLongRow) widest /= 2;

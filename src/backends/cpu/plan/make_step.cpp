@@ -26,7 +26,7 @@ runtime::Action actionOfGroup(const Entry& group, const std::set<int>& touched,
 void giveEpilogue(Entry& entry, KernelList& kernels) {
   count("PlannedEpilogues");
   runtime::Epilogue epilogue{kernels.add(*entry.nest), entry.nest->loops.back().extent.example(),
-                             entry.isOnlyReader};
+                             entry.scratchStride};
   if (auto* conv = std::get_if<runtime::Convolution>(&*entry.action)) {
     conv->result().slot = entry.contraction->slot;
     conv->epilogue = epilogue;
