@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import safetensors.torch
 import torch
+from lazuli._bench import quantizing
 from lazuli._bench.compare import Comparison, median_with_interval
 from lazuli._tables import escaped, list_item
 from running import command
@@ -235,6 +236,24 @@ def test_generating(capsys):
     assert len(rows_in()) == 3 and "Tokens a second" in capsys.readouterr().out
     for row in rows_in().values():
         assert row["status"] == "right" and row["prompt_rate"] > 0 and row["token_rate"] > 0
+
+
+@pytest.mark.parametrize("scheme", ["dynamic-int8", "static-int8"])
+def test_a_quantized_model(scheme, monkeypatch, capsys):
+    monkeypatch.setenv(quantizing.VARIABLE, "")
+    write_model("net.py")
+    line = "bench net.py --engines lazy --rounds 1 -o ."
+    assert command(f"{line} --quantize {scheme}") == 0
+    assert f"quantized as {scheme}" in capsys.readouterr().out
+    (row,) = (
+        row
+        for row in json.loads(Path("results.json").read_text())["rows"]
+        if row["engine"] == "lazy"
+    )
+    assert row["mode"] == "eval" and any("quantize" in name for name in row["counters"])
+    assert command(line) and "differs in quantized" in capsys.readouterr().err
+    assert command(f"{line} --quantize {scheme} --modes train")
+    assert "cannot be trained" in capsys.readouterr().err
 
 
 def test_a_model_that_does_not_suit_the_mode(capsys):

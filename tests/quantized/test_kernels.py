@@ -150,6 +150,26 @@ def test_convolutions(seed):
     check_near(program, x, torch.tensor(choose([0.0, 5.0, 127.0, 0.5])), weight, zero.float())
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_winograds_method_is_exact_at_the_ends_of_the_range(seed):
+    choose = random.Random(seed).choice
+    channels, padding = choose([32, 48, 608]), choose([0, 1, 1, 2])
+    x = integers(choose([1, 3]), channels, choose([8, 9, 21]), choose([8, 13]), dtype=torch.uint8)
+    weight = integers(choose([16, 80]), channels, 3, 3, bits=choose([4, 8, 8]))
+    x[0, :, :5], weight[0], weight[1] = 255, weight.min(), weight.max()
+
+    def program(x, x_zero, weight, zero):
+        y = F.conv2d(real(x) - x_zero, real(weight) - zero, padding=padding)
+        return y.double().neg() if seed % 2 else y
+
+    inputs = x, torch.tensor(choose([0.0, 77.0])), weight, torch.tensor(choose([0.0, 255.0]))
+    with lazuli.profile() as profile:
+        program(*(each.to("lazy") for each in inputs)).cpu()
+    assert os.environ.get("LAZULI_VNNI") or any("Winograd" in each.name for each in profile.kernels)
+    truth = program(*(each.double() for each in inputs)).float()
+    assert torch.equal(on_quantized_step(program, *inputs).float(), truth)
+
+
 @pytest.mark.parametrize("rows", [1, 9])
 def test_nan_and_infinity_in_floats_reach_the_result(rows):
     x, weight = torch.randn(rows, 40), integers(40, 24)

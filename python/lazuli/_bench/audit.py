@@ -6,16 +6,19 @@ from typing import Any
 import numpy
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_map_only
 
 from .._compat.benchmark_patches import sampling_in_order
-from . import ties
+from . import quantizing, ties
 from .cases import Case, load
 from .engines import ENGINES, Step
 
 Evidence = dict[str, Any]
 
 TOLERANCE, TIMES_EAGERS_ERROR = 1e-4, 10
+#: Quantized activations amplify rounding, and such a model has no form in float64.
+QUANTIZED_TOLERANCE, TIMES_EAGERS_SPREAD = 5e-2, 2
 _VALUES_PER_TENSOR = 20_000
 
 
@@ -66,9 +69,12 @@ def _in_float64(name: str, mode: str, tied_inputs: list[Tensor]) -> Evidence:
 
 
 def references(name: str, mode: str) -> tuple[Evidence, Evidence]:
-    """Eager's evidence in the model's own dtypes, and in float64."""
+    """Eager's evidence in the model's own dtypes, and in float64 or else with other kernels."""
     case = load(name, mode)
     own = evidence(case, ENGINES[mode]["eager"](case))
+    if quantizing.chosen_scheme():
+        with torch.backends.mkldnn.flags(enabled=False), sdpa_kernel(SDPBackend.MATH):
+            return evidence(case, ENGINES[mode]["eager"](case)), own
     del case
     exact = _in_float64(name, mode, [])
     return own, exact if exact.keys() == own.keys() else own
@@ -83,11 +89,14 @@ def _error(found: Any, exact: Any) -> float:
 
 
 def faults(found: Evidence, own: Evidence, exact: Evidence, tolerance: float) -> list[str]:
+    times = TIMES_EAGERS_ERROR
+    if quantizing.chosen_scheme():
+        tolerance, times = QUANTIZED_TOLERANCE, TIMES_EAGERS_SPREAD
     errors = {part: _error(found[part], exact[part]) for part in exact if part in found}
     return [f"{part} is not in both" for part in sorted(found.keys() ^ exact.keys())] + [
         f"{part}: relative error {error:.1e}"
         for part, error in errors.items()
-        if not error <= max(tolerance, TIMES_EAGERS_ERROR * _error(own[part], exact[part]))
+        if not error <= max(tolerance, times * _error(own[part], exact[part]))
     ]
 
 

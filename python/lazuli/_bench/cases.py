@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from . import quantizing
+
 #: The variable that tells the workers where PyTorch's own tensors are.
 PEERS_DEVICE = "LAZULI_BENCH_DEVICE"
 
@@ -80,4 +82,6 @@ def load(name: str, mode: str) -> Case:
     case.model.train(mode == "train")
     if mode == "generate" and not _can_generate(case):
         raise ValueError("to generate, give a Hugging Face model and the ids of one prompt")
+    if scheme := quantizing.chosen_scheme():
+        case.model = quantizing.quantized(case.model, scheme, case.args, case.kwargs)
     return case

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import quantizing
 from .cases import PEERS_DEVICE
 from .engines import ENGINES, NEEDS
 from .suite import BUILT_IN, GENERATORS, SUITE
@@ -44,6 +45,17 @@ def _distinct(options: argparse.Namespace) -> list[Any]:
     ]
 
 
+def _quantized_modes(options: argparse.Namespace) -> list[str]:
+    if not importlib.util.find_spec("torchao"):
+        raise ValueError("--quantize needs torchao: pip install torchao")
+    modes = ["eval"] if options.modes is _MODES else list(dict.fromkeys(options.modes))
+    if "train" in modes:
+        raise ValueError("a quantized model cannot be trained; use --modes eval or generate")
+    if "generate" in modes and options.quantize == "static-int8":
+        raise ValueError("static-int8 gives a graph that cannot generate; use int8 or int4")
+    return modes
+
+
 def _bench(options: argparse.Namespace) -> int:
     from .. import _backends
     from .run import run
@@ -52,6 +64,10 @@ def _bench(options: argparse.Namespace) -> int:
         _backends.choose_for_children_too(options.backend)
     backend = _backends.selected()
     models, modes, engines = _distinct(options)
+    os.environ[quantizing.VARIABLE] = options.quantize or ""
+    if options.quantize:
+        modes = _quantized_modes(options)
+        engines = [engine for engine in engines if engine != "onnxruntime"]
     if _backends.shared_device_type() == "cuda":
         os.environ[PEERS_DEVICE] = "cuda"
         engines = [engine for engine in engines if engine not in NEEDS]
@@ -88,6 +104,9 @@ def add_to(commands: Any, count: Callable[[str], int]) -> None:
     installed = [name for name in known if all(map(importlib.util.find_spec, NEEDS.get(name, ())))]
     bench.add_argument("--fresh", action="store_true", help="replace the earlier results")
     bench.add_argument("--backend", help="for Lazuli's engines; with cuda the peers run there too")
+    bench.add_argument(
+        "--quantize", choices=quantizing.SCHEMES, help="with torchao, for every engine"
+    )
     bench.set_defaults(action=_bench)
 
     compare = commands.add_parser("bench compare", help="hold two installations against each other")

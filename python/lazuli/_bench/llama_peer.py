@@ -16,6 +16,16 @@ from .generation import NEW_TOKENS, Replier, continuation
 TOLERANCE = 1e-2
 
 
+def _blocks_of(weight: Any) -> tuple[Tensor, str]:
+    """The bytes of each row, and their format: a scale of float16 before each 32 integers."""
+    if tuple(weight.block_size) != (1, 32):
+        raise ValueError("llama.cpp takes only weights in groups of 32")
+    blocks, kind = weight.qdata.unflatten(1, (-1, 32)).view(torch.uint8), "Q8_0"
+    if weight.target_dtype == torch.int4:
+        blocks, kind = (blocks[..., :16] + 8) | (blocks[..., 16:] + 8) << 4, "Q4_0"
+    return torch.cat([weight.scale.half()[..., None].view(torch.uint8), blocks], 2).flatten(1), kind
+
+
 def _write_gguf(model: Any, path: Path) -> None:
     import gguf
 
@@ -35,6 +45,9 @@ def _write_gguf(model: Any, path: Path) -> None:
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in model.named_parameters():
+        kind = None
+        if hasattr(weight, "qdata"):
+            weight, kind = _blocks_of(weight)
         weight = weight.detach()
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # It rotates neighbouring rows, where Hugging Face pairs the halves of a head.
@@ -43,8 +56,11 @@ def _write_gguf(model: Any, path: Path) -> None:
             )
         theirs = names.get_name(name, try_suffixes=[".weight"])
         if weight.dim() == 2 and weight.dtype == torch.bfloat16:
-            kind = gguf.GGMLQuantizationType.BF16
-            writer.add_tensor(theirs, weight.view(torch.uint8).numpy(), raw_dtype=kind)
+            kind = "BF16"
+        if kind:
+            writer.add_tensor(
+                theirs, weight.view(torch.uint8).numpy(), raw_dtype=gguf.GGMLQuantizationType[kind]
+            )
         else:
             writer.add_tensor(theirs, (weight if weight.dim() == 2 else weight.float()).numpy())
     writer.write_header_to_file()

@@ -94,7 +94,8 @@ def text(rows: list[Row], setting: dict[str, Any]) -> str:
     ]
     parts = [
         "{processor}, {threads} threads, PyTorch {torch}".format(**setting)
-        + (f", backend {setting['backend']}" if "backend" in setting else ""),
+        + (f", backend {setting['backend']}" if "backend" in setting else "")
+        + (f", quantized as {setting['quantized']}" if "quantized" in setting else ""),
         markdown(_HEADER, (_cells(row, rows) for row in rows)),
         _means(rows),
         _rates(rows),

@@ -11,6 +11,7 @@ import torch
 
 from .cases import peers_device
 from .outputs import write_text
+from .quantizing import chosen_scheme
 
 OURS = "lazy", "capture", "compile"
 _FORMAT = 1
@@ -54,12 +55,16 @@ def fallbacks_in(counters: dict[str, int]) -> dict[str, int]:
 def setting(build: Path, backend: str = "cpu") -> dict[str, Any]:
     """What must stay the same for the rows of two runs to stand in one table."""
     (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return {
-        "processor": processor,
-        "threads": torch.get_num_threads(),
-        "torch": torch.__version__,
-        "lazuli_built": int(build.stat().st_mtime),
-    } | _on_backend(backend)
+    return (
+        {
+            "processor": processor,
+            "threads": torch.get_num_threads(),
+            "torch": torch.__version__,
+            "lazuli_built": int(build.stat().st_mtime),
+        }
+        | _on_backend(backend)
+        | ({"quantized": chosen_scheme()} if chosen_scheme() else {})
+    )
 
 
 def _on_backend(backend: str) -> dict[str, str]:

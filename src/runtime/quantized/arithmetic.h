@@ -192,6 +192,12 @@ class PackedTerms {
     for (int row = 0; row < Bits / 4; ++row)
       __builtin_prefetch(words_ + kWordsAhead + row * kPanelColumns);
   }
+  /// So many terms further on, in the same group.
+  PackedTerms after(int64_t terms) const {
+    PackedTerms later = *this;
+    later.words_ += terms * Bits / 2;
+    return later;
+  }
   void advance() { words_ += Bits / 4 * kPanelColumns; }
 
  private:

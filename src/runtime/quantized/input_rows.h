@@ -54,6 +54,7 @@ inline void withElements(DType dtype, const std::byte* address, const auto& body
 
 /// One spatial dimension of a convolution.
 struct ConvolvedAxis {
+  bool isPlain() const { return taps == 1 && stride == 1 && padding == 0; }
   /// The taps that meet the input for a position of the result, and where tap 0 would.
   std::pair<Span, int64_t> tapsAt(int64_t position) const {
     const int64_t first = position * stride - padding;
@@ -113,6 +114,20 @@ class InputRows {
     withElements(dtype, address.in(frame), writeFrom);
   }
 
+  /// A line of an image of integers, by its number in the padded image. It fills the rest with
+  /// zeros.
+  template <typename To>
+  void writePaddedLine(int64_t image, int64_t line, const Frame& frame, std::span<To> to) const {
+    const int64_t y = line - down.padding, margin = across.padding * channels,
+                  count = across.inputs * channels;
+    if (y < 0 || y >= down.inputs) return void(std::ranges::fill(to, 0));
+    std::ranges::fill(to.first(margin), 0);
+    withElements(dtype, address.in(frame), [&](const auto* input) {
+      convertTerms(input + (image * down.inputs + y) * count, count, zeroOf(0, frame), &to[margin]);
+    });
+    std::ranges::fill(to.subspan(margin + count), 0);
+  }
+
   DType dtype;
   int64_t images, channels;
   ConvolvedAxis down, across;
@@ -123,6 +138,14 @@ class InputRows {
   [[gnu::flatten]] void writeRows(Span rows, const Frame& frame, const From* input, To* to,
                                   int64_t stride) const {
     const int64_t lineDepth = across.taps * channels, depth = down.taps * lineDepth;
+    if (down.isPlain() && across.isPlain()) {
+      for (int64_t row = rows.begin; row < rows.end; ++row, to += stride) {
+        if (depth % kTermsAtOnce)
+          std::fill_n(to + paddedDepth(depth) - kTermsAtOnce, kTermsAtOnce, 0);
+        convertTerms(input + row * depth, depth, zeroOf(row, frame), to);
+      }
+      return;
+    }
     int64_t x = rows.begin % across.outputs, y = rows.begin / across.outputs % down.outputs,
             image = rows.begin / across.outputs / down.outputs;
     for (int64_t row = rows.begin; row < rows.end; ++row, to += stride) {

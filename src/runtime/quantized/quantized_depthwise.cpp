@@ -76,7 +76,8 @@ class QuantizedDepthwise {
                       place = padded % keptLines_,
                       name = image * (down.inputs + 2 * down.padding) + padded;
         if (std::exchange(held[place], name) != name)
-          convertLine(image, padded - down.padding, frame, kept + place * lineFloats_);
+          input_.writePaddedLine(image, padded, frame,
+                                 std::span(kept + place * lineFloats_, lineFloats_));
         for (int64_t j = 0; j < across.taps; ++j)
           taps[i * across.taps + j] =
               kept + place * lineFloats_ + j * across.dilation * input_.channels;
@@ -86,21 +87,6 @@ class QuantizedDepthwise {
       convolveLine(taps, filter, writer.sumsOf(rows, columns).data);
       writer.finish(rows, columns);
     }
-  }
-
-  void convertLine(int64_t image, int64_t y, const Frame& frame, float* to) const {
-    const int64_t margin = input_.across.padding * input_.channels,
-                  count = input_.across.inputs * input_.channels;
-    if (y < 0 || y >= input_.down.inputs) {
-      std::fill_n(to, count + 2 * margin, 0);
-      return;
-    }
-    std::fill_n(to, margin, 0);
-    withElements(input_.dtype, input_.address.in(frame), [&](const auto* input) {
-      convertTerms(input + (image * input_.down.inputs + y) * count, count, input_.zeroOf(0, frame),
-                   to + margin);
-    });
-    std::fill_n(to + margin + count, margin, 0);
   }
 
   /// There are at least eight channels. The last vector and the last pixels overlap the ones

@@ -2,7 +2,8 @@
 // 64 columns. A thread converts the block's rows once, and keeps them for its next strips.
 //
 //   up to four rows                    each weight is decoded in a register as it is read
-//   more rows of integers              a panel is decoded into the first cache, for all of them
+//   more rows of integers              a panel is decoded into the first cache, for all of them,
+//                                      in the fastest form that `arithmetic.h` has for its values
 //   more rows of floats                a strip is dequantized for the micro-kernel of float32
 
 #include "runtime/gemm/micro_kernel.h"
@@ -16,7 +17,7 @@ namespace lazuli::runtime {
 namespace {
 
 constexpr int kFewRows = 4;
-constexpr int64_t kRowsAtOnce = 16;
+constexpr int64_t kRowsAtOnce = 16, kMostRowsInBlock = 256;
 /// What is decoded at once fills half of the first cache. Floats come from the second.
 constexpr int64_t kDecodedDepth = 512, kDequantizedDepth = 256;
 
@@ -81,28 +82,21 @@ class QuantizedGemm {
   }
 
   int64_t chooseBlockRows() const {
-    static const int64_t kMost = getenv("MR") ? atoi(getenv("MR")) : 256;
     const int64_t rows = input_.count(), rowBytes = leftStride_ * (isFloat(input_.dtype) ? 4 : 2);
     const int64_t most =
-        std::clamp(machine_.privateCacheBytes / 2 / rowBytes, kTransposedRows, kMost);
+        std::clamp(machine_.privateCacheBytes / 2 / rowBytes, kTransposedRows, kMostRowsInBlock);
     for (int64_t blocks = divideCeil(rows, most);; ++blocks) {
       const int64_t size = std::min(
                         rows, divideCeil(divideCeil(rows, blocks), kRowsAtOnce) * kRowsAtOnce),
                     items = divideCeil(rows, size) * strips_;
-      if (items % machine_.threads == 0 || items >= 16 * machine_.threads ||
-          size <= kTransposedRows)
-        return size;
+      if (isBalanced(machine_, items) || size <= kTransposedRows) return size;
     }
   }
 
   template <typename Arithmetic>
   void run(const Frame& frame, const PackedWeights& weights) const {
     using Element = Arithmetic::Element;
-    struct alignas(kAlignment) Progress {
-      int64_t converted = -1;
-      std::optional<ResultWriter> writer;
-    };
-    std::vector<Progress> threads(threads_);
+    std::vector<ThreadProgress> threads(threads_);
     parallelForStealing(machine_, threads_, items_, [&](int thread, int64_t item) {
       const int64_t first = item / strips_ * blockRows_;
       const Span rows{first, std::min(first + blockRows_, input_.count())},
@@ -179,7 +173,6 @@ class QuantizedGemm {
   void multiplyDecoded(const auto& block, const PackedWeights& weights, int64_t panel,
                        const Matrix& sums) const {
     constexpr bool kHasOutliers = std::is_same_v<Arithmetic, WithoutOutliers>;
-    constexpr int kRows = kRowsOfTile<Arithmetic>;
     const int64_t sliceDepth = kHasOutliers ? kDepthOfOutlierLists : sliceDepth_;
     for (int64_t term = 0; term < weights.depth; term += sliceDepth) {
       const Span terms{term, std::min(term + sliceDepth, weights.depth)};
@@ -189,22 +182,11 @@ class QuantizedGemm {
         takeOutliers(weights, panel, terms, decoded, transposedOf(block), block.rows, sums);
         tile.isFirst = false;
       }
-      // The next slice follows this one, and the tiles share the fetching of it.
-      const auto* next = reinterpret_cast<const std::byte*>(weights.wordsOf(panel, terms.end));
-      const int64_t steps = terms.size() / kTermsAtOnce,
-                    pace =
-                        std::min<int64_t>(divideCeil(kPanelColumns * weights.bits *
-                                                         std::min(sliceDepth, weights.depth),
-                                                     terms.size() * divideCeil(block.rows, kRows)),
-                                          kAlignment);
-      decoded.aimAt(next, pace);
-      tile.count = block.rows / kRows;
-      multiplyQuantizedTiles<Arithmetic, kRows>(tile, decoded);
-      const int64_t done = tile.count * kRows;
-      if (done == block.rows) continue;
-      decoded.aimAt(next + tile.count * steps * pace, pace);
-      tile.moveDown(done), tile.count = 1;
-      multiplyQuantizedRows<Arithmetic, kRows - 1>(block.rows - done, tile, decoded);
+      // The next slice follows this one.
+      multiplyAllRows<Arithmetic>(
+          block.rows, tile, decoded,
+          {reinterpret_cast<const std::byte*>(weights.wordsOf(panel, terms.end)),
+           size_t(std::min(sliceDepth, weights.depth) * kPanelColumns * weights.bits / 8)});
     }
   }
 

@@ -33,6 +33,17 @@ class ResultWriter {
   ptrdiff_t pointer_;
 };
 
+/// Of a thread that takes items of work, each a block of rows by a strip of columns.
+struct alignas(kAlignment) ThreadProgress {
+  int64_t converted = -1;  ///< The block that its scratch memory holds.
+  std::optional<ResultWriter> writer;
+};
+
+/// Whether so many large items leave the threads almost equal shares.
+inline bool isBalanced(const Machine& machine, int64_t items) {
+  return items % machine.threads == 0 || items >= int64_t(16) * machine.threads;
+}
+
 /// A contraction's result and its epilogue, for known sizes.
 class BoundResult {
  public:

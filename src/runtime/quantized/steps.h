@@ -5,6 +5,8 @@
 namespace lazuli::runtime {
 
 Task bindQuantizedGemm(const QuantizedContraction& step, Binder& binder);
+/// Null unless it suits the convolution.
+Task bindQuantizedWinograd(const QuantizedContraction& step, Binder& binder);
 Task bindQuantizedDepthwise(const QuantizedContraction& step, Binder& binder);
 
 }  // namespace lazuli::runtime

@@ -34,6 +34,9 @@ class DecodedTerms {
     });
   }
 
+  /// For terms that are there already.
+  explicit DecodedTerms(void* terms) : vectors_(static_cast<Ints8*>(terms)) {}
+
   /// For terms in bytes that are one run.
   int8_t* bytes() const { return reinterpret_cast<int8_t*>(vectors_ + 2); }
 
@@ -56,7 +59,8 @@ class DecodedTerms {
 template <typename Element>
 struct QuantizedTile {
   void moveDown(int64_t rows) {
-    left += rows * leftStride, leftZeros += rows;
+    left += rows * leftStride;
+    if (leftZeros) leftZeros += rows;
     sums.data += rows * sums.down;
   }
 
@@ -165,6 +169,23 @@ void multiplyQuantizedRows(int64_t rows, const auto& tile, const auto& right) {
   if constexpr (MostRows > 1)
     if (rows < MostRows) return multiplyQuantizedRows<Arithmetic, MostRows - 1>(rows, tile, right);
   multiplyQuantizedTiles<Arithmetic, MostRows>(tile, right);
+}
+
+/// The tiles share the fetching of `upcoming`.
+template <typename Arithmetic>
+void multiplyAllRows(int64_t rows, QuantizedTile<typename Arithmetic::Element> tile,
+                     DecodedTerms<Arithmetic> right, std::span<const std::byte> upcoming) {
+  constexpr int kRows = kRowsOfTile<Arithmetic>;
+  const int64_t steps = tile.runs * tile.runDepth / kTermsAtOnce, whole = rows / kRows,
+                pace = std::min<int64_t>(
+                    divideCeil(std::ssize(upcoming), steps * divideCeil(rows, kRows)), kAlignment);
+  right.aimAt(upcoming.data(), pace);
+  tile.count = whole;
+  multiplyQuantizedTiles<Arithmetic, kRows>(tile, right);
+  if (rows % kRows == 0) return;
+  right.aimAt(upcoming.data() + whole * steps * pace, pace);
+  tile.moveDown(whole * kRows), tile.count = 1;
+  multiplyQuantizedRows<Arithmetic, kRows - 1>(rows % kRows, tile, right);
 }
 
 }  // namespace lazuli::runtime

@@ -4,7 +4,9 @@
 namespace lazuli::runtime {
 
 Task bindStep(const QuantizedContraction& step, Binder& binder) {
-  return step.isDepthwise ? bindQuantizedDepthwise(step, binder) : bindQuantizedGemm(step, binder);
+  if (step.isDepthwise) return bindQuantizedDepthwise(step, binder);
+  if (Task task = bindQuantizedWinograd(step, binder)) return task;
+  return bindQuantizedGemm(step, binder);
 }
 
 }  // namespace lazuli::runtime
