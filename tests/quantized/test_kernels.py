@@ -71,9 +71,11 @@ def test_so_are_those_by_a_weight_with_few_large_values(dtype, rows, depth, colu
 
 @pytest.mark.parametrize("group", [8, 32, 96])
 @pytest.mark.parametrize("zero", [-128, 0, 127])
-def test_so_are_those_of_four_bits_by_groups(group, zero):
+@pytest.mark.parametrize("rows", [slice(None), slice(1), slice(1, 2), slice(2, 3)], ids=str)
+def test_so_are_those_of_four_bits_by_groups(group, zero, rows):
     x, weight = integers(11, 3 * group), integers(20, 3 * group, bits=4)
     x[0], x[1], weight[0], weight[1] = -128, 127, -8, 7
+    x = x[rows]
     inputs = (
         x,
         torch.full((1, 1), float(zero)),

@@ -46,20 +46,25 @@ std::shared_ptr<GrowingBlock> HostBuffer::extended(GrowthShape shape, size_t new
 void HostBuffer::markOverwritten() {
   std::lock_guard lock(mutex_);
   version_ = nextVersion();
-  forms_.clear();
+  forms_ = {};
   restore_ = nullptr;
   growing_ = nullptr;
 }
 
 std::optional<HostBuffer::Form> HostBuffer::findForm(const Hash& recipe) {
   std::lock_guard lock(mutex_);
-  const Form* form = forms_.find(recipe);
-  return form ? std::optional(*form) : std::nullopt;
+  auto* found = std::ranges::find(forms_, recipe, &std::pair<Hash, Form>::first);
+  if (found == forms_.end() || !found->second.data) return {};
+  std::rotate(forms_.begin(), found, found + 1);
+  return forms_[0].second;
 }
 
 void HostBuffer::keepForm(const Hash& recipe, Form form) {
   std::lock_guard lock(mutex_);
-  forms_.insert(recipe, std::move(form));
+  auto* replaced =
+      std::ranges::find(forms_.begin(), forms_.end() - 1, recipe, &std::pair<Hash, Form>::first);
+  std::rotate(forms_.begin(), replaced, replaced + 1);
+  forms_[0] = {recipe, std::move(form)};
 }
 
 }  // namespace lazuli::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -9,7 +10,6 @@
 
 #include "runtime/core/growing_block.h"
 #include "support/hash.h"
-#include "support/lru_cache.h"
 
 namespace lazuli::runtime {
 
@@ -74,7 +74,8 @@ class HostBuffer {
   std::shared_ptr<Block> block_;
   std::shared_ptr<GrowingBlock> growing_;
   std::function<void(std::byte*)> restore_;
-  LruCache<Form> forms_{kFormsKept};
+  /// With their recipes, from the latest used. A run looks here for every weight, with cold caches.
+  std::array<std::pair<Hash, Form>, kFormsKept> forms_;
 };
 
 }  // namespace lazuli::runtime

@@ -31,7 +31,7 @@ struct KernelLaunch {
 /// A kernel that a matmul or a convolution runs on each piece of its result, while that is in the
 /// cache. Item `block * rows + row` covers `width` columns of one row.
 struct Epilogue {
-  static constexpr int64_t kWidest = 64;
+  static constexpr int64_t kWidest = 64, kWidestForOneRow = 32;
 
   KernelLaunch launch;
   int64_t width;  ///< A power of two.

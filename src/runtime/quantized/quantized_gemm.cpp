@@ -8,6 +8,7 @@
 
 #include "runtime/gemm/micro_kernel.h"
 #include "runtime/quantized/input_rows.h"
+#include "runtime/quantized/nibble_row.h"
 #include "runtime/quantized/outliers.h"
 #include "runtime/quantized/result_writer.h"
 #include "runtime/quantized/steps.h"
@@ -29,7 +30,11 @@ class QuantizedGemm {
         weights_(step, binder),
         result_(step, binder, input_.count()),
         givesFloats_(isFloat(step.result.dtype)),
-        strips_(panelsOf(weights_.columns)),
+        // A thread's share of a lone row's few strips would be too unequal.
+        stripWidth_(input_.count() > 1 ? kPanel
+                                       : std::max(Epilogue::kWidestForOneRow,
+                                                  step.epilogue ? step.epilogue->width : 0)),
+        strips_(divideCeil(weights_.columns, stripWidth_)),
         // An odd number of cache lines for each type of element.
         leftStride_((divideCeil(weights_.depth, 64) | 1) * 64 - (weights_.depth <= 32 ? 32 : 0)) {
     const int64_t rows = input_.count(), groupDepth = paddedDepth(weights_.depth) / weights_.groups;
@@ -73,6 +78,7 @@ class QuantizedGemm {
     int32_t* zeros;
     std::byte* decoded;
     int64_t rows;
+    const std::optional<NibbleRow>& nibbleRow;
   };
 
   /// Rows of bytes are followed by their transposed copy.
@@ -96,23 +102,35 @@ class QuantizedGemm {
   template <typename Arithmetic>
   void run(const Frame& frame, const PackedWeights& weights) const {
     using Element = Arithmetic::Element;
-    std::vector<ThreadProgress> threads(threads_);
+    struct Progress : ThreadProgress {
+      std::optional<NibbleRow> nibbleRow;
+    };
+    std::vector<Progress> threads(threads_);
     parallelForStealing(machine_, threads_, items_, [&](int thread, int64_t item) {
       const int64_t first = item / strips_ * blockRows_;
       const Span rows{first, std::min(first + blockRows_, input_.count())},
-          columns = columnsOf(item % strips_, weights_.columns);
+          columns{item % strips_ * stripWidth_,
+                  std::min((item % strips_ + 1) * stripWidth_, weights_.columns)};
       std::byte* own = frame.scratch + weights_.scratchBytes() + thread * ownBytes_;
       auto* spare = reinterpret_cast<float*>(own + leftBytes_);
-      const Block<Element> block{reinterpret_cast<Element*>(own), spare,
+      const Block<Element> block{reinterpret_cast<Element*>(own),
+                                 spare,
                                  reinterpret_cast<int32_t*>(spare + blockRows_ * kPanelColumns),
-                                 own + leftBytes_ + spareBytes_, rows.size()};
-      auto& [converted, writer] = threads[thread];
+                                 own + leftBytes_ + spareBytes_,
+                                 rows.size(),
+                                 threads[thread].nibbleRow};
+      std::optional<ResultWriter>& writer = threads[thread].writer;
       if (!writer)
         writer = result_.writer(frame, own + ownBytes_ - result_.scratchBytes(blockRows_));
-      if (std::exchange(converted, first) != first) {
+      if (std::exchange(threads[thread].converted, first) != first) {
         input_.write(rows, frame, block.left, leftStride_);
         for (int64_t row = 0; kIsInBytes<Arithmetic> && row < rows.size(); ++row)
           block.zeros[row] = input_.unsignedZeroOf(first + row, frame);
+        if constexpr (std::is_same_v<Arithmetic, InShorts>)
+          if (input_.count() == 1 && weights.bits == 4 && weights.scales && !weights.zeros)
+            threads[thread].nibbleRow.emplace(
+                block.left, input_.unsignedZeroOf(0, frame) - 128, weights,
+                reinterpret_cast<std::byte*>(block.left + leftStride_));
         if constexpr (std::is_same_v<Arithmetic, WithoutOutliers>)
           transposeInput(block.left, block.rows, leftStride_, weights.depth, transposedOf(block));
       }
@@ -133,6 +151,8 @@ class QuantizedGemm {
           width >= kPanelColumns ? sums.from(0, column) : Matrix{block.spare, kPanelColumns, 1};
       if constexpr (kIsInBytes<Arithmetic>)
         multiplyDecoded<Arithmetic>(block, weights, panel, target);
+      else if (block.nibbleRow)
+        block.nibbleRow->multiply(weights, panel, target.data);
       else if (block.rows <= kFewRows)
         multiplyPacked<Arithmetic>(block, weights, panel, target);
       else if constexpr (std::is_same_v<Arithmetic, InShorts>)
@@ -220,7 +240,7 @@ class QuantizedGemm {
   BoundWeights weights_;
   BoundResult result_;
   bool givesFloats_;
-  int64_t strips_, leftStride_, blockRows_, sliceDepth_, items_;
+  int64_t stripWidth_, strips_, leftStride_, blockRows_, sliceDepth_, items_;
   int threads_;
   size_t leftBytes_, spareBytes_, ownBytes_;  // of a thread's scratch memory
 };

@@ -2,6 +2,7 @@
 
 #include "runtime/core/host_buffer.h"
 #include "runtime/run/bound_plan.h"
+#include "support/lru_cache.h"
 
 namespace lazuli::runtime {
 

@@ -80,7 +80,7 @@ std::optional<Kernel> fuse(Kernel first, Kernel second) {
 
 std::optional<Kernel> asEpilogue(Kernel kernel, const MatrixSlot& matrix) {
   if (kernel.hasInnerLoops() || !matrix.columns.isConstant()) return {};
-  int64_t columns = matrix.columns.example(), width = std::gcd(columns, runtime::Epilogue::kWidest);
+  int64_t columns = matrix.columns.example(), width = std::gcd(columns, matrix.widestEpilogue);
   Kernel pattern;
   for (Size extent : {matrix.rows, Size(columns / width), Size(width)})
     if (!extent.same(1)) pattern.loops.push_back({extent});

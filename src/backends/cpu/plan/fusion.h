@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/plan/kernel.h"
+#include "runtime/core/step.h"
 
 namespace lazuli::cpu {
 
@@ -12,6 +13,7 @@ std::optional<Kernel> fuse(Kernel first, Kernel second);
 struct MatrixSlot {
   int slot;
   Size rows, columns;
+  int64_t widestEpilogue = runtime::Epilogue::kWidest;
 };
 
 /// If `kernel` is element-wise over the matrix, gives it the loops of a `runtime::Epilogue`.

@@ -102,6 +102,8 @@ void Schedule::addQuantized(const runtime::QuantizedContraction& step) {
   Shape pixels = step.result.shape;
   Size channels = std::exchange(pixels[1], 1);
   entry.contraction = {step.result.slot, numel(pixels), channels};
+  if (numel(pixels).same(1))
+    entry.contraction->widestEpilogue = runtime::Epilogue::kWidestForOneRow;
   append(std::move(entry));
 }
 
