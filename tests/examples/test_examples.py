@@ -69,6 +69,16 @@ def test_chatting():
     assert re.search(r"Paris[\s\S]*Rome", run("chat.py", "--tokens=20", typed=typed))
 
 
+@pytest.mark.slow
+@pytest.mark.hub
+def test_quantize():
+    reachable("HuggingFaceTB/SmolLM2-135M-Instruct")
+    table = run("quantize.py", "--schemes", "float32", "int8-weights", "--tokens=4")
+    plain, quantized = map(int, re.findall(r"(\d+)%", table))
+    assert plain == 100
+    assert 90 <= quantized < 100
+
+
 @pytest.mark.hub
 def test_exporting_to_tosa(tmp_path):
     reachable("distilbert/distilgpt2")
