@@ -35,7 +35,7 @@ target_include_directories(lazuli_mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${L
 # The shared libraries would take far more memory, and could clash with another package's LLVM.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 target_link_libraries(lazuli_mlir INTERFACE ${mlir_archives} z zstd)
-target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--as-needed)
+target_link_options(lazuli_mlir INTERFACE LINKER:--gc-sections,--as-needed,--icf=all)
 target_compile_options(lazuli_mlir INTERFACE -O1)
 
 # The library lazuli_NAME, from the sources in some folders of src/. `tests/test_dependencies.py` checks

@@ -254,6 +254,8 @@ def test_a_quantized_model(scheme, monkeypatch, capsys):
     assert command(line) and "differs in quantized" in capsys.readouterr().err
     assert command(f"{line} --quantize {scheme} --modes train")
     assert "cannot be trained" in capsys.readouterr().err
+    assert command(f"{line} --quantize {scheme} --engines onnxruntime")
+    assert "onnxruntime cannot take" in capsys.readouterr().err
 
 
 def test_a_model_that_does_not_suit_the_mode(capsys):

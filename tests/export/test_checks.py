@@ -224,6 +224,13 @@ def test_tosa_lets_the_integer_of_an_infinity_be_discarded():
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32])
+@pytest.mark.parametrize("source", [torch.float32, torch.float16])
+def test_tosa_gives_eagers_narrow_integer_of_nan(source, dtype):
+    x = torch.tensor([1.0, torch.nan, 100.5], dtype=source)
+    assert torch.equal(lazuli.export(lambda x: x.to(dtype), (x,), target="tosa")(x), x.to(dtype))
+
+
 @pytest.mark.parametrize("misfit", [torch.nan, torch.inf, -torch.inf, 1e10])
 @pytest.mark.parametrize(
     "program",

@@ -76,6 +76,16 @@ def test_a_checkpoint_saves_and_loads_on_the_lazy_device(scheme):
     torch.testing.assert_close(model.cpu()(x.cpu()), expected)
 
 
+@each_scheme
+@torch.no_grad()
+def test_a_copy_on_the_lazy_device_has_weights_of_its_own(scheme):
+    model, x = quantized(nn.Linear(64, 32), scheme).to("lazy"), torch.randn(3, 64).to("lazy")
+    expected, twin = model(x).cpu(), copy.deepcopy(model)
+    model.weight.qdata.zero_()
+    assert torch.equal(twin(x).cpu(), expected)
+    assert not torch.equal(model(x).cpu(), expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("mapping", ao.MappingType.__members__.values(), ids=str)
 @pytest.mark.parametrize("block", [(1, 1, 24), (1, 3, 8), (2, 6, 24), (1, 1, 1)], ids=str)

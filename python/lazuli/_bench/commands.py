@@ -48,6 +48,8 @@ def _distinct(options: argparse.Namespace) -> list[Any]:
 def _quantized_modes(options: argparse.Namespace) -> list[str]:
     if not importlib.util.find_spec("torchao"):
         raise ValueError("--quantize needs torchao: pip install torchao")
+    if "onnxruntime" in options.engines and options.engines is not options.installed:
+        raise ValueError("onnxruntime cannot take torchao's models; leave it out of --engines")
     modes = ["eval"] if options.modes is _MODES else list(dict.fromkeys(options.modes))
     if "train" in modes:
         raise ValueError("a quantized model cannot be trained; use --modes eval or generate")
@@ -107,7 +109,7 @@ def add_to(commands: Any, count: Callable[[str], int]) -> None:
     bench.add_argument(
         "--quantize", choices=quantizing.SCHEMES, help="with torchao, for every engine"
     )
-    bench.set_defaults(action=_bench)
+    bench.set_defaults(action=_bench, installed=installed)
 
     compare = commands.add_parser("bench compare", help="hold two installations against each other")
     compare.add_argument("base", type=_python, help="a Python that has Lazuli, or its environment")

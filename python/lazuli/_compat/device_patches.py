@@ -16,6 +16,7 @@ from torch.nn.modules.module import (
     register_module_buffer_registration_hook,
     register_module_parameter_registration_hook,
 )
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_map_only
 
 from lazuli import _C
@@ -213,7 +214,8 @@ def _deepcopy_views_together() -> None:
         twin = original(tensor, memo)
         with torch._C.DisableTorchFunction():  # a subclass must see no further call
             is_lazy = _is_lazy(tensor.device)
-        if is_new and is_lazy:
+        # A wrapper, such as a quantized weight, has its data in attributes, copied already.
+        if is_new and is_lazy and not is_traceable_wrapper_subclass(tensor):
             with torch.no_grad():
                 storage = tensor.untyped_storage()
                 whole = tensor.new_empty(0).set_(storage).clone().untyped_storage()

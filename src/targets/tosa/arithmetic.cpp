@@ -91,7 +91,12 @@ std::optional<TosaBuilder::Item> TosaArithmetic::clamp(Fn fn, const Item& x, con
 
 TosaBuilder::Item TosaArithmetic::convert(const Item& x, DType from, DType to) {
   if (to == DType::Bool) return compare(Fn::Ne, x, numberLike(x, int64_t(0)));
-  return wrap(cast(from == DType::Bool ? asInteger(x) : x, typeOf({}, to).getElementType()), to);
+  Item source = from == DType::Bool ? asInteger(x) : x;
+  // TOSA leaves the integer of NaN open. Eager's is the low bits of the lowest int32.
+  if (isFloat(from) && !isFloat(to) && to != DType::Int64)
+    source = elementwise(
+        "select", {compare(Fn::Eq, x, x), x, numberLike(x, to == DType::Int32 ? -HUGE_VAL : 0.0)});
+  return wrap(cast(source, typeOf({}, to).getElementType()), to);
 }
 
 TosaBuilder::Item TosaArithmetic::apply(Fn fn, DType from, DType to, ArrayRef<Item> inputs) {
