@@ -7,6 +7,7 @@ It needs `pip install torchao openvino`.
 
 import argparse
 import copy
+import itertools
 import logging
 import statistics
 import tempfile
@@ -160,7 +161,7 @@ def milliseconds(step: Step) -> float:
     while len(times) < 4 or times[-1] - times[0] < 0.4:
         step()
         times.append(time.perf_counter())
-    return 1e3 * statistics.median(b - a for a, b in zip(times, times[1:], strict=False))
+    return 1e3 * statistics.median(b - a for a, b in itertools.pairwise(times))
 
 
 @torch.no_grad()
