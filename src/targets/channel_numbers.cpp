@@ -10,8 +10,8 @@ namespace {
 
 std::optional<std::vector<double>> elementsOf(const Weight& weight) {
   auto read = [&]<typename T>(T) {
-    const auto* first = reinterpret_cast<const T*>(weight.data.get());
-    return std::vector<double>(first, first + weight.bytes() / sizeof(T));
+    std::span all(reinterpret_cast<const T*>(weight.data.get()), weight.bytes() / sizeof(T));
+    return std::vector<double>(all.begin(), all.end());
   };
   switch (weight.dtype) {
     case DType::Float32: return read(float());

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .cases import Case, prompt_in
 from .generation import NEW_TOKENS, Replier, continuation
+from .quantizing import INT4
 
 #: It keeps keys and values in 16 bits, whatever the weights are.
 TOLERANCE = 1e-2
@@ -21,7 +22,7 @@ def _blocks_of(weight: Any) -> tuple[Tensor, str]:
     if tuple(weight.block_size) != (1, 32):
         raise ValueError("llama.cpp takes only weights in groups of 32")
     blocks, kind = weight.qdata.unflatten(1, (-1, 32)).view(torch.uint8), "Q8_0"
-    if weight.target_dtype == torch.int4:
+    if weight.target_dtype == INT4:
         blocks, kind = (blocks[..., :16] + 8) | (blocks[..., 16:] + 8) << 4, "Q4_0"
     return torch.cat([weight.scale.half()[..., None].view(torch.uint8), blocks], 2).flatten(1), kind
 

@@ -9,6 +9,7 @@ from torch import nn
 SCHEMES = "int8", "int4", "int8-weights", "int4-weights", "dynamic-int8", "static-int8"
 #: The variable that tells the workers the scheme.
 VARIABLE = "LAZULI_BENCH_QUANTIZE"
+INT4: torch.dtype = torch.int4  # type: ignore[attr-defined]
 
 
 def chosen_scheme() -> str:
@@ -25,10 +26,10 @@ def quantized(
         return statically_quantized(model, args, kwargs)
     config = {
         "int8-weights": ao.Int8WeightOnlyConfig(),
-        "int4-weights": ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32)),
+        "int4-weights": ao.IntxWeightOnlyConfig(INT4, ao.PerGroup(32)),
         "dynamic-int8": ao.Int8DynamicActivationInt8WeightConfig(),
         "int8": ao.Int8DynamicActivationIntxWeightConfig(torch.int8),
-        "int4": ao.Int8DynamicActivationIntxWeightConfig(torch.int4),
+        "int4": ao.Int8DynamicActivationIntxWeightConfig(INT4),
     }[scheme]
     ao.quantize_(model, config)
     if not any(hasattr(weight, "qdata") for weight in model.parameters()):

@@ -231,7 +231,8 @@ PackedWeights BoundWeights::in(const Frame& frame) const {
     return table && table->bits ? reinterpret_cast<const float*>(table + 1) : nullptr;
   };
   const auto* words = reinterpret_cast<const uint32_t*>(weight + 1);
-  const uint32_t* starts = words + bytesOfWords(columns, depth, weight->bits) / sizeof(uint32_t);
+  const size_t wordCount = bytesOfWords(columns, depth, weight->bits) / sizeof(uint32_t);
+  const uint32_t* starts = words + wordCount;
   const int64_t lists = divideCeil(columns, kPanelColumns) * outlierListsOf(depth) * kPanelColumns;
   return {.words = words,
           .bits = weight->bits,
