@@ -23,12 +23,13 @@ export CCACHE_BASEDIR := $(CURDIR)
 COMPILERS := CC=gcc CXX=g++ CMAKE_PREFIX_PATH="$(ENV)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
 INSTALL := -m pip install --verbose --no-build-isolation --no-deps --editable
 
-CXX_FILES := $(shell find src tools tests examples -name '*.cpp' -o -name '*.h')
-BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake src tools -type f -o -type d) \
+CXX_FILES := $(shell find include src tools tests examples -name '*.cpp' -o -name '*.[ch]')
+BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
 .PHONY: build demo test test-slow backend-test interop interop-suite conformance conformance-outside fuzz \
         sanitize sanitize-threads soak build-separately op-table ab wheel install install-check \
+        runtime-aarch64 test-arm runtime-wheel fuzz-loader files-suite \
         test-releases test-nightly gpu-bundle gpu-check gpu-rehearsal lint format clean
 
 build: build/installed
@@ -90,8 +91,39 @@ sanitize-threads: .env/created
 	rm -rf build/threads/kernels
 	LAZULI_CACHE_DIR="$(CURDIR)/build/threads/kernels" build/threads/threaded_cache
 
+# Ten minutes of changed .lazuli files, under the sanitizers.
+fuzz-loader: build
+	$(COMPILERS) cmake -S . -B build/loader -G Ninja -DLAZULI_RUNTIME_ONLY=ON -DCMAKE_CXX_FLAGS="-O1 -g1 \
+	  -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+	"$(ENV)/bin/ninja" -C build/loader -j $(JOBS) fuzz_loader
+	cd tests && "$(ENV)/bin/python" -m fuzz.loader_seeds ../build/loader
+	build/loader/fuzz_loader 600 seconds build/loader/last build/loader/*.lazuli
+
+files-suite: build
+	cd tests && "$(ENV)/bin/python" -m files.suite $(OPTIONS)
+
 soak: build
 	cd tests && "$(ENV)/bin/python" -m threads.soak $(OPTIONS)
+
+# The runtime and lazuli-run for aarch64, installed in build/aarch64/installed/.
+ARM_TOOLS := $(CURDIR)/build/arm-tools
+runtime-aarch64: .env/created $(ARM_TOOLS)/bin/qemu-execve-aarch64
+	export PATH="$$PATH:$(ARM_TOOLS)/bin" && \
+	  cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DLAZULI_RUNTIME_ONLY=ON \
+	    -DCMAKE_BUILD_TYPE=Release -DCMAKE_INCLUDE_PATH="$(ENV)/include" && \
+	  cmake --build build/aarch64 -j $(JOBS) && cmake --install build/aarch64 --prefix build/aarch64/installed
+
+$(ARM_TOOLS)/bin/qemu-execve-aarch64:
+	"$(CONDA)" create --yes --quiet --prefix "$(ARM_TOOLS)" --channel conda-forge \
+	  gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28 qemu-execve-aarch64
+
+# $(1) is a processor. The first below has the dot-product instructions, and the second has not.
+emulated = LAZULI_RUN_AARCH64="$(ARM_TOOLS)/bin/qemu-execve-aarch64 -cpu $(1) \
+  -L $(ARM_TOOLS)/aarch64-conda-linux-gnu/sysroot $(CURDIR)/build/aarch64/lazuli-run" \
+  "$(ENV)/bin/python" -m pytest --numprocesses $(JOBS)
+test-arm: build runtime-aarch64
+	$(call emulated,neoverse-n1) tests/files/test_results.py tests/ops -k "test_results or export" $(OPTIONS)
+	$(call emulated,cortex-a72) tests/files/test_results.py -k quantized
 
 # The usual build joins files, which can hide a missing include.
 build-separately: .env/created
@@ -122,13 +154,17 @@ wheel-%: build-wheel/python%/bin/python .env/created
 build-wheel/python%/bin/python:
 	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/build-wheel/python$*" --channel conda-forge python=$*
 
+runtime-wheel: .env/created
+	$(COMPILERS) packaging/build_runtime_wheel.sh dist
+
 install: .env/created
 	rm -rf build-wheel/own
 	$(COMPILERS) packaging/build_wheel.sh "$(PYTHON)" build-wheel/own
+	$(COMPILERS) packaging/build_runtime_wheel.sh build-wheel/own
 	"$(ENV)/bin/pip" --python "$(PYTHON)" install --force-reinstall --no-deps build-wheel/own/*.whl
-	"$(ENV)/bin/pip" --python "$(PYTHON)" install "$$(echo build-wheel/own/*.whl)[demo]"
+	"$(ENV)/bin/pip" --python "$(PYTHON)" install "$$(echo build-wheel/own/torch_lazuli-*.whl)[demo]"
 
-install-check: wheel-3.11
+install-check: wheel-3.11 runtime-wheel
 	PATH="$${PATH#*:}" packaging/check_install.sh "$(WHEEL_PYTHON)" "$(CONDA)"
 
 # The first Python tries every release, and each other one the last release.

@@ -2,7 +2,7 @@
 
 function(lazuli_core target)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" WITHOUT)
-  set(parts support observe runtime ir ops passes targets check backends plan codegen jit cpu pjrt engine)
+  set(parts support observe runtime ir ops passes targets check backends plan codegen jit cpu build pjrt engine)
   list(REMOVE_ITEM parts ${given_WITHOUT})
   list(TRANSFORM parts PREPEND lazuli_)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/core.exports)

@@ -1,6 +1,5 @@
 # The programs in tests/native/, which `make test` builds as the target native_tests.
 
-add_custom_target(native_tests)
 function(lazuli_native_test name)
   add_executable(${name} EXCLUDE_FROM_ALL tests/native/${name}.cpp)
   target_link_libraries(${name} PRIVATE ${ARGN})

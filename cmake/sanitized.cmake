@@ -1,9 +1,10 @@
 # The core library once more, for `make sanitize`. Its own objects take the place of the archives'.
 
 file(GLOB_RECURSE checked_sources CONFIGURE_DEPENDS src/runtime/*.cpp src/support/*.cpp)
+list(FILTER checked_sources EXCLUDE REGEX "/standalone/")
 file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS src/ops/*.cpp)
 add_library(sanitized_runtime OBJECT EXCLUDE_FROM_ALL ${checked_sources})
-target_link_libraries(sanitized_runtime PRIVATE lazuli_observe DNNL::dnnl OpenMP::OpenMP_CXX)
+target_link_libraries(sanitized_runtime PRIVATE lazuli_observe lazuli_header_only DNNL::dnnl OpenMP::OpenMP_CXX)
 target_compile_options(sanitized_runtime PRIVATE -O1 -g1 -Wno-psabi -fsanitize=address,undefined
                                                  -fno-sanitize-recover=all)
 add_library(sanitized_ops OBJECT EXCLUDE_FROM_ALL ${op_sources})

@@ -43,17 +43,10 @@ for file in torch-*/_C.*.so liblazuli.so lazuli-libdnnl.so.3; do
   patchelf --add-needed libstdc++.so.6 "$file"
   patchelf --set-rpath "\$ORIGIN$([[ $file != torch-* ]] || echo /..)" "$file"
 done
-patchelf --remove-rpath "$tree"/*.data/scripts/lazuli-opt
-
-licenses=$(echo "$tree"/*.dist-info)/licenses
-for package in llvmdev mlir onednn pybind11 xxhash zstd; do
-  unpacked=$(python -c "import json, sys; print(json.load(sys.stdin)['extracted_package_dir'])" \
-    < "$prefix/conda-meta/$package"-[0-9]*.json)
-  cp -r "$unpacked/info/licenses" "$licenses/$package"
-done
-cp -r "$prefix/share/licenses/libstdc++" "$licenses"
+patchelf --remove-rpath "$tree"/*.data/scripts/* "$tree"/*.data/data/lib/*.so
 
 cd - > /dev/null
+packaging/copy_licenses.sh "$tree" flatbuffers llvmdev mlir nlohmann_json onednn pybind11 xxhash zstd
 python packaging/check_manylinux.py "$tree" manylinux_2_28
 mkdir "$work/packed"
 python -m wheel pack --dest-dir "$work/packed" "$tree"

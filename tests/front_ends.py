@@ -6,6 +6,7 @@ Each yields one or more outcomes: the results, and the inputs, which the program
 import pytest
 import torch
 from backend_choice import using
+from built_files import EMULATED, Built
 from counters import count
 from lazuli._export import lowering, model_tracing
 from lazuli._modules.module import TARGETS
@@ -13,6 +14,7 @@ from samples import with_gradients
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+EXPORT_TARGETS = ("file",) if EMULATED else (*TARGETS, "file")
 # All that a target may refuse.
 REFUSALS = {
     "tosa": [
@@ -71,9 +73,10 @@ def run_exported(program, inputs, expected):
         traced = lowering.functionalized(traced)
     except GuardOnDataDependentSymNode:
         pytest.skip("PyTorch cannot trace a choice that rests on a size that depends on the data")
-    for target in TARGETS:
+    for target in EXPORT_TARGETS:
         try:
-            module = lowering.lower(traced, target, embed=True)
+            module = lowering.lower(traced, target.replace("file", "torch"), embed=True)
+            module = Built(module) if target == "file" else module
         except NotImplementedError as refusal:
             for line in str(refusal).splitlines()[1:]:
                 assert any(rule in line for rule in REFUSALS.get(target, [])), refusal
@@ -121,6 +124,6 @@ def check_against_eager(run, program, inputs, **tolerances):
             **tolerances,
         )
         for got, want in zip(tensors_in(actual), tensors_in(expected), strict=True):
-            assert way in TARGETS or not want.numel() or layout(got) == layout(want)
-    ran = count("UncachedCompile") + count("CachedCompile")
+            assert way in EXPORT_TARGETS or not want.numel() or layout(got) == layout(want)
+    ran = count("UncachedCompile") + count("CachedCompile") + bool(EMULATED)
     assert ran or any(not x.numel() for x in tensors_in(expected))

@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[1]
 BENEATH = {
     "support": [],
     "observe": ["support"],
-    "runtime": ["observe", "<omp", "<dnnl"],
+    "runtime": ["observe"],
+    "runtime/onednn": ["runtime", "<omp", "<dnnl"],
+    "runtime/openmp": ["runtime", "<omp"],
     "ir": ["support", "<mlir", "<llvm"],
     "ops": ["ir"],
     "passes": ["ops"],
@@ -24,11 +26,19 @@ BENEATH = {
     "backends/cpu/plan": ["backends", "runtime"],
     "backends/cpu/codegen": ["backends/cpu/plan"],
     "backends/cpu/jit": ["backends/cpu/codegen"],
-    "backends/cpu": ["backends/cpu/jit"],
+    "backends/cpu": ["backends/cpu/jit", "runtime/openmp"],
+    "backends/cpu/build": ["backends/cpu/jit"],
     "backends/pjrt": ["backends", "observe"],
     "engine": ["backends", "observe"],
     "lazy": ["engine", "<ATen", "<c10", "<torch"],
-    "bindings": ["lazy", "backends/cpu", "backends/pjrt", "targets/check", "<pybind11"],
+    "bindings": [
+        "lazy",
+        "backends/cpu",
+        "backends/cpu/build",
+        "backends/pjrt",
+        "targets/check",
+        "<pybind11",
+    ],
 }
 LIBRARIES = {name for names in BENEATH.values() for name in names if name.startswith("<")}
 
@@ -52,7 +62,7 @@ def test_a_folder_includes_only_what_is_beneath_it():
 
 
 def test_only_one_file_of_the_runtime_asks_the_host():
-    asks = re.compile(r"sysconf|mmap|get_effective_cpu_isa|cpu_supports")
+    asks = re.compile(r"sysconf|mmap|cpu_supports|getauxval|<sys/|<unistd|<pthread")
     files = (ROOT / "src/runtime").rglob("*.[ch]*")
     assert [file.name for file in files if asks.search(file.read_text())] == ["host.cpp"]
 

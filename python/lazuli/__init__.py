@@ -10,15 +10,20 @@ from lazuli._fx.decompositions import register_decomposition
 from lazuli._lazy.device import install as _install
 from lazuli._lazy.device import mark_step
 from lazuli._lazy.distributed import average_gradients
+from lazuli._modules.building import build
+from lazuli._modules.bundle import Bundle, bundle
 from lazuli._modules.module import Module, last_graph, load
 from lazuli._observe.profiling import Profile, profile
 from lazuli._observe.reporting import Report, report
 
 __all__ = [
+    "Bundle",
     "Module",
     "Profile",
     "Report",
     "average_gradients",
+    "build",
+    "bundle",
     "capture",
     "export",
     "last_graph",

@@ -102,17 +102,24 @@ def put_in_place(draft: Path, target: Path) -> None:
         _flush(real(target).parent)
 
 
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """The block writes a draft, which then takes the place of `path`."""
+    draft = drafts_folder(path, real(path).name) / "file"
+    with locked(real(path).parent):
+        try:
+            with drafting(draft, like=path):
+                yield draft
+            put_in_place(draft, path)
+        finally:
+            clear_drafts(draft.parent)
+
+
 def write_file(path: Path, content: bytes) -> None:
     check_writable(path)
     if is_stream(path):
         with path.open("ab") as stream:
             stream.write(content)
         return
-    draft = drafts_folder(path, real(path).name) / "file"
-    with locked(real(path).parent):
-        try:
-            with drafting(draft, like=path):
-                draft.write_bytes(content)
-            put_in_place(draft, path)
-        finally:
-            clear_drafts(draft.parent)
+    with replacing(path) as draft:
+        draft.write_bytes(content)

@@ -1,5 +1,7 @@
+#include <ATen/Parallel.h>
 #include <pybind11/stl.h>
 
+#include "backends/cpu/build/file_builder.h"
 #include "backends/evaluator.h"
 #include "bindings/bind.h"
 #include "bindings/interpreter.h"
@@ -83,6 +85,26 @@ py::tuple takeApart(const Module& whole) {
                         constants, undefined);
 }
 
+using NamedFunction = std::tuple<std::string, const Module*, std::map<std::string, py::object>>;
+
+/// The weights are contiguous. `write` gets an offset and a view of bytes.
+void buildFile(const std::vector<NamedFunction>& given, const std::string& processor,
+               const py::function& write) {
+  std::vector<cpu::FunctionToBuild> functions;
+  for (const auto& [name, module, weights] : given) {
+    cpu::FunctionToBuild& function = functions.emplace_back(name, module);
+    for (const auto& [key, object] : weights) {
+      at::Tensor tensor = unwrap(object);
+      function.weights[key] = {
+          dtypeOf(tensor), tensor.sizes().vec(), {std::shared_ptr<void>(), addressOf(tensor)}};
+    }
+  }
+  cpu::buildFile(functions, processor, at::get_num_threads(),
+                 [&](size_t offset, std::span<const std::byte> bytes) {
+                   write(offset, py::memoryview::from_memory(bytes.data(), std::ssize(bytes)));
+                 });
+}
+
 }  // namespace
 
 void bindModules(py::module_& module) {
@@ -107,6 +129,7 @@ void bindModules(py::module_& module) {
       .def(py::init<const Module&>())
       .def("raise_first",
            [](const targets::Checks& self, const Ints& culprits) { self.raise(culprits); });
+  module.def("build_file", buildFile);
   module.def("last_graph", lastGraph, py::call_guard<py::gil_scoped_release>());
   py::class_<Port>(module, "Port")
       .def_property_readonly("dtype", [](const Port& port) { return toString(port.dtype); })

@@ -47,10 +47,10 @@ Size Polynomial::intern(Coefficients coefficients) {
 
 template <typename Lookup>
 int64_t Polynomial::evaluate(Size size, const Lookup& lookup) {
-  int64_t sum = size.constant_;
-  if (!size.terms_) return sum;
+  if (!size.terms_) return size.constant_;
+  uint64_t sum = size.constant_;  // may wrap around
   for (const auto& [product, coefficient] : size.terms_->coefficients) {
-    int64_t term = coefficient;
+    uint64_t term = coefficient;
     for (const Factor& factor : product) {
       if (factor.kind == Factor::Symbol) {
         term *= lookup(factor.symbol);
@@ -61,14 +61,14 @@ int64_t Polynomial::evaluate(Size size, const Lookup& lookup) {
     }
     sum += term;
   }
-  return sum;
+  return int64_t(sum);
 }
 
 Size Size::symbol(int index) { return Polynomial::of({Factor::Symbol, index}); }
 
 Size Size::add(Size a, Size b) {
   if (!a.terms_ || !b.terms_) {
-    Size sum = a.constant_ + b.constant_;
+    Size sum = Size(a.constant_) + b.constant_;
     sum.terms_ = a.terms_ ? a.terms_ : b.terms_;
     return sum;
   }
@@ -206,6 +206,12 @@ bool Size::decideLess(Size a, Size b) {
 bool Guard::holds(std::span<const int64_t> symbols) const {
   int64_t a = left.evaluate(symbols), b = right.evaluate(symbols);
   return (isLess ? a < b : a == b) == answer;
+}
+
+bool Guard::followsFromRanges() const {
+  Size::Range lead = (left - right).range();
+  if (isLess) return answer ? lead.high < 0 : lead.low >= 0;
+  return answer ? lead.low == 0 && lead.high == 0 : lead.low > 0 || lead.high < 0;
 }
 
 bool Guard::operator<(const Guard& other) const {

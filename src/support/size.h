@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -130,6 +131,9 @@ struct Guard {
   bool answer;
 
   bool holds(std::span<const int64_t> symbols) const;
+  int lastSymbol() const { return std::max(left.lastSymbol(), right.lastSymbol()); }
+  /// Whether it holds wherever the symbols are within the ranges of the current scope.
+  bool followsFromRanges() const;
   bool operator<(const Guard& other) const;
   /// Reads what `toString` writes, such as `2*s0 >= 5`.
   static std::optional<Guard> parse(std::string_view text);
@@ -155,6 +159,9 @@ class SizeScope {
   static std::vector<Guard> currentGuards();
 
   const std::set<Guard>& guards() const { return guards_; }
+  void demand(const Guard& guard) { guards_.insert(guard); }
+  const std::vector<int64_t>& examples() const { return examples_; }
+  const std::vector<Size::Range>& ranges() const { return ranges_; }
 
  private:
   friend class Size;

@@ -79,35 +79,16 @@ Signature::Signature(Module& module) {
     require(results.back().updates < std::ssize(arguments),
             "a result updates an argument that is missing");
   }
-  conditions_ = parseEach<Condition>(function->getAttr(attribute::kGuards));
-  symbolNames_ = symbolNames(function);
+  rules = sizeRulesOf(function);
 }
 
 void Signature::checkSizes(const std::vector<Ints>& shapes) const {
   require(shapes.size() == arguments.size(), "expected a shape for each argument");
-  Ints symbols(symbolNames_.size(), -1);
-  for (auto [number, port, shape] : llvm::enumerate(arguments, shapes)) {
-    for (auto [dim, both] : llvm::enumerate(llvm::zip(port.sizes, shape))) {
-      auto [size, extent] = both;
-      int symbol = size.lastSymbol();
-      if (symbol < 0) continue;
-      require(symbols[symbol] < 0 || symbols[symbol] == extent,
-              "{}.shape[{}] is {}, but should equal {}, which is {}",
-              port.name.empty() ? std::format("arg{}", number) : port.name, dim, extent,
-              symbolNames_[symbol], symbols[symbol]);
-      symbols[symbol] = extent;
-    }
-  }
-  for (const Condition& condition : conditions_) {
-    if (condition.holds(symbols)) continue;
-    std::string rule, found;
-    for (const Guard& guard : condition.alternatives)
-      rule += (rule.empty() ? "" : " or ") + guard.inPython(symbolNames_);
-    for (auto [name, value] : llvm::zip(symbolNames_, symbols))
-      if (!name.empty() && rule.find(name) != rule.npos)
-        found += std::format("{} {} is {}", found.empty() ? ", but" : " and", name, value);
-    fail("the module needs {}{}", rule, found);
-  }
+  Ints symbols = rules.unknownSymbols();
+  for (auto [number, port, shape] : llvm::enumerate(arguments, shapes))
+    rules.bind(symbols, port.name.empty() ? std::format("arg{}", number) : port.name, port.sizes,
+               shape);
+  rules.check(symbols);
 }
 
 }  // namespace lazuli::targets

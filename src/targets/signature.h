@@ -4,8 +4,7 @@
 #include <string>
 
 #include "support/dtype.h"
-#include "support/shape.h"
-#include "targets/condition.h"
+#include "support/size_rules.h"
 
 namespace lazuli {
 class Module;
@@ -37,10 +36,7 @@ struct Signature {
   void checkSizes(const std::vector<Ints>& shapes) const;
 
   std::vector<Port> arguments, results;
-
- private:
-  std::vector<Condition> conditions_;
-  std::vector<std::string> symbolNames_;
+  SizeRules rules;
 };
 
 }  // namespace lazuli::targets

@@ -25,39 +25,6 @@ bool isPrime(int64_t number) {
   return true;
 }
 
-int lastSymbolOf(const Guard& guard) {
-  return std::max(guard.left.lastSymbol(), guard.right.lastSymbol());
-}
-
-/// Whether it holds wherever the symbols are within their ranges.
-bool followsFromRanges(const Guard& guard) {
-  Size::Range lead = (guard.left - guard.right).range();
-  if (guard.isLess) return guard.answer ? lead.high < 0 : lead.low >= 0;
-  return guard.answer ? lead.low == 0 && lead.high == 0 : lead.low > 0 || lead.high < 0;
-}
-
-}  // namespace
-
-std::optional<Condition> Condition::parse(std::string_view text) {
-  Condition condition;
-  for (StringRef part : llvm::split(text, " or ")) {
-    std::optional<Guard> guard = Guard::parse(part);
-    if (!guard) return {};
-    condition.alternatives.push_back(*guard);
-  }
-  return condition;
-}
-
-bool Condition::holds(std::span<const int64_t> symbols) const {
-  return llvm::any_of(alternatives, [&](const Guard& guard) {
-    try {
-      return lastSymbolOf(guard) < std::ssize(symbols) && guard.holds(symbols);
-    } catch (const Error&) {
-      return false;
-    }
-  });
-}
-
 std::vector<std::string> symbolNames(func::FuncOp function) {
   std::vector<std::string> names;
   for (unsigned number = 0; number < function.getNumArguments(); ++number) {
@@ -72,6 +39,12 @@ std::vector<std::string> symbolNames(func::FuncOp function) {
     }
   }
   return names;
+}
+
+}  // namespace
+
+SizeRules sizeRulesOf(func::FuncOp function) {
+  return {parseEach<Condition>(function->getAttr(attribute::kGuards)), symbolNames(function)};
 }
 
 Symbols::Symbols(func::FuncOp function)
@@ -164,12 +137,12 @@ bool Symbols::matters(const Guard& guard) const {
   // `torch.export` makes the same assumption. An empty tensor is another matter.
   bool isUnequal = !guard.isLess && !guard.answer;
   if (isUnequal && !guard.right.same(0) && (!seesStorage_ || guard.right.same(1))) return false;
-  return !followsFromRanges(guard);
+  return !guard.followsFromRanges();
 }
 
 bool Symbols::admitsHints(const std::set<Guard>& guards) const {
   return llvm::all_of(guards, [&](const Guard& guard) {
-    return lastSymbolOf(guard) >= std::ssize(hints_) || !matters(guard) ||
+    return guard.lastSymbol() >= std::ssize(hints_) || !matters(guard) ||
            Condition{{guard}}.holds(hints_);
   });
 }
@@ -200,7 +173,8 @@ void Symbols::record(func::FuncOp function, const SizeScope& scope) const {
   }
   if (auto given = function->getAttrOfType<ArrayAttr>(attribute::kGuards))
     for (auto [text, condition] : llvm::zip(given, given_))
-      if (llvm::none_of(condition.alternatives, followsFromRanges)) texts.insert(text);
+      if (llvm::none_of(condition.alternatives, std::mem_fn(&Guard::followsFromRanges)))
+        texts.insert(text);
 
   std::map<int, prim::BindOp> binds;
   function.walk([&](prim::BindOp bind) { binds[bind.getSymbol()[0].lastSymbol()] = bind; });
@@ -209,7 +183,7 @@ void Symbols::record(func::FuncOp function, const SizeScope& scope) const {
   for (const Guard& guard : scope.guards())
     if (matters(guard)) guards.emplace(toString(guard), guard);
   for (const auto& [text, guard] : guards) {
-    auto bind = binds.find(lastSymbolOf(guard));
+    auto bind = binds.find(guard.lastSymbol());
     if (bind == binds.end()) {
       keep(guard);
       continue;

@@ -2,8 +2,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
-#include "support/shape.h"
-#include "targets/condition.h"
+#include "support/size_rules.h"
 
 namespace lazuli::targets {
 
@@ -21,8 +20,8 @@ std::vector<T> parseEach(mlir::Attribute attribute) {
   return parsed;
 }
 
-/// For each symbol in the sizes of the function's arguments, a name such as `images.shape[2]`.
-std::vector<std::string> symbolNames(mlir::func::FuncOp function);
+/// Those that `Symbols::record` has written. A symbol's name is such as `images.shape[2]`.
+SizeRules sizeRulesOf(mlir::func::FuncOp function);
 
 /// The dynamic sizes of a function's arguments.
 class Symbols {

@@ -15,15 +15,15 @@ import sys
 import traceback
 import warnings
 
-import lazuli
 import torch
+from built_files import export_to
 from lazuli import _C
 from torch.export import Dim
 
 from fuzz.generator import EAGER_ERRORS, SCALARS, Program, given, scope_for
 from fuzz.programs import difference
 
-DYNAMIC_TARGETS = "torch", "linalg", "stablehlo"
+DYNAMIC_TARGETS = "torch", "linalg", "stablehlo", "file"
 OTHER_EXTENTS = [0, 1, 1, 2, 3, 4, 6, 8, 9, 16, 21, 40]
 CALLS = 3
 MOST_ELEMENTS = 50_000
@@ -83,6 +83,7 @@ def judge_call(program, module, extents):
         if is_for_a_count_of_one(wanted, error):
             return "refused"
         assert extents and re.search(r"shape\[\d+\]|the module", str(error)), f"it fails: {error}"
+        assert "no plan" not in str(error), error
         return "refused"
     found = [*inputs, *(results if isinstance(results, tuple) else [results])]
     for name, got in zip(program.names, found, strict=True):
@@ -96,7 +97,7 @@ def at_other_sizes(program, target, rng):
     inputs = inputs_of(program, {})
     shapes = [[Dim.AUTO] * x.dim() for x in inputs]
     try:
-        module = lazuli.export(as_function(program), inputs, target=target, dynamic_shapes=shapes)
+        module = export_to(target, as_function(program), inputs, dynamic_shapes=shapes)
     except NotImplementedError:
         yield "not exported by Lazuli"
         return
@@ -131,11 +132,11 @@ def with_other_scalars(program, rng):
             yield "right"
 
 
-def failures(seeds, verdicts):
+def failures(seeds, verdicts, targets=DYNAMIC_TARGETS):
     for seed in seeds:
         program, rng = Program(seed), random.Random(seed)
         try:
-            target = DYNAMIC_TARGETS[seed // 3 % len(DYNAMIC_TARGETS)]
+            target = targets[seed // 3 % len(targets)]
             verdicts.update(f"sizes: {each}" for each in at_other_sizes(program, target, rng))
             verdicts.update(f"numbers: {each}" for each in with_other_scalars(program, rng))
         except AssertionError as error:
@@ -146,13 +147,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5_000)
+    parser.add_argument("--targets", nargs="+", choices=DYNAMIC_TARGETS, default=DYNAMIC_TARGETS)
     options = parser.parse_args()
     os.environ["LAZULI_STRICT"] = "1"
     warnings.simplefilter("ignore")
     logging.disable()
     end, failed, verdicts = options.first + options.count, 0, collections.Counter()
     for start in range(options.first, end, 100):
-        for failure in failures(range(start, min(start + 100, end)), verdicts):
+        for failure in failures(range(start, min(start + 100, end)), verdicts, options.targets):
             print(failure, end="\n\n")
             failed += 1
         done = min(start + 100, end) - options.first

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lazuli import _backends
 from lazuli._bench import commands as bench_commands
+from lazuli._modules.building import CPUS
 from lazuli._modules.module import TARGETS
 
 # The extra that installs each optional package.
@@ -37,10 +38,15 @@ def _export(options: argparse.Namespace) -> None:
         options.source,
         options.output,
         {name: getattr(options, name) for name in ("target", "weights", "keep", "locations")},
-        options.batch,
-        options.length,
-        options.dynamic,
+        sources.Sizes(options.batch, options.length, options.dynamic),
     )
+
+
+def _build(options: argparse.Namespace) -> None:
+    from lazuli._cli import sources
+
+    sizes = sources.Sizes(options.batch, options.length, options.dynamic)
+    sources.build(options.source, options.output, options.cpu, sizes)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -114,10 +120,18 @@ def _parser() -> argparse.ArgumentParser:
         help="leave it whole, as with aten::gelu",
     )
     export.add_argument("--locations", action="store_true", help="show each op's source line")
-    export.add_argument("--batch", type=_count, help="for a Hugging Face model (default: 1)")
-    export.add_argument("--length", type=_count, help="its number of tokens (default: 128)")
-    export.add_argument("--dynamic", action="store_true", help="leave those two open")
     export.set_defaults(action=_export)
+
+    build = commands.add_parser("build", help="compile a model into one file, for lazuli-run")
+    build.add_argument("source", help="a saved module, or a source of `lazuli export`")
+    build.add_argument("-o", "--output", type=Path, required=True, help="such as model.lazuli")
+    build.add_argument("--cpu", choices=CPUS, default=CPUS[0], help="default: %(default)s")
+    build.set_defaults(action=_build)
+
+    for command in export, build:
+        command.add_argument("--batch", type=_count, help="for a Hugging Face model (default: 1)")
+        command.add_argument("--length", type=_count, help="its number of tokens (default: 128)")
+        command.add_argument("--dynamic", action="store_true", help="leave those two open")
 
     run = commands.add_parser("run", help="run a saved module")
     run.add_argument("module", type=Path)

@@ -29,10 +29,10 @@ def _file(source: str, name: str) -> str | None:
 
 
 def files_of(source: str) -> list[Path]:
-    """Those in the model's folder, but for earlier exports."""
+    """Those in the model's folder, but for earlier exports and builds."""
     config = _file(source, "config.json")
     files = Path(config).parent.rglob("*") if config else ()
-    return [file for file in files if file.suffix.lower() not in (".mlir", ".mlirbc")]
+    return [file for file in files if file.suffix.lower() not in (".mlir", ".mlirbc", ".lazuli")]
 
 
 def _model(source: str) -> Any:
@@ -59,7 +59,7 @@ def _tokenizer_inputs(source: str, config: Any) -> list[str]:
         )
         cause = str(error).strip().partition("\n")[0]
         print(
-            f"lazuli export: the tokenizer does not work ({cause}), so the inputs are those that "
+            f"lazuli: the tokenizer does not work ({cause}), so the inputs are those that "
             f"the model's configuration suggests: input_ids, {', '.join(names)}",
             file=sys.stderr,
         )

@@ -59,7 +59,7 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
 class Caller:
     def __init__(self, ir: _C.Ir) -> None:
         self._target, self._is_from_file = ir.target(), ir.is_from_file()
-        self.signature, self._text, self._constants, self._undefined = ir.take_apart()
+        self.signature, self._text, self.constants, self._undefined = ir.take_apart()
         checks = ir.checks()
         self._checks = checks and (Caller(checks), _C.Checks(checks))
         self.inputs = [
@@ -71,7 +71,7 @@ class Caller:
         if self._target in ("linalg", "tosa"):
             return _C.UpstreamFunction(self._text, is_from_file=self._is_from_file)
         are_weights = [port.is_weight for port in self.signature.arguments] + [True] * len(
-            self._constants
+            self.constants
         )
         return _C.Graph(
             self._text,
@@ -90,7 +90,7 @@ class Caller:
             caller, meanings = self._checks
             meanings.raise_first(caller._run(arguments)[0].tolist())
         try:
-            return self._function(arguments + self._constants)
+            return self._function(arguments + self.constants)
         except _C.Refusal as refusal:
             # The torch dialect meets its ops' rules for sizes only now.
             sizes = [

@@ -7,6 +7,7 @@
 #include "backends/prim_program.h"
 #include "observe/counters.h"
 #include "observe/dump.h"
+#include "runtime/openmp/forks.h"
 #include "runtime/platform/host.h"
 #include "runtime/run/loaded_plan.h"
 

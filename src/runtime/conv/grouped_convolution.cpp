@@ -184,7 +184,7 @@ void GroupedConvolution::run(const Correlation::Operands& operands, std::byte* s
 void GroupedConvolution::findFilterGradient(const float* input, float* grad, float* filter,
                                             std::byte* scratch) const {
   const int64_t floats = filterFloats(), vectorFloats = floats / vectors_,
-                turns = std::min<int64_t>(filter_.inputs, machine_.lanes() / 8);
+                turns = std::min<int64_t>(filter_.inputs, divideCeil(machine_.lanes(), 8));
   auto partial = [&](int64_t part) {
     return reinterpret_cast<float*>(scratch + part * bytesPerThread() +
                                     indirection_.scratchBytes());

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 
+#include "runtime/core/packing.h"
 #include "runtime/core/plan.h"
 #include "runtime/platform/parallel.h"
 
@@ -53,22 +54,6 @@ T* elementsAt(const Address& address, const Frame& frame) {
   return reinterpret_cast<T*>(address.in(frame));
 }
 
-/// A layout that a step wants a prepared slot in, instead of its plain one.
-struct Packing {
-  Hash layout;
-  size_t bytes;
-  std::function<void(std::byte* plain, std::byte* packed)> pack, unpack;
-  /// For a layout that takes fewer than `bytes` for some values.
-  std::function<size_t(const std::byte* plain)> bytesFor;
-};
-
-/// A function of two arrays of floats, as `Packing` wants it.
-auto asBytes(auto function) {
-  return [function](std::byte* first, std::byte* second) {
-    function(reinterpret_cast<float*>(first), reinterpret_cast<float*>(second));
-  };
-}
-
 /// What a step tells the profiler.
 struct StepCost {
   void add(const StepCost& part) {
@@ -101,6 +86,7 @@ class Binder {
     for (Size size : shape) values.push_back(evaluate(size));
     return values;
   }
+  bool isEmpty(const View& view) { return std::ranges::count(evaluate(view.shape), 0); }
   Address address(const View& view) {
     return {view.slot, evaluate(view.offset) * byteWidth(view.dtype)};
   }

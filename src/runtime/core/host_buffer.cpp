@@ -9,23 +9,42 @@ uint64_t HostBuffer::nextVersion() {
   return ++last;
 }
 
+std::shared_ptr<std::byte> HostBuffer::allocate(size_t bytes) {
+  auto block = std::make_shared<Block>(bytes);
+  return {block, block->data()};
+}
+
+std::shared_ptr<HostBuffer> HostBuffer::ofConstant(size_t bytes, std::shared_ptr<std::byte> data) {
+  auto buffer = ofConstant(bytes, std::function<void(std::byte*)>());
+  buffer->block_ = std::move(data);
+  return buffer;
+}
+
+std::shared_ptr<HostBuffer> HostBuffer::ofConstant(size_t bytes,
+                                                   std::function<void(std::byte*)> restore) {
+  auto buffer = std::make_shared<HostBuffer>(bytes, std::shared_ptr<GrowingBlock>());
+  buffer->isConstant_ = true;
+  buffer->restore_ = std::move(restore);
+  return buffer;
+}
+
 std::shared_ptr<std::byte> HostBuffer::bytes() {
   if (isBorrowed_) return {std::shared_ptr<void>(), borrowed_};
   std::lock_guard lock(mutex_);
   if (!block_) {
-    auto block = std::make_shared<Block>(bytes_);
+    std::shared_ptr<std::byte> block = allocate(bytes_);
     if (growing_)
-      growing_->readRowMajor({block->data(), bytes_});
+      growing_->readRowMajor({block.get(), bytes_});
     else
-      restore_(block->data());
+      restore_(block.get());
     block_ = block;
   }
-  return {block_, block_->data()};
+  return block_;
 }
 
 void HostBuffer::shed(std::function<void(std::byte*)> restore) {
   std::lock_guard lock(mutex_);
-  if (restore_ || isBorrowed_) return;
+  if (restore_ || isBorrowed_ || isConstant_) return;
   restore_ = std::move(restore);
   block_ = nullptr;
 }

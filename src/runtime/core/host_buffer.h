@@ -22,7 +22,7 @@ class HostBuffer {
     std::shared_ptr<std::byte> data;
   };
 
-  explicit HostBuffer(size_t bytes) : bytes_(bytes), block_(std::make_shared<Block>(bytes)) {}
+  explicit HostBuffer(size_t bytes) : bytes_(bytes), block_(allocate(bytes)) {}
   /// Memory that belongs to someone else. It is kept alive by `owner`, or else by them.
   explicit HostBuffer(std::span<std::byte> borrowed, std::shared_ptr<const void> owner = nullptr)
       : bytes_(borrowed.size()),
@@ -32,6 +32,12 @@ class HostBuffer {
   /// The first `bytes` of that block. They are put in row-major order only if someone asks.
   HostBuffer(size_t bytes, std::shared_ptr<GrowingBlock> growing)
       : bytes_(bytes), growing_(std::move(growing)) {}
+
+  /// Bytes that never change, such as those of a mapped file.
+  static std::shared_ptr<HostBuffer> ofConstant(size_t bytes, std::shared_ptr<std::byte> data);
+  /// The same for bytes that `restore` writes, if they are ever asked for.
+  static std::shared_ptr<HostBuffer> ofConstant(size_t bytes,
+                                                std::function<void(std::byte*)> restore);
 
   size_t size() const { return bytes_; }
   bool isBorrowed() const { return isBorrowed_; }
@@ -62,16 +68,17 @@ class HostBuffer {
   static constexpr size_t kFormsKept = 4;
 
   static uint64_t nextVersion();
+  static std::shared_ptr<std::byte> allocate(size_t bytes);
 
   size_t bytes_;
   std::byte* borrowed_ = nullptr;
-  bool isBorrowed_ = false;
+  bool isBorrowed_ = false, isConstant_ = false;
   std::shared_ptr<const void> owner_;
   std::atomic<uint64_t> version_ = nextVersion();
   std::mutex deriving_;
 
   std::mutex mutex_;  // guards the rest
-  std::shared_ptr<Block> block_;
+  std::shared_ptr<std::byte> block_;
   std::shared_ptr<GrowingBlock> growing_;
   std::function<void(std::byte*)> restore_;
   /// With their recipes, from the latest used. A run looks here for every weight, with cold caches.

@@ -108,7 +108,7 @@ struct AttentionGradient {
 };
 
 /// `convolution_step.cpp` says what each is for.
-enum class ConvolutionMethod : uint8_t { Matmul, Grouped, Planar, FilterGradient, Onednn };
+enum class ConvolutionMethod : uint8_t { Matmul, Grouped, Planar, FilterGradient, General };
 
 /// `input` and `output` must be channels-last, and `filter` dense in any order.
 struct Convolution {
@@ -126,10 +126,12 @@ struct Convolution {
   View& result() { return direction == Forward ? output : direction == GradInput ? input : filter; }
   DType operandType() const { return (direction == Forward ? input : output).dtype; }
   bool takesEpilogue() const {
-    return direction != GradFilter && method != ConvolutionMethod::Onednn;
+    return direction != GradFilter && method != ConvolutionMethod::General;
   }
 };
 
+/// A signal is an image of one line.
+Convolution inTwoDimensions(Convolution convolution);
 /// It compares sizes, and so belongs to planning.
 ConvolutionMethod chooseMethod(const Convolution& convolution, InstructionSet isa);
 

@@ -26,8 +26,11 @@ class MatrixRows : public LeftOperand {
   Matrix matrix_;
 };
 
-Packing panelPacking(const Machine& machine, const MatrixBatch& right) {
-  int64_t depth = right.rows, columns = right.columns, down = right.down, across = right.across;
+}  // namespace
+
+Packing panelPacking(const PackedLayout& layout, const Machine& machine) {
+  const Ints& numbers = layout.numbers;
+  const int64_t across = numbers.at(3), depth = numbers[0], columns = numbers[1], down = numbers[2];
   auto forEachPanel = [=](const auto& visit) {
     return [=](float* plain, float* packed) {
       parallelFor(machine, threadsFor(machine, panelsOf(columns), depth * columns),
@@ -38,8 +41,7 @@ Packing panelPacking(const Machine& machine, const MatrixBatch& right) {
                   });
     };
   };
-  return {Hash().add("panels").add(depth).add(columns).add(down).add(across),
-          packedFloats(depth, columns) * sizeof(float),
+  return {layout, packedFloats(depth, columns) * sizeof(float),
           asBytes(forEachPanel([=](const Matrix& plain, int64_t width, float* panel) {
             packPanel(machine.isa, plain, depth, width, panel);
           })),
@@ -49,8 +51,6 @@ Packing panelPacking(const Machine& machine, const MatrixBatch& right) {
                 plain.at(row, column) = panel[row * kPanel + column];
           }))};
 }
-
-}  // namespace
 
 bool keepsPacked(const Matmul& matmul, const Binder& binder) {
   return matmul.rhs.dtype == DType::Float32 && binder.mayPack(matmul.rhs) &&
@@ -69,7 +69,10 @@ BoundMatmul::BoundMatmul(const Matmul& matmul, Binder& binder, int threads)
       gemm_(binder.machine, {result_.rows, result_.columns, 1, left_.columns},
             balancesWell(binder.machine, result_.size()) ? 1 : threads_,
             keepsPacked(matmul, binder)) {
-  if (gemm_.isPacked()) binder.packings[matmul.rhs.slot] = panelPacking(binder.machine, right_);
+  if (gemm_.isPacked())
+    binder.packings[matmul.rhs.slot] = panelPacking(
+        {PackedLayout::Panels, {right_.rows, right_.columns, right_.down, right_.across}},
+        binder.machine);
 }
 
 void BoundMatmul::run(const Frame& frame, int64_t item, std::byte* scratch,

@@ -5,6 +5,8 @@
 
 namespace lazuli::runtime {
 
+Packing panelPacking(const PackedLayout& layout, const Machine& machine);
+
 /// Checking a packed copy against a borrowed weight would cost more than it saves. One in half
 /// precision has to be widened anyway, which is done as it is packed for one use.
 bool keepsPacked(const Matmul& matmul, const Binder& binder);

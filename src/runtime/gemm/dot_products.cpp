@@ -10,7 +10,6 @@ namespace lazuli::runtime {
 namespace {
 
 constexpr int kDotColumns = kStreams;
-using Floats4 [[gnu::vector_size(16)]] = float;
 
 /// The sum of the lanes of each.
 template <typename V>
@@ -20,11 +19,15 @@ Floats4 addLanes(const std::array<V, kDotColumns>& vectors) {
     return interleave<0>(a, b, kAll) + interleave<1>(a, b, kAll);
   };
   V mixed = fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
-  Floats8 half = __builtin_shufflevector(mixed, mixed, 0, 1, 2, 3, 4, 5, 6, 7);
-  if constexpr (kLanes<V> == 16)
-    half += __builtin_shufflevector(mixed, mixed, 8, 9, 10, 11, 12, 13, 14, 15);
-  return __builtin_shufflevector(half, half, 0, 1, 2, 3) +
-         __builtin_shufflevector(half, half, 4, 5, 6, 7);
+  if constexpr (kLanes<V> == 4) {
+    return mixed;
+  } else {
+    Floats8 half = __builtin_shufflevector(mixed, mixed, 0, 1, 2, 3, 4, 5, 6, 7);
+    if constexpr (kLanes<V> == 16)
+      half += __builtin_shufflevector(mixed, mixed, 8, 9, 10, 11, 12, 13, 14, 15);
+    return __builtin_shufflevector(half, half, 0, 1, 2, 3) +
+           __builtin_shufflevector(half, half, 4, 5, 6, 7);
+  }
 }
 
 /// The columns of a round are `gap` apart: neighbours, or one from each stream.

@@ -80,6 +80,7 @@ constexpr int kMostVectors = 8;
 /// The vectors across a tile: as many as the registers allow, up to a panel.
 constexpr int vectorsAcross(int lanes, int64_t rows) {
   if (lanes == 16) return 4;
+  if (lanes == 4) return rows <= 2 ? 8 : 4;
   return rows == 1 ? 8 : rows <= 3 ? 4 : 2;
 }
 
@@ -191,7 +192,7 @@ void streamPanel(InstructionSet isa, const MicroGemm& product) {
     constexpr int kVectors = kPanel / kLanes<V>;
     V sums[kVectors] = {};
     auto addRow = [&, left = product.left[0], panel = product.panel](int64_t at) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int i = 0; i < kVectors; ++i)
         sums[i] += left[at] * load<V>(panel + at * kPanel + i * kLanes<V>);
     };
@@ -200,7 +201,7 @@ void streamPanel(InstructionSet isa, const MicroGemm& product) {
 #pragma GCC unroll 4
       for (int stream = 0; stream < kStreams; ++stream) addRow(stream * length + at);
     for (int64_t at = length * kStreams; at < product.depth; ++at) addRow(at);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kVectors; ++i) {
       const int64_t row = product.rows.begin, column = product.columns.begin + i * kLanes<V>;
       if (product.addend.data) sums[i] += load<V>(&product.addend.at(row, column));

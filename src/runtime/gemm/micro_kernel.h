@@ -2,7 +2,7 @@
 //
 // The right operand is packed into panels: 64 columns, row after row. The left operand stays where
 // it is, and is given as a pointer for each row. A tile of the result, 6 rows of 64 columns (16
-// with AVX2, or more if the rows are fewer), stays in registers while both are read.
+// with AVX2 and NEON, or more if the rows are fewer), stays in registers while both are read.
 
 #pragma once
 

@@ -76,17 +76,18 @@ Invocation reorder(int threads, const Layout& from, const Layout& to) {
 }
 
 Packing packing(int threads, const Layout& from, const Layout& to) {
-  Hash identity;
+  Ints identity{int(to.get_data_type())};
   for (const Layout& layout : {from, to})
     for (const Ints& part : {layout.get_dims(), layout.get_strides(), layout.get_inner_blks(),
                              layout.get_inner_idxs()})
-      for (int64_t number : part) identity.add(part.size()).add(number);
+      for (int64_t number : part) identity.insert(identity.end(), {std::ssize(part), number});
   auto convert = [threads](const Layout& source, const Layout& target, std::byte* input,
                            std::byte* output) {
     Invocation copy = reorder(threads, source, target);
     copy({input, output, Block(copy.scratchBytes()).data()});
   };
-  return {identity.add(int(to.get_data_type())), to.get_size(),
+  return {{PackedLayout::Library, identity},
+          to.get_size(),
           [=](std::byte* plain, std::byte* packed) { convert(from, to, plain, packed); },
           [=](std::byte* plain, std::byte* packed) { convert(to, from, packed, plain); }};
 }

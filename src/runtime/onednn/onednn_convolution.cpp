@@ -1,8 +1,10 @@
 #include "runtime/onednn/onednn.h"
-#include "runtime/onednn/steps.h"
+#include "runtime/steps/library.h"
 
-namespace lazuli::runtime::onednn {
+namespace lazuli::runtime {
 namespace {
+
+using namespace onednn;
 
 Layout denseLayout(const Ints& shape, DType dtype, const Ints& order) {
   return strided(shape, dtype, evaluate(denseStrides(toShape(shape), order), {}));
@@ -70,7 +72,7 @@ Primitive createPrimitive(int threads, const Convolution& conv, const Layout& in
 
 }  // namespace
 
-Task bindConvolution(const Convolution& conv, Binder& binder) {
+Task bindLibraryConvolution(const Convolution& conv, Binder& binder) {
   int threads = binder.useThreads(binder.machine.threads);
   binder.cost.detail += ", oneDNN";
   Layout plain = filterLayout(conv, binder);
@@ -102,4 +104,4 @@ Task bindConvolution(const Convolution& conv, Binder& binder) {
   };
 }
 
-}  // namespace lazuli::runtime::onednn
+}  // namespace lazuli::runtime

@@ -2,10 +2,12 @@
 
 #include "runtime/gemm/matrix_batch.h"
 #include "runtime/onednn/onednn.h"
-#include "runtime/onednn/steps.h"
+#include "runtime/steps/library.h"
 
-namespace lazuli::runtime::onednn {
+namespace lazuli::runtime {
 namespace {
+
+using namespace onednn;
 
 Layout matrixLayout(const MatrixBatch& matrices, DType dtype) {
   return strided({matrices.rows, matrices.columns}, dtype, {matrices.down, matrices.across});
@@ -28,7 +30,7 @@ Layout packedLayout(int threads, const MatrixBatch& right, DType dtype) {
 
 }  // namespace
 
-Task bindMatmul(const Matmul& matmul, Binder& binder) {
+Task bindLibraryMatmul(const Matmul& matmul, Binder& binder) {
   const Machine& machine = binder.machine;
   const int threads = binder.useThreads(machine.threads);
   MatrixBatch left(matmul.lhs, binder), right(matmul.rhs, binder), result(matmul.result, binder);
@@ -60,4 +62,4 @@ Task bindMatmul(const Matmul& matmul, Binder& binder) {
   };
 }
 
-}  // namespace lazuli::runtime::onednn
+}  // namespace lazuli::runtime

@@ -2,7 +2,11 @@
 
 #pragma once
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#else
 #include <immintrin.h>
+#endif
 
 #include <bit>
 
@@ -16,6 +20,20 @@ enum class Float16 : uint16_t {};
 
 inline float toFloat(float number) { return number; }
 inline float toFloat(BFloat16 number) { return std::bit_cast<float>(uint32_t(number) << 16); }
+
+#ifdef __aarch64__
+
+inline float toFloat(Float16 number) { return std::bit_cast<__fp16>(number); }
+
+inline void widen(const BFloat16* from, Floats4& to) {
+  to = Floats4(vshll_n_u16(vld1_u16(reinterpret_cast<const uint16_t*>(from)), 16));
+}
+inline void widen(const Float16* from, Floats4& to) {
+  to = vcvt_f32_f16(float16x4_t(vld1_u16(reinterpret_cast<const uint16_t*>(from))));
+}
+
+#else
+
 [[gnu::target("f16c")]] inline float toFloat(Float16 number) { return _cvtsh_ss(uint16_t(number)); }
 
 // gcc would do these conversions in halves, or lane by lane.
@@ -34,6 +52,8 @@ inline float toFloat(BFloat16 number) { return std::bit_cast<float>(uint32_t(num
 [[gnu::target("avx512f")]] inline void widen(const Float16* from, Floats16& to) {
   to = _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
+
+#endif
 
 template <typename V, typename Half>
   requires std::is_enum_v<Half>

@@ -1,53 +1,94 @@
 #include "runtime/platform/host.h"
 
+#include <fcntl.h>
 #include <malloc.h>
-#include <omp.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <dnnl.hpp>
+#include <system_error>
 
+#include "runtime/platform/team.h"
 #include "support/error.h"
 #include "support/switches.h"
 
 namespace lazuli::runtime {
-
 namespace {
 
-bool hostHas(dnnl::cpu_isa wanted) {
-  return (unsigned(dnnl::get_effective_cpu_isa()) & unsigned(wanted)) == unsigned(wanted);
+#ifdef __aarch64__
+
+InstructionSet findInstructionSet() { return InstructionSet::Neon; }
+
+ByteDots findByteDots() {
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ByteDots::Neon : ByteDots::None;
 }
 
-/// Only on request, since these kernels have not yet run on a processor that has it.
-Vnni hostVnni() {
-  if (!isSwitchedOn("LAZULI_VNNI")) return Vnni::None;
-  if (hostHas(dnnl::cpu_isa::avx512_core_vnni)) return Vnni::Evex;
-  require(hostHas(dnnl::cpu_isa::avx2_vnni), "LAZULI_VNNI is on, but this processor has no VNNI");
-  return Vnni::Vex;
+#else
+
+InstructionSet findInstructionSet() {
+  require(__builtin_cpu_supports("x86-64-v3"), "Lazuli needs a processor with AVX2");
+  const InstructionSet best = !__builtin_cpu_supports("x86-64-v4") ? InstructionSet::Avx2
+                              : __builtin_cpu_supports("avx512bf16")
+                                  ? InstructionSet::Avx512Bfloat16
+                                  : InstructionSet::Avx512;
+  return std::min(best, widestAllowedOnX86());
+}
+
+/// Only on request, since these kernels have not yet run on a processor that has VNNI.
+ByteDots findByteDots() {
+  if (!isSwitchedOn("LAZULI_VNNI")) return ByteDots::None;
+  if (hostInstructionSet() != InstructionSet::Avx2 && __builtin_cpu_supports("avx512vnni"))
+    return ByteDots::EvexVnni;
+  require(__builtin_cpu_supports("avxvnni"), "LAZULI_VNNI is on, but this processor has no VNNI");
+  return ByteDots::VexVnni;
+}
+
+#endif
+
+[[noreturn]] void throwSystemError(int code = errno) {
+  throw std::system_error(code, std::generic_category());
+}
+
+std::shared_ptr<std::byte> ownMapping(void* start, size_t bytes) {
+  if (start == MAP_FAILED) throwSystemError();
+  return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
 }  // namespace
 
-void dismissWorkersBeforeForks() {
-  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-}
-
 InstructionSet hostInstructionSet() {
-  static const InstructionSet isa = [] {
-    require(hostHas(dnnl::cpu_isa::avx2), "Lazuli needs a processor with AVX2");
-    if (hostHas(dnnl::cpu_isa::avx512_core_bf16)) return InstructionSet::Avx512Bfloat16;
-    return hostHas(dnnl::cpu_isa::avx512_core) ? InstructionSet::Avx512 : InstructionSet::Avx2;
-  }();
+  static const InstructionSet isa = findInstructionSet();
   return isa;
 }
 
 Machine hostMachine(int threads) {
   static const int64_t cacheBytes =
       std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
-  static const Vnni vnni = hostVnni();
-  return {hostInstructionSet(), omp_in_parallel() ? 1 : threads, cacheBytes, vnni};
+  static const ByteDots byteDots = findByteDots();
+  return {hostInstructionSet(), isInsideTeam() ? 1 : threads, cacheBytes, byteDots};
+}
+
+int usableProcessors() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) ? int(sysconf(_SC_NPROCESSORS_ONLN))
+                                                         : CPU_COUNT(&allowed);
+}
+
+void pauseInSpin() {
+#ifdef __aarch64__
+  asm volatile("yield");
+#else
+  __builtin_ia32_pause();
+#endif
+}
+
+size_t pageBytes() {
+  static const size_t bytes = sysconf(_SC_PAGESIZE);
+  return bytes;
 }
 
 std::byte* mapPages(size_t bytes) {
@@ -61,6 +102,37 @@ void unmapPages(std::byte* start, size_t bytes) { munmap(start, bytes); }
 
 void trimHeap() { malloc_trim(0); }
 
+Mapping mapFile(const char* path) {
+  // Opening a pipe would wait for its writer.
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) throwSystemError();
+  auto closeIt = [](const int* opened) { close(*opened); };
+  const std::unique_ptr<const int, decltype(closeIt)> closer(&descriptor);
+  struct stat status;
+  if (fstat(descriptor, &status)) throwSystemError();
+  if (S_ISDIR(status.st_mode)) throwSystemError(EISDIR);
+  if (!S_ISREG(status.st_mode))
+    throw std::system_error(EINVAL, std::generic_category(), "it is no regular file");
+  const size_t bytes = status.st_size;
+  if (bytes == 0) return {};
+  Mapping file{ownMapping(mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0), bytes),
+               bytes};
+  madvise(file.start.get(), bytes, MADV_HUGEPAGE);
+  return file;
+}
+
+std::shared_ptr<std::byte> mapCode(std::span<const std::byte> code) {
+  const size_t bytes = code.size() + 1;
+  std::shared_ptr<std::byte> copy = ownMapping(
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+  std::ranges::copy(code, copy.get());
+  if (mprotect(copy.get(), bytes, PROT_READ | PROT_EXEC)) throwSystemError();
+  __builtin___clear_cache(reinterpret_cast<char*>(copy.get()),
+                          reinterpret_cast<char*>(copy.get() + bytes));
+  return copy;
+}
+
+void beforeFork(void (*handler)()) { pthread_atfork(handler, nullptr, nullptr); }
 void afterForkInChild(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 }  // namespace lazuli::runtime

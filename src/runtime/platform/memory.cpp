@@ -130,7 +130,7 @@ Block::Block(size_t bytes) {
     require(bool(memory_), "out of memory: cannot allocate {} bytes", bytes);
     return;
   }
-  capacity = roundUp(capacity, kPage);
+  capacity = roundUp(capacity, pageBytes());
   memory_ = {pool().take(capacity), Release{capacity}};
 }
 

@@ -1,13 +1,12 @@
 // Loops whose items run on several threads.
 #pragma once
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <vector>
 
 #include "runtime/platform/machine.h"
+#include "runtime/platform/team.h"
 
 namespace lazuli::runtime {
 
@@ -40,11 +39,10 @@ inline bool balancesWell(const Machine& machine, int64_t items) {
 /// Calls `body(thread, begin, end)` for a share of the items on each of at most `threads` threads.
 void parallelFor(const Machine& machine, int threads, int64_t items, const auto& body) {
   if (threads == 1) return body(0, 0, items);
-  // The whole team, since OpenMP runtimes are slow to change its size.
-#pragma omp parallel num_threads(machine.threads)
-  if (int thread = omp_get_thread_num(), count = std::min(threads, omp_get_num_threads());
-      thread < count)
+  auto share = [&](int thread, int count) {
     body(thread, items * thread / count, items * (thread + 1) / count);
+  };
+  runOnTeam(machine.threads, threads, TeamTask(&share));
 }
 
 /// Calls `body(thread, item)` for each item. A thread that has done its share steals from the

@@ -1,4 +1,4 @@
-// One source for AVX2 and AVX-512: hand-written kernels are templates over a vector type.
+// One source for AVX2, AVX-512 and NEON: hand-written kernels are templates over a vector type.
 
 #pragma once
 
@@ -8,17 +8,20 @@
 
 namespace lazuli::runtime {
 
+using Floats4 [[gnu::vector_size(16)]] = float;
 using Floats8 [[gnu::vector_size(32)]] = float;
 using Floats16 [[gnu::vector_size(64)]] = float;
 
 template <typename V>
 inline constexpr int kLanes = sizeof(V) / sizeof(float);
 
+using Words4 [[gnu::vector_size(16)]] = uint32_t;
 using Words8 [[gnu::vector_size(32)]] = uint32_t;
 using Words16 [[gnu::vector_size(64)]] = uint32_t;
 /// As many unsigned integers as `V` has floats.
 template <typename V>
-using WordsLike = std::conditional_t<kLanes<V> == 8, Words8, Words16>;
+using WordsLike =
+    std::conditional_t<kLanes<V> == 4, Words4, std::conditional_t<kLanes<V> == 8, Words8, Words16>>;
 
 template <typename V>
 struct [[gnu::packed, gnu::may_alias]] Unaligned {
@@ -35,8 +38,17 @@ void store(float* to, V value) {
   reinterpret_cast<Unaligned<V>*>(to)->value = value;
 }
 
-[[gnu::target("avx512f,avx512vl,avx512dq,fma,f16c"), gnu::flatten]] void withAvx512(
-    const auto& body) {
+/// Calls `body<V>()` with the instruction set's vector type. All that it calls is inlined, and so
+/// is compiled for the same instructions.
+#ifdef __aarch64__
+[[gnu::flatten]] void vectorized(InstructionSet, const auto& body) {
+  body.template operator()<Floats4>();
+}
+
+#else
+
+[[gnu::target("avx512f,avx512vl,avx512dq,fma,f16c"),
+  gnu::flatten]] void withAvx512(const auto& body) {
   body.template operator()<Floats16>();
 }
 
@@ -44,13 +56,13 @@ void store(float* to, V value) {
   body.template operator()<Floats8>();
 }
 
-/// Calls `body<V>()` with the instruction set's vector type. All that it calls is inlined, and so
-/// is compiled for the same instructions.
 void vectorized(InstructionSet isa, const auto& body) {
   if (isa == InstructionSet::Avx2)
     withAvx2(body);
   else
     withAvx512(body);
 }
+
+#endif
 
 }  // namespace lazuli::runtime

@@ -3,31 +3,16 @@
 // beforehand.
 #pragma once
 
-#include <immintrin.h>
-
-#include <cstring>
 #include <numeric>
 
-#include "runtime/platform/simd.h"
+#ifdef __aarch64__
+#include "runtime/quantized/neon/instructions.h"
+#else
+#include "runtime/quantized/x86/instructions.h"
+#endif
 #include "runtime/quantized/packed_weights.h"
 
 namespace lazuli::runtime {
-
-using Ints8 [[gnu::vector_size(32)]] = int32_t;
-using Shorts16 [[gnu::vector_size(32)]] = int16_t;
-
-template <typename V>
-V loadAs(const void* from) {
-  V value;
-  std::memcpy(&value, from, sizeof(V));
-  return value;
-}
-
-inline Floats8 toFloats(Floats8 numbers) { return numbers; }
-inline Floats8 toFloats(Ints8 numbers) { return __builtin_convertvector(numbers, Floats8); }
-
-/// The 32 bits at an address, in every lane.
-inline Ints8 repeated(const void* from) { return Ints8{} + loadAs<int32_t>(from); }
 
 /// For an input of floats, or zero points that are no small integers.
 struct InFloats {
@@ -45,8 +30,7 @@ struct InFloats {
   static void add(Vector& sums, Ints8 left, Vector right) { sums += Floats8(left) * right; }
 };
 
-/// AVX2's product of bytes saturates, and its product of int16 does not. That also has room to take
-/// the zero points off first.
+/// A product of int16 never saturates, and has room to take the zero points off first.
 struct InShorts {
   using Element = int16_t;
   using Vector = Ints8;
@@ -59,22 +43,16 @@ struct InShorts {
   template <int Bits>
   static Vector decode(Ints8 words, int part) {
     int above = 16 - Bits - part * Bits;
-    return Ints8(Shorts16(above ? Ints8(_mm256_slli_epi16(__m256i(words), above)) : words) >>
-                 (16 - Bits));
+    return Ints8(Shorts16(UnsignedShorts16(words) << above) >> (16 - Bits));
   }
   static Vector subtract(Vector terms, Vector zeros) {
     return Ints8(Shorts16(terms) - Shorts16(zeros));
   }
-  static void add(Vector& sums, Ints8 left, Vector right) {
-    // gcc would reorder these sums, and then run out of registers.
-    Ints8 products;
-    asm("vpmaddwd %[right], %[left], %[products]\n\tvpaddd %[products], %[sums], %[sums]"
-        : [sums] "+x"(sums), [products] "=&x"(products)
-        : [left] "x"(left), [right] "xm"(right));
-  }
+  static void add(Vector& sums, Ints8 left, Vector right) { addPairs(sums, left, right); }
 };
 
-/// The others take the input as uint8, whose zero point comes off the sums. The weight has none.
+/// The base of each processor's `byte_arithmetic.h`. The input stays in bytes, and its zero point
+/// comes off the sums. The weight has none.
 struct InBytes {
   using Element = uint8_t;
   using Vector = Ints8;
@@ -82,82 +60,34 @@ struct InBytes {
 
   template <int Bits>
   static Vector decode(Ints8 words, int part) {
-    auto reordered = [](__m256i bytes, __m128i order) {
-      return Ints8(_mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order)));
-    };
-    if (Bits == 8)
-      return reordered(__m256i(words),
-                       _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
-    return reordered(_mm256_packs_epi16(__m256i(InShorts::decode<Bits>(words, 2 * part)),
-                                        __m256i(InShorts::decode<Bits>(words, 2 * part + 1))),
-                     _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
+    if (Bits == 8) return withMiddleBytesSwapped(words);
+    return narrowedPairs(InShorts::decode<Bits>(words, 2 * part),
+                         InShorts::decode<Bits>(words, 2 * part + 1));
   }
   /// What the sums start from, for a row's zero point and the sums of the columns' weights.
   static Vector offset(int32_t zero, Vector columnSums) { return -zero * columnSums; }
-
- protected:
-  /// The sums of neighbouring products, as int16.
-  static Shorts16 pairsOf(Ints8 left, Vector right) {
-    return Shorts16(_mm256_maddubs_epi16(__m256i(left), __m256i(right)));
-  }
-  static Ints8 joined(Shorts16 pairs) {
-    return Ints8(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1)));
-  }
-};
-
-template <Vnni Encoding>
-struct WithVnni : InBytes {
-  static void add(Vector& sums, Ints8 left, Vector right) {
-    if constexpr (Encoding == Vnni::Vex)
-      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "xm"(right));
-    else
-      asm("%{evex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "xm"(right));
-  }
-};
-
-/// With weights of four bits, the products of 32 terms can be summed in a lane's two int16.
-struct InNibbles : InBytes {
-  static constexpr int64_t kLongestRun = 32;
-
-  static Vector offset(int32_t zero, Vector columnSums) {
-    return Ints8(int16_t(-zero) * Shorts16(columnSums));
-  }
-  static void add(Vector& sums, Ints8 left, Vector right) {
-    Ints8 products;
-    asm("vpmaddubsw %[right], %[left], %[products]\n\tvpaddw %[products], %[sums], %[sums]"
-        : [sums] "+x"(sums), [products] "=&x"(products)
-        : [left] "x"(left), [right] "xm"(right));
-  }
-  static Ints8 total(Vector sums) { return joined(Shorts16(sums)); }
-};
-
-/// Without its outliers (`outliers.h`), eight terms of any weight can be summed so.
-struct WithoutOutliers : InBytes {
-  /// Only for a `left` of ones.
-  static void add(Vector& sums, Ints8 left, Vector right) { sums += joined(pairsOf(left, right)); }
-  static void addBoth(Vector& sums, Ints8 left, Vector right, Ints8 nextLeft, Vector nextRight) {
-    static constexpr Ints8 kOnes = Ints8{} + 0x10001;
-    Ints8 first, second;
-    asm("vpmaddubsw %[right], %[left], %[first]\n\t"
-        "vpmaddubsw %[nextRight], %[nextLeft], %[second]\n\t"
-        "vpaddw %[second], %[first], %[first]\n\t"
-        "vpmaddwd %[ones], %[first], %[first]\n\t"
-        "vpaddd %[first], %[sums], %[sums]"
-        : [sums] "+x"(sums), [first] "=&x"(first), [second] "=&x"(second)
-        : [left] "x"(left), [right] "x"(right), [nextLeft] "x"(nextLeft),
-          [nextRight] "x"(nextRight), [ones] "m"(kOnes));
-  }
 };
 
 /// As many as the registers hold.
 template <typename Arithmetic>
-inline constexpr int kRowsOfTile = std::is_same_v<Arithmetic, WithoutOutliers> ? 4 : 6;
+constexpr int rowsOfTile() {
+  if constexpr (requires { Arithmetic::kRowsOfTile; }) return Arithmetic::kRowsOfTile;
+  return 6;
+}
+
+/// Whether it sums in int16, for which it has a `kLongestRun` and a `total`.
+template <typename Arithmetic>
+concept SumsInShorts = requires { Arithmetic::kLongestRun; };
+
+/// Whether it takes eight terms at once, once the outliers are gone (`outliers.h`).
+template <typename Arithmetic>
+concept TakesOutliers = requires { &Arithmetic::addBoth; };
 
 /// The terms after which the sums leave the registers, for groups of this depth.
 template <typename Arithmetic>
 int64_t runDepthFor(int64_t groupDepth) {
-  return std::is_same_v<Arithmetic, InNibbles> ? std::gcd(groupDepth, InNibbles::kLongestRun)
-                                               : groupDepth;
+  if constexpr (SumsInShorts<Arithmetic>) return std::gcd(groupDepth, Arithmetic::kLongestRun);
+  return groupDepth;
 }
 
 template <typename Arithmetic>

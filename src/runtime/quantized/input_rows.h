@@ -6,29 +6,24 @@
 
 namespace lazuli::runtime {
 
-/// Writes `from[i] - zero`. VNNI's bytes keep their zero point, and only become unsigned.
+/// Writes `from[i] - zero`. Bytes keep their zero point, and only move to the range of `To`.
 template <typename From, typename To>
 void convertTerms(const From* from, int64_t count, float zero, To* to) {
   constexpr bool kIsSigned = std::is_signed_v<From>, kWidens = sizeof(From) < sizeof(To);
   auto convert = [&]<int Lanes>(int64_t at) {
-    // gcc would widen bytes in halves.
     if constexpr (kWidens && Lanes > 1) {
-      const __m128i bytes = Lanes == 16 ? loadAs<__m128i>(from + at) : _mm_loadu_si64(from + at);
+      const Bytes16 bytes = Lanes == 16 ? loadAs<Bytes16>(from + at) : loadEightBytes(from + at);
       if constexpr (std::is_same_v<To, float>) {
-        store(to + at, toFloats(Ints8(kIsSigned ? _mm256_cvtepi8_epi32(bytes)
-                                                : _mm256_cvtepu8_epi32(bytes))) -
-                           zero);
+        store(to + at, toFloats(widenedToInts<kIsSigned>(bytes)) - zero);
       } else {
-        const Shorts16 terms =
-            Shorts16(kIsSigned ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes)) -
-            To(zero);
+        const Shorts16 terms = widenedToShorts<kIsSigned>(bytes) - To(zero);
         std::memcpy(to + at, &terms, Lanes * sizeof(To));
       }
     } else {
       std::array<To, Lanes> terms;
       for (int i = 0; i < Lanes; ++i)
-        terms[i] = std::is_same_v<To, uint8_t> ? To(from[at + i] + 128 * kIsSigned)
-                                               : To(from[at + i] - To(zero));
+        terms[i] = sizeof(To) == 1 ? To(from[at + i] + 128 * (kIsSigned != std::is_signed_v<To>))
+                                   : To(from[at + i] - To(zero));
       std::ranges::copy(terms, to + at);
     }
   };
@@ -100,9 +95,10 @@ class InputRows {
     }
     return true;
   }
-  /// The zero point of a row that is written as uint8.
-  int32_t unsignedZeroOf(int64_t row, const Frame& frame) const {
-    return int32_t(zeroOf(row, frame)) + (dtype == DType::Int8 ? 128 : 0);
+  /// The zero point of a row that is written as such bytes.
+  template <typename Byte>
+  int32_t zeroAs(int64_t row, const Frame& frame) const {
+    return int32_t(zeroOf(row, frame)) + 128 * ((dtype == DType::Int8) - std::is_signed_v<Byte>);
   }
 
   /// Each row is padded with zeros, to its `paddedDepth`.
@@ -154,7 +150,7 @@ class InputRows {
       const auto [taps, leftmost] = across.tapsAt(x);
       std::fill_n(to + paddedDepth(depth) - kTermsAtOnce, kTermsAtOnce, 0);
       if (lines.size() < down.taps || taps.size() < across.taps)
-        std::fill_n(to, depth, std::is_same_v<To, uint8_t> ? unsignedZeroOf(row, frame) : 0);
+        std::fill_n(to, depth, sizeof(To) == 1 ? zeroAs<To>(row, frame) : 0);
       const int64_t run = across.dilation == 1 ? taps.size() : 1;
       for (int64_t line = lines.begin; line < lines.end; ++line) {
         const int64_t start =

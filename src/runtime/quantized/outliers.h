@@ -8,7 +8,7 @@
 // of the decoded panel, and adds theirs from a transposed copy of the input.
 #pragma once
 
-#include "runtime/quantized/tile.h"
+#include "runtime/quantized/packed_weights.h"
 
 namespace lazuli::runtime {
 
@@ -26,15 +26,5 @@ inline uint16_t placeOfOutlier(int64_t column, int64_t term) {
 /// Of eight terms in order, a bit for each outlier. Terms 0, 1, 4 and 5 are summed, and so are the
 /// rest.
 unsigned outliersAmong(const std::array<int8_t, kTermsAtOnce>& terms);
-
-/// Copies rows of bytes so that each term has those of `kTransposedRows` rows together. It reads up
-/// to 15 more rows, and terms up to a multiple of 32.
-void transposeInput(const uint8_t* rows, int64_t count, int64_t stride, int64_t depth,
-                    uint8_t* transposed);
-
-/// Zeroes the outliers of a slice of a panel, and writes their products to `sums`, or adds them.
-void takeOutliers(const PackedWeights& weights, int64_t panel, Span terms,
-                  const DecodedTerms<WithoutOutliers>& decoded, const uint8_t* transposed,
-                  int64_t rows, const Matrix& sums);
 
 }  // namespace lazuli::runtime

@@ -1,6 +1,7 @@
 #include "runtime/quantized/packed_weights.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "runtime/quantized/outliers.h"
 
@@ -9,10 +10,11 @@ namespace {
 
 /// A tensor as it lies, with a column for each index of its first dimension.
 struct PlainColumns {
-  PlainColumns(const View& view, Binder& binder)
-      : machine(binder.machine),
-        shape(binder.evaluate(view.shape)),
-        strides(binder.evaluate(view.strides)) {}
+  PlainColumns(const PackedLayout& layout, const Machine& machine) : machine(machine) {
+    const auto middle = layout.numbers.end() - std::ssize(layout.numbers) / 2;
+    shape.assign(layout.numbers.begin() + 1, middle);
+    strides.assign(middle, layout.numbers.end());
+  }
 
   int64_t columns() const { return shape[0]; }
   int64_t depth() const { return numel(toShape(shape)).example() / columns(); }
@@ -24,12 +26,6 @@ struct PlainColumns {
       for (int64_t outer : std::exchange(offsets, {}))
         for (int64_t i = 0; i < shape[dim]; ++i) offsets.push_back(outer + i * strides[dim]);
     return offsets;
-  }
-
-  Hash layout(std::string_view kind) const {
-    Hash hash = Hash().add(kind);
-    for (size_t dim = 0; dim < shape.size(); ++dim) hash.add(shape[dim]).add(strides[dim]);
-    return hash;
   }
 
   /// Calls `visit(panel, lane, offset)` for each column, on several threads.
@@ -123,14 +119,15 @@ size_t bytesOfWords(int64_t columns, int64_t depth, int bits) {
   return divideCeil(columns, kPanelColumns) * kPanelColumns * paddedDepth(depth) * bits / 8;
 }
 
-Packing weightPacking(const PlainColumns& plain, bool withOutliers) {
+Packing weightPacking(const PackedLayout& layout, const PlainColumns& plain) {
+  const bool withOutliers = layout.numbers[0];
   auto bytesAt = [=](int bits) {
     return sizeof(PackedHeader) + bytesOfWords(plain.columns(), plain.depth(), bits);
   };
   auto outliersOf = [=](const std::byte* data) {
     return withOutliers ? listOutliers(plain, data) : std::vector<std::vector<uint16_t>>();
   };
-  return {plain.layout("quantized").add(withOutliers), bytesAt(8),
+  return {layout, bytesAt(8),
           [=](std::byte* data, std::byte* packed) {
             const auto lists = outliersOf(data);
             const int bits =
@@ -160,7 +157,8 @@ Packing weightPacking(const PlainColumns& plain, bool withOutliers) {
 }
 
 /// Zero points are mostly all zero, and then take no room.
-Packing tablePacking(const PlainColumns& plain, bool mayBeEmpty) {
+Packing tablePacking(const PackedLayout& layout, const PlainColumns& plain) {
+  const bool mayBeEmpty = layout.kind == PackedLayout::ZeroPoints;
   const int64_t groups = plain.depth(), count = plain.columns() * groups,
                 floats = plain.panels() * groups * kPanelColumns;
   auto isEmpty = [=](const std::byte* data) {
@@ -175,7 +173,7 @@ Packing tablePacking(const PlainColumns& plain, bool mayBeEmpty) {
     });
   };
   const size_t bytes = sizeof(PackedHeader) + floats * sizeof(float);
-  return {plain.layout(mayBeEmpty ? "zero points" : "scales"), bytes,
+  return {layout, bytes,
           [=](std::byte* data, std::byte* packed) {
             auto* header = new (packed) PackedHeader{0, true};
             if (isEmpty(data)) return;
@@ -195,23 +193,32 @@ Packing tablePacking(const PlainColumns& plain, bool mayBeEmpty) {
 
 }  // namespace
 
-BoundWeights::BoundWeights(const QuantizedContraction& step, Binder& binder) {
-  PlainColumns weight(step.weight, binder);
-  columns = weight.columns(), depth = weight.depth();
+Packing quantizedPacking(const PackedLayout& layout, const Machine& machine) {
+  return (layout.kind == PackedLayout::Quantized ? weightPacking : tablePacking)(layout,
+                                                                                 {layout, machine});
+}
+
+BoundWeights::BoundWeights(const QuantizedContraction& step, Binder& binder)
+    : columns(binder.evaluate(step.weight.shape[0])),
+      depth(binder.evaluate(numel(step.weight.shape)) / columns) {
   constexpr int64_t kShallowestToGain = 96;
   const bool withOutliers = binder.mayPack(step.weight) && !isFloat(step.input.dtype) &&
                             !step.weightScale && depth >= kShallowestToGain && !step.isDepthwise &&
-                            binder.machine.vnni == Vnni::None;
-  weight_ = bind(step.weight, weightPacking(weight, withOutliers), binder);
+                            binder.machine.isa != InstructionSet::Neon &&
+                            binder.machine.byteDots == ByteDots::None;
+  weight_ = bind(step.weight, {PackedLayout::Quantized, {withOutliers}}, binder);
   if (const auto& view = step.weightZero)
-    zeros_ = bind(*view, tablePacking({*view, binder}, /*mayBeEmpty=*/true), binder);
+    zeros_ = bind(*view, {PackedLayout::ZeroPoints, {false}}, binder);
   if (const auto& view = step.weightScale) {
-    scales_ = bind(*view, tablePacking({*view, binder}, /*mayBeEmpty=*/false), binder);
+    scales_ = bind(*view, {PackedLayout::Scales, {false}}, binder);
     groups = binder.evaluate(view->shape[1]);
   }
 }
 
-BoundWeights::Operand BoundWeights::bind(const View& view, Packing packing, Binder& binder) {
+BoundWeights::Operand BoundWeights::bind(const View& view, PackedLayout layout, Binder& binder) {
+  for (const Shape& part : {view.shape, view.strides})
+    std::ranges::copy(binder.evaluate(part), std::back_inserter(layout.numbers));
+  Packing packing = quantizedPacking(layout, binder.machine);
   if (!binder.mayPack(view))
     return {binder.address(view), packing.pack,
             std::exchange(scratchBytes_, scratchBytes_ + aligned(packing.bytes))};

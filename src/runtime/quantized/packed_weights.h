@@ -57,6 +57,8 @@ struct PackedWeights {
   const uint16_t* outlierPlaces;
 };
 
+Packing quantizedPacking(const PackedLayout& layout, const Machine& machine);
+
 /// A step's weight and its tables. What is no stable weight is packed anew in each run.
 class BoundWeights {
  public:
@@ -77,7 +79,8 @@ class BoundWeights {
     size_t scratchOffset;
   };
 
-  Operand bind(const View& view, Packing packing, Binder& binder);
+  /// It adds the view's own numbers to `layout`.
+  Operand bind(const View& view, PackedLayout layout, Binder& binder);
 
   size_t scratchBytes_ = 0;
   Operand weight_;

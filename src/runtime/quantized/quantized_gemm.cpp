@@ -8,11 +8,17 @@
 
 #include "runtime/gemm/micro_kernel.h"
 #include "runtime/quantized/input_rows.h"
-#include "runtime/quantized/nibble_row.h"
 #include "runtime/quantized/outliers.h"
 #include "runtime/quantized/result_writer.h"
 #include "runtime/quantized/steps.h"
 #include "runtime/quantized/tile.h"
+#ifdef __aarch64__
+#include "runtime/quantized/neon/byte_arithmetic.h"
+#include "runtime/quantized/neon/nibble_row.h"
+#else
+#include "runtime/quantized/x86/nibble_row.h"
+#include "runtime/quantized/x86/outlier_products.h"
+#endif
 
 namespace lazuli::runtime {
 namespace {
@@ -62,10 +68,15 @@ class QuantizedGemm {
     if (!input_.isInteger(frame) || !weights.areZerosSmall || mayOverflow)
       return run<InFloats>(frame, weights);
     if (weights.zeros || blockRows_ <= kFewRows) return run<InShorts>(frame, weights);
-    if (machine_.vnni == Vnni::Vex) return run<WithVnni<Vnni::Vex>>(frame, weights);
-    if (machine_.vnni == Vnni::Evex) return run<WithVnni<Vnni::Evex>>(frame, weights);
+#ifdef __aarch64__
+    if (machine_.byteDots == ByteDots::Neon) return run<WithDotProducts>(frame, weights);
+#else
+    using enum ByteDots;
+    if (machine_.byteDots == VexVnni) return run<WithVnni<VexVnni> >(frame, weights);
+    if (machine_.byteDots == EvexVnni) return run<WithVnni<EvexVnni> >(frame, weights);
     if (weights.scales && weights.bits == 4) return run<InNibbles>(frame, weights);
     if (weights.outlierStarts) return run<WithoutOutliers>(frame, weights);
+#endif
     run<InShorts>(frame, weights);
   }
 
@@ -125,13 +136,14 @@ class QuantizedGemm {
       if (std::exchange(threads[thread].converted, first) != first) {
         input_.write(rows, frame, block.left, leftStride_);
         for (int64_t row = 0; kIsInBytes<Arithmetic> && row < rows.size(); ++row)
-          block.zeros[row] = input_.unsignedZeroOf(first + row, frame);
+          block.zeros[row] = input_.zeroAs<Element>(first + row, frame);
         if constexpr (std::is_same_v<Arithmetic, InShorts>)
-          if (input_.count() == 1 && weights.bits == 4 && weights.scales && !weights.zeros)
+          if (input_.count() == 1 && weights.bits == 4 && weights.scales && !weights.zeros &&
+              NibbleRow::runsOn(machine_))
             threads[thread].nibbleRow.emplace(
-                block.left, input_.unsignedZeroOf(0, frame) - 128, weights,
+                block.left, input_.zeroAs<int8_t>(0, frame), weights,
                 reinterpret_cast<std::byte*>(block.left + leftStride_));
-        if constexpr (std::is_same_v<Arithmetic, WithoutOutliers>)
+        if constexpr (TakesOutliers<Arithmetic>)
           transposeInput(block.left, block.rows, leftStride_, weights.depth, transposedOf(block));
       }
       multiplyStrip<Arithmetic>(block, weights, columns, writer->sumsOf(rows, columns));
@@ -192,7 +204,7 @@ class QuantizedGemm {
   template <typename Arithmetic>
   void multiplyDecoded(const auto& block, const PackedWeights& weights, int64_t panel,
                        const Matrix& sums) const {
-    constexpr bool kHasOutliers = std::is_same_v<Arithmetic, WithoutOutliers>;
+    constexpr bool kHasOutliers = TakesOutliers<Arithmetic>;
     const int64_t sliceDepth = kHasOutliers ? kDepthOfOutlierLists : sliceDepth_;
     for (int64_t term = 0; term < weights.depth; term += sliceDepth) {
       const Span terms{term, std::min(term + sliceDepth, weights.depth)};

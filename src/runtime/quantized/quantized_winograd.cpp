@@ -213,7 +213,7 @@ Task bindQuantizedWinograd(const QuantizedContraction& step, Binder& binder) {
   constexpr int64_t kFewestChannels = 32, kMostChannels = 608, kFewestPixels = 36;
   const Ints filter = binder.evaluate(step.weight.shape), ones{1, 1};
   if (step.strides != ones || step.dilations != ones || filter[2] != 3 || filter[3] != 3 ||
-      binder.machine.vnni != Vnni::None || filter[0] % kPanelColumns != 0 ||
+      binder.machine.byteDots != ByteDots::None || filter[0] % kPanelColumns != 0 ||
       filter[1] % kChannelsInVector != 0 || filter[1] < kFewestChannels ||
       filter[1] > kMostChannels ||
       binder.evaluate(numel(step.result.shape)) < kFewestPixels * filter[0])

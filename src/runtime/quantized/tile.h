@@ -78,7 +78,7 @@ struct QuantizedTile {
 template <typename Arithmetic, int Rows, typename Terms>
 [[gnu::always_inline]] inline void addEightTerms(auto& sums, const auto* left, int64_t stride,
                                                  const Terms& right) {
-  if constexpr (std::is_same_v<Arithmetic, WithoutOutliers>) {
+  if constexpr (TakesOutliers<Arithmetic>) {
     const std::array<Ints8, 4> terms{right.at(0, 0), right.at(0, 1), right.at(1, 0),
                                      right.at(1, 1)};
 #pragma GCC unroll 6
@@ -132,10 +132,10 @@ void multiplyQuantizedTile(const QuantizedTile<typename Arithmetic::Element>& ti
     if constexpr (kChains == 2) sums[0][0][0] += sums[1][0][0], sums[0][0][1] += sums[1][0][1];
 
     auto scaled = [&](Vector sum, int half) {
-      if constexpr (std::is_same_v<Arithmetic, InNibbles>) sum = InNibbles::total(sum);
+      if constexpr (SumsInShorts<Arithmetic>) sum = Arithmetic::total(sum);
       return toFloats(sum) * loadAs<Floats8>(scales + half * 8);
     };
-    if (scales || std::is_same_v<Arithmetic, InNibbles>) {
+    if (scales || SumsInShorts<Arithmetic>) {
       if (run > 0 || !tile.isFirst)
         forEachSum([&](Vector sum, float* to, int, int half) {
           store(to, load<Floats8>(to) + scaled(sum, half));
@@ -175,7 +175,7 @@ void multiplyQuantizedRows(int64_t rows, const auto& tile, const auto& right) {
 template <typename Arithmetic>
 void multiplyAllRows(int64_t rows, QuantizedTile<typename Arithmetic::Element> tile,
                      DecodedTerms<Arithmetic> right, std::span<const std::byte> upcoming) {
-  constexpr int kRows = kRowsOfTile<Arithmetic>;
+  constexpr int kRows = rowsOfTile<Arithmetic>();
   const int64_t steps = tile.runs * tile.runDepth / kTermsAtOnce, whole = rows / kRows,
                 pace = std::min<int64_t>(
                     divideCeil(std::ssize(upcoming), steps * divideCeil(rows, kRows)), kAlignment);

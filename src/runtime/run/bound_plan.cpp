@@ -7,7 +7,9 @@ namespace lazuli::runtime {
 namespace {
 
 std::shared_ptr<const BoundStep> bindWithUndo(const Step& step, Binder binder) {
-  Task task = std::visit([&](const auto& action) { return bindStep(action, binder); }, step.action);
+  Task task = bindIfEmpty(step.action, binder);
+  if (!task)
+    task = std::visit([&](const auto& action) { return bindStep(action, binder); }, step.action);
   Task undo = step.undo ? bindStep(*step.undo, binder) : nullptr;
   return std::make_shared<BoundStep>(std::move(task), std::move(undo), std::move(binder.cost),
                                      binder.scratchBytes, binder.threads,

@@ -19,7 +19,7 @@ std::shared_ptr<std::byte> Preparer::resultOf(const Preparation& preparation,
   HostBuffer& owner = *inputs_[preparation.inputs[0]].buffer;
   if (!preparation.subplan && !packing) return owner.bytes();
   Hash recipe = preparation.recipe;
-  if (packing) recipe.add(packing->layout);
+  if (packing) recipe.add(packing->key);
   auto findCurrent = [&] {
     std::optional<HostBuffer::Form> kept = owner.findForm(recipe);
     return kept && kept->sources == sourcesOf(preparation) ? kept : std::nullopt;
@@ -31,6 +31,12 @@ std::shared_ptr<std::byte> Preparer::resultOf(const Preparation& preparation,
   HostBuffer::Form form = derive(preparation, packing);
   owner.keepForm(recipe, form);
   return form.data;
+}
+
+void Preparer::supply(HostBuffer& owner, const PackedLayout& layout,
+                      std::shared_ptr<std::byte> packed) {
+  owner.keepForm(Hash().add(layout.hash()),
+                 {Hash().add(Hash().add(owner.version())), std::move(packed)});
 }
 
 Hash Preparer::sourcesOf(const Preparation& preparation) {

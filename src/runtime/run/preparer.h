@@ -12,6 +12,9 @@ class Preparer {
 
   /// The address stays valid as long as the pointer is held. `packing` may be null.
   std::shared_ptr<std::byte> resultOf(const Preparation& preparation, const Packing* packing);
+  /// Gives a buffer a packed form of itself, so that no run has to make that.
+  static void supply(HostBuffer& owner, const PackedLayout& layout,
+                     std::shared_ptr<std::byte> packed);
   /// Then the room that they took is not wanted again.
   bool hasShrunkWeights() const { return hasShrunkWeights_; }
 

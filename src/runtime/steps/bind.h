@@ -5,6 +5,20 @@
 
 namespace lazuli::runtime {
 
+inline Task inTurn(std::vector<Task> tasks) {
+  return [tasks = std::move(tasks)](const Frame& frame) {
+    for (const Task& task : tasks) task(frame);
+  };
+}
+
+/// Null unless its result is empty, or a sum of nothing. Matmuls and kernels see to that
+/// themselves.
+Task bindIfEmpty(const Action& action, Binder& binder);
+inline bool isEmpty(const Matmul& matmul, Binder& binder) {
+  return binder.isEmpty(matmul.lhs) || binder.isEmpty(matmul.rhs);
+}
+Task bindEmptyMatmul(const Matmul& matmul, const std::optional<Epilogue>& epilogue, Binder& binder);
+
 Task bindStep(const KernelLaunch& launch, Binder& binder);
 Task bindStep(const Transpose& step, Binder& binder);
 inline Task bindStep(const InPlace&, Binder&) {

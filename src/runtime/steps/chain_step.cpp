@@ -92,8 +92,12 @@ Task bindLinkByLink(const Chain& chain, Binder& binder) {
 
 Task bindStep(const Chain& chain, Binder& binder) {
   int64_t batch = binder.evaluate(chain.batch);
-  return balancesWell(binder.machine, batch) ? bindItemByItem(chain, binder, batch)
-                                             : bindLinkByLink(chain, binder);
+  bool hasEmpty = std::ranges::any_of(chain.links, [&](const auto& link) {
+    const auto* matmul = std::get_if<Matmul>(&link);
+    return matmul && isEmpty(*matmul, binder);
+  });
+  return balancesWell(binder.machine, batch) && !hasEmpty ? bindItemByItem(chain, binder, batch)
+                                                          : bindLinkByLink(chain, binder);
 }
 
 }  // namespace lazuli::runtime

@@ -1,21 +1,24 @@
 // Chooses how a convolution runs. The first row that fits decides.
 //
-//   operands in bfloat16                                   Onednn
-//   a filter of 1x1, with no stride, padding or groups     Matmul
-//   two dimensions, groups that fit in a vector            Grouped
-//   wider groups, or one or three dimensions               Onednn
-//   the gradient for the filter                            FilterGradient: Winograd, or else oneDNN
-//   the gradient for the input, with a stride              Onednn
-//   any other                                              Planar: im2col, Winograd or direct
+//   operands in bfloat16                                 General
+//   a filter of 1x1, with no stride, padding or groups   Matmul
+//   one or two dimensions, groups that fit in a vector   Grouped
+//   wider groups, or three dimensions                    General
+//   the gradient for the filter                          FilterGradient: Winograd, or else General
+//   the gradient for the input, with a stride            General
+//   any other                                            Planar: im2col, Winograd or direct
+//
+// General is oneDNN in a process that has it, and otherwise `conv/general_convolution.h`.
 
 #include <algorithm>
 #include <utility>
 
+#include "runtime/conv/filter_packing.h"
 #include "runtime/conv/grouped_convolution.h"
 #include "runtime/conv/winograd.h"
-#include "runtime/onednn/steps.h"
 #include "runtime/platform/memory.h"
 #include "runtime/steps/bind.h"
+#include "runtime/steps/library.h"
 
 namespace lazuli::runtime {
 namespace {
@@ -83,14 +86,6 @@ void creditWinograd(StepCost& cost, int tile) {
   cost.operations = cost.operations / (9 * tile * tile) * (tile + 2) * (tile + 2);
 }
 
-Hash layoutOf(const Filter& filter) {
-  Hash layout = Hash().add("filter");
-  for (int64_t number : {filter.outputs, filter.inputs, filter.height, filter.width})
-    layout.add(number);
-  for (int64_t stride : filter.strides) layout.add(stride);
-  return layout;
-}
-
 /// Finds the operands of a convolution, or of its gradient for the input, in a run.
 class CorrelationPlaces {
  public:
@@ -140,10 +135,7 @@ Task bindDirect(const Correlation& sizes, const View& filter, const CorrelationP
   size_t packedBytes = method.filterFloats() * sizeof(float), staged = isKept ? 0 : packedBytes;
   binder.needScratch(staged + method.scratchBytes());
   if (isKept)
-    binder.packings[filter.slot] = {
-        layoutOf(sizes.filter), packedBytes,
-        asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
-        asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
+    binder.packings[filter.slot] = filterPacking(layoutOf(sizes.filter, 0, true), binder.machine);
   return [=](const Frame& frame) {
     Correlation::Operands operands = places.in(frame);
     auto* packed = isKept ? operands.filter : reinterpret_cast<float*>(frame.scratch);
@@ -167,14 +159,8 @@ Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
   size_t staged = stagedFloats * sizeof(float);
   binder.needScratch(staged + std::max(direct.scratchBytes(), winograd.scratchBytes()));
   if (isKept)
-    binder.packings[filter.slot] = {
-        layoutOf(sizes.filter).add(tile).add(keepsDirect),
-        (directFloats + winograd.filterFloats()) * sizeof(float),
-        asBytes([=](float* plain, float* packed) {
-          if (keepsDirect) direct.pack(plain, packed);
-          winograd.pack(plain, packed + directFloats);
-        }),
-        asBytes([=](float* plain, float* packed) { direct.unpack(plain, packed); })};
+    binder.packings[filter.slot] =
+        filterPacking(layoutOf(sizes.filter, tile, keepsDirect), binder.machine);
 
   return [=](const Frame& frame) {
     Correlation::Operands operands = places.in(frame);
@@ -208,7 +194,7 @@ Task bindPlanar(const Convolution& conv, Binder& binder) {
 
 Task bindFilterGradient(const Convolution& conv, Binder& binder) {
   StepCost cost = binder.cost;
-  Task direct = onednn::bindConvolution(conv, binder);
+  Task direct = bindLibraryConvolution(conv, binder);
   Correlation sizes = correlationOf(conv, binder);
   int tile = conv.allowsWinograd
                  ? chooseWinogradTile(binder.machine, sizes, /*isFilterPrepared=*/false)
@@ -243,9 +229,12 @@ Task bindGrouped(const Convolution& conv, Binder& binder) {
       method.findFilterGradient(elementsAt<float>(input, frame), elementsAt<float>(output, frame),
                                 elementsAt<float>(filter, frame), frame.scratch);
     };
+  Ints identity = layoutOf(sizes.filter, 0, false).numbers;
+  identity.push_back(isForward);
   if (isPrepared)
     binder.packings[conv.filter.slot] = {
-        layoutOf(sizes.filter).add("grouped").add(isForward), packedBytes,
+        {PackedLayout::GroupedFilter, identity},
+        packedBytes,
         asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
         asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
   if (!isForward) std::swap(input, output);
@@ -272,14 +261,26 @@ StepCost costOf(const Convolution& conv, Binder& binder) {
 
 }  // namespace
 
+Convolution inTwoDimensions(Convolution conv) {
+  if (conv.strides.size() != 1) return conv;
+  for (View* view : {&conv.input, &conv.filter, &conv.output}) {
+    view->strides.insert(view->strides.begin() + 2, view->strides[2] * view->shape[2]);
+    view->shape.insert(view->shape.begin() + 2, 1);
+  }
+  conv.strides.insert(conv.strides.begin(), 1);
+  conv.padding.insert(conv.padding.begin(), 0);
+  conv.dilations.insert(conv.dilations.begin(), 1);
+  return conv;
+}
+
 ConvolutionMethod chooseMethod(const Convolution& conv, InstructionSet isa) {
   using enum ConvolutionMethod;
-  if (conv.operandType() != DType::Float32) return Onednn;
+  if (conv.operandType() != DType::Float32) return General;
   if (isPointwise(conv)) return Matmul;
   if (GroupedConvolution::suits(conv, isa)) return Grouped;
-  if (conv.groups > 1 || conv.strides.size() != 2) return Onednn;
+  if (conv.groups > 1 || conv.strides.size() != 2) return General;
   if (conv.direction == Convolution::GradFilter) return FilterGradient;
-  return conv.direction == Convolution::GradInput && !allAre(conv.strides, 1) ? Onednn : Planar;
+  return conv.direction == Convolution::GradInput && !allAre(conv.strides, 1) ? General : Planar;
 }
 
 Task bindStep(const Convolution& conv, Binder& binder) {
@@ -290,7 +291,7 @@ Task bindStep(const Convolution& conv, Binder& binder) {
     case ConvolutionMethod::Grouped: return bindGrouped(conv, binder);
     case ConvolutionMethod::Planar: return bindPlanar(conv, binder);
     case ConvolutionMethod::FilterGradient: return bindFilterGradient(conv, binder);
-    default: return onednn::bindConvolution(conv, binder);
+    default: return bindLibraryConvolution(conv, binder);
   }
 }
 

@@ -6,6 +6,7 @@ namespace lazuli::runtime {
 Task bindStep(const KernelLaunch& launch, Binder& binder) {
   const Machine& machine = binder.machine;
   int64_t items = binder.evaluate(launch.items);
+  if (items == 0) return bindStep(InPlace(), binder);
   int threads = binder.useThreads(threadsFor(machine, items, binder.evaluate(launch.work)));
   return [machine, items, threads, kernel = BoundKernel(launch, binder)](const Frame& frame) {
     KernelCall call = kernel.in(frame);

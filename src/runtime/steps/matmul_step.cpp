@@ -10,8 +10,8 @@
 #include "runtime/gemm/row_sums.h"
 #include "runtime/gemm/skinny_gemm.h"
 #include "runtime/gemm/split_k.h"
-#include "runtime/onednn/steps.h"
 #include "runtime/steps/bind.h"
+#include "runtime/steps/library.h"
 
 namespace lazuli::runtime {
 namespace {
@@ -98,6 +98,14 @@ Task bindBlockedGemms(const MatmulGroup& group, Binder& binder) {
   };
 }
 
+Task bindOneByOne(const MatmulGroup& group, Binder& binder) {
+  std::vector<Task> tasks;
+  for (const Matmul& matmul : group.matmuls)
+    tasks.push_back(isEmpty(matmul, binder) ? bindEmptyMatmul(matmul, group.epilogue, binder)
+                                            : bindStep(MatmulGroup{{matmul}}, binder));
+  return inTurn(std::move(tasks));
+}
+
 }  // namespace
 
 bool isMatrixLayout(const View& view) {
@@ -109,7 +117,9 @@ bool isMatrixLayout(const View& view) {
 
 Task bindStep(const MatmulGroup& group, Binder& binder) {
   const auto& [matmuls, epilogue] = group;
-  if (matmuls[0].lhs.dtype != DType::Float32) return onednn::bindMatmul(matmuls[0], binder);
+  if (std::ranges::any_of(matmuls, [&](const Matmul& each) { return isEmpty(each, binder); }))
+    return bindOneByOne(group, binder);
+  if (matmuls[0].lhs.dtype != DType::Float32) return bindLibraryMatmul(matmuls[0], binder);
   for (auto* bind : {bindSplitK, bindRowSums})
     if (Task task = matmuls.size() == 1 ? bind(matmuls[0], epilogue, binder) : nullptr) return task;
   return std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); })

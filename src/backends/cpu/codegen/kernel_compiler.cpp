@@ -8,12 +8,18 @@
 
 #include "backends/cpu/codegen/codegen.h"
 #include "backends/cpu/codegen/to_llvm.h"
+#include "backends/disk_cache.h"
 #include "ir/llvm_error.h"
+#include "observe/counters.h"
 
 namespace lazuli::cpu {
 
 KernelCompiler::KernelCompiler(std::unique_ptr<llvm::TargetMachine> target)
-    : target_(std::move(target)) {}
+    : target_(std::move(target)),
+      identity_(buildIdentity()
+                    .add(target_->getTargetTriple().str())
+                    .add(target_->getTargetCPU())
+                    .add(target_->getTargetFeatureString())) {}
 
 KernelCompiler::~KernelCompiler() = default;
 
@@ -40,8 +46,14 @@ std::string KernelCompiler::assemblyOf(const LoopNest& nest) {
 }
 
 std::unique_ptr<llvm::MemoryBuffer> KernelCompiler::objectOf(const LoopNest& nest) {
+  const Hash key = nest.signature().add(identity_);
+  std::unique_ptr<llvm::MemoryBuffer> object = readCached(key);
+  count(object ? "KernelLoad" : "KernelCompile");
+  if (object) return object;
   llvm::LLVMContext context;
-  return check(llvm::orc::SimpleCompiler(*target_)(*optimized(nest, context)));
+  object = check(llvm::orc::SimpleCompiler(*target_)(*optimized(nest, context)));
+  writeCached(key, *object);
+  return object;
 }
 
 std::unique_ptr<llvm::Module> KernelCompiler::optimized(const LoopNest& nest,

@@ -27,6 +27,7 @@ class KernelCompiler {
 
   std::string mlirOf(const LoopNest& nest);
   std::string assemblyOf(const LoopNest& nest);
+  /// From the disk cache, if that has it.
   std::unique_ptr<llvm::MemoryBuffer> objectOf(const LoopNest& nest);
 
  private:
@@ -34,6 +35,7 @@ class KernelCompiler {
 
   mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
   std::unique_ptr<llvm::TargetMachine> target_;
+  Hash identity_;
 };
 
 }  // namespace lazuli::cpu

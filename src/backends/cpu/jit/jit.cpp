@@ -6,9 +6,7 @@
 #include <mutex>
 
 #include "backends/cpu/codegen/kernel_compiler.h"
-#include "backends/disk_cache.h"
 #include "ir/llvm_error.h"
-#include "observe/counters.h"
 #include "observe/dump.h"
 #include "runtime/platform/host.h"
 #include "support/lru_cache.h"
@@ -53,13 +51,11 @@ class Jit {
   }
 
   Code codeOf(const LoopNest& nest, KernelCompiler& compiler) {
-    Hash key = nest.signature().add(identity_);
+    Hash key = nest.signature();
     std::unique_lock lock(mutex_);
     if (Code* known = cache_.find(key)) return *known;
     lock.unlock();
-    std::unique_ptr<llvm::MemoryBuffer> object = readCached(key);
-    count(object ? "KernelLoad" : "KernelCompile");
-    if (!object) writeCached(key, *(object = compiler.objectOf(nest)));
+    std::unique_ptr<llvm::MemoryBuffer> object = compiler.objectOf(nest);
     lock.lock();
     return cache_.insert(key, link(std::move(object)));
   }
@@ -75,8 +71,6 @@ class Jit {
   }
 
   llvm::orc::JITTargetMachineBuilder target_ = hostTarget();
-  const Hash identity_ =
-      buildIdentity().add(target_.getCPU()).add(target_.getFeatures().getString());
 
   std::mutex mutex_;  // guards the rest
   std::unique_ptr<llvm::orc::LLJIT> linker_ =

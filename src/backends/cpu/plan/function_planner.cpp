@@ -280,7 +280,7 @@ class Planner {
     write(op.getBase(), view, order, false);
     for (int64_t loop : loops)
       if (!llvm::is_contained(op.getFollows(), loop)) builder.markInner(loop);
-    if (numel(view.shape) != 0 && numel(shapeOf(op.getSource())) != 0)
+    if (!builder.hasNothingToClampTo(view.shape) && numel(shapeOf(op.getSource())) != 0)
       schedule_.addKernel(std::move(builder).store(value, view, position, loops, op.getFunction()),
                           false);
   }

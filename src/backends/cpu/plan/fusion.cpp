@@ -119,7 +119,7 @@ std::optional<Size> reductionChunk(const Kernel& kernel) {
   for (auto loop = std::ranges::find_if(kernel.loops, &Loop::inner) + 1; loop != kernel.loops.end();
        ++loop)
     if (loop->inner) rest *= loop->extent;
-  return length == 0 ? std::nullopt : std::optional(ceilDiv(target, rest));
+  return length == 0 ? std::nullopt : std::optional(ceilDiv(target, Size::maximum(rest, 1)));
 }
 
 }  // namespace lazuli::cpu

@@ -57,6 +57,14 @@ int KernelBuilder::clamped(int node, Size extent) {
                {apply(Fn::Min, {node, nodeOf(constant(extent - 1))}), nodeOf(constant(0))});
 }
 
+bool KernelBuilder::hasNothingToClampTo(const Shape& table) const {
+  return llvm::any_of(table, [&](Size extent) {
+    auto stopsKernel = [&](const Loop& loop) { return loop.extent.same(extent); };
+    // Unlike a guard from `==`, this one stays in a file's plan.
+    return llvm::none_of(kernel_.loops, stopsKernel) && extent < 1;
+  });
+}
+
 int KernelBuilder::element(Value value, const Position& position) {
   DType dtype = prim::dtypeOf(value);
   // The second case is an element that is never used, such as one that padding hides.
@@ -80,9 +88,12 @@ int KernelBuilder::compute(Operation* op, const Position& position) {
   if (auto size = dyn_cast<prim::SizeOp>(op)) return nodeOf(constant(size.getValue()[0]));
   if (isa<prim::IotaOp>(op)) return nodeOf(position[0], dtype);
   if (isa<prim::PadOp>(op)) return padded(op, position);
-  if (auto gather = dyn_cast<prim::GatherOp>(op))
-    return element(gather.getInput(), indexed(prim::shapeOf(gather.getInput()), gather.getIndices(),
-                                              gather.getFollows(), position));
+  if (auto gather = dyn_cast<prim::GatherOp>(op)) {
+    const Shape table = prim::shapeOf(gather.getInput());
+    if (hasNothingToClampTo(table)) return kernel_.add({.kind = Node::Constant, .dtype = dtype});
+    return element(gather.getInput(),
+                   indexed(table, gather.getIndices(), gather.getFollows(), position));
+  }
   Node node{Node::Map, dtype, cast<prim::MapOp>(op).getFunction()};
   for (Value operand : op->getOperands()) node.inputs.push_back(element(operand, position));
   return kernel_.add(std::move(node));
@@ -113,7 +124,7 @@ int KernelBuilder::padded(Operation* op, Position position) {
     index.indirect.emplace_back(apply(Fn::Sub, {safe, wanted}), 1);
   }
   int fill = element(pad.getFill(), {});
-  if (numel(prim::shapeOf(pad.getInput())) == 0) return fill;
+  if (hasNothingToClampTo(prim::shapeOf(pad.getInput()))) return fill;
   int value = element(pad.getInput(), position);
   return inside < 0 ? value : apply(Fn::Select, {inside, value, fill});
 }

@@ -36,6 +36,8 @@ class KernelBuilder {
   /// Stores `node`, and gives up the kernel with its loops in `order`.
   Kernel store(int node, const View& view, const Position& position, const Ints& order,
                std::optional<Fn> combine = {}) &&;
+  /// Whether the kernel may run while a tensor that it indexes is empty.
+  bool hasNothingToClampTo(const Shape& table) const;
 
  private:
   Index constant(Size value) const { return {{value, Shape(kernel_.loops.size())}}; }

@@ -80,6 +80,7 @@ void Schedule::addMatmul(const runtime::Matmul& matmul) {
 }
 
 void Schedule::addConvolution(runtime::Convolution conv) {
+  if (optimize_) conv = runtime::inTwoDimensions(std::move(conv));
   conv.method = runtime::chooseMethod(conv, plan_.isa);
   runtime::View result = conv.result();
   Entry entry{.action = conv, .writes = {result.slot}};

@@ -4,12 +4,14 @@
 //     sum (x - zero) * w  =  sum x * (w + 8)  -  zero * sum (w + 8)  -  8 * sum (x - zero)
 #pragma once
 
-#include "runtime/quantized/arithmetic.h"
+#include "runtime/quantized/x86/byte_arithmetic.h"
 
 namespace lazuli::runtime {
 
 class NibbleRow {
  public:
+  static bool runsOn(const Machine&) { return true; }
+
   /// `centred` is the row less its zero point, which is `zero` in int8. `room` has two bytes a
   /// term.
   NibbleRow(const int16_t* centred, int zero, const PackedWeights& weights, std::byte* room)
@@ -35,9 +37,6 @@ class NibbleRow {
   void multiply(const PackedWeights& weights, int64_t panel, float* to) const {
     using Bytes32 [[gnu::vector_size(32)]] = uint8_t;
     constexpr int kWordsAhead = 512;
-    auto pairsOf = [](Bytes32 unsignedOnes, Ints8 signedOnes) {
-      return Shorts16(_mm256_maddubs_epi16(__m256i(unsignedOnes), __m256i(signedOnes)));
-    };
     const uint32_t* words = weights.wordsOf(panel, 0);
     const float* scales = weights.entryOf(weights.scales, panel, 0);
     const std::byte* left = runs_;
@@ -58,14 +57,15 @@ class NibbleRow {
           for (int half = 0; half < 2; ++half) {
             const Words8 both = loadAs<Words8>(words + half * 8) ^ 0x88888888;
             const auto low = Bytes32(both & 0x0f0f0f0f), high = Bytes32(both >> 4 & 0x0f0f0f0f);
-            sums[half] += pairsOf(low, repeated(left)) + pairsOf(high, repeated(left + 4));
+            sums[half] +=
+                pairsOf(Ints8(low), repeated(left)) + pairsOf(Ints8(high), repeated(left + 4));
             totals[half] += low + high;
           }
         }
 #pragma GCC unroll 2
         for (int half = 0; half < 2; ++half) {
           const Shorts16 centred =
-              sums[half] - pairsOf(totals[half], zeros) - Shorts16(repeated(left));
+              sums[half] - pairsOf(Ints8(totals[half]), zeros) - Shorts16(repeated(left));
           results[half] +=
               toFloats(InNibbles::total(Ints8(centred))) * load<Floats8>(scales + half * 8);
         }
