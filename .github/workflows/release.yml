@@ -17,7 +17,7 @@ jobs:
         with:
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
-      - run: make test-releases
+      - run: make test-releases runtime-wheel
       - uses: actions/upload-artifact@v4
         with:
           name: wheels

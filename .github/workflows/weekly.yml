@@ -30,6 +30,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: make test-slow
 
+  files:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-arm fuzz-loader
+
   releases:
     runs-on: ubuntu-24.04
     timeout-minutes: 300

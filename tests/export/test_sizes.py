@@ -191,6 +191,17 @@ def test_slice_bounds_from_a_tensor(target):
         torch.testing.assert_close(module(x, bounds), window(x, bounds))
 
 
+@pytest.mark.parametrize("target", ["torch", "linalg"])
+def test_an_open_slice_of_a_size_that_depends_on_the_data(target):
+    def numbered(x):
+        rows = x[x[:, 0] > 0]
+        return torch.cat([torch.ones_like(rows[:, :1]), rows[:]], 1)
+
+    module = lazuli.export(numbered, (torch.randn(9, 4),), target=target)
+    for x in torch.randn(9, 4), -torch.ones(9, 4):
+        torch.testing.assert_close(module(x), numbered(x))
+
+
 def test_tosa_names_the_dynamic_dimension():
     with pytest.raises(NotImplementedError, match=r"x.shape\[1\]: TOSA has no dynamic sizes"):
         export(lambda x: x + 1, torch.ones(2, 3), target="tosa", shapes=[{1: Dim.AUTO}])

@@ -8,9 +8,9 @@ import torch
 from built_files import Built
 from interop.suite import in_order_of, is_as_good_as_eager, relative_error
 from lazuli._bench import cases, quantizing
+from lazuli._bench.engines import _Flat
 from lazuli._bench.suite import GENERATORS, SUITE
 from torch.export import Dim
-from torch.utils._pytree import tree_map
 
 QUANTIZED = "llama_135m_int4"
 # Their images must have the example's size.
@@ -35,7 +35,7 @@ def detection_verdict(name):
         errors.append(relative_error(found, expected))
         if len(errors) == 1:
             is_right = errors[0] <= 1e-4 or is_as_good_as_eager(name, found, expected)
-    case.model.roi_heads.score_thresh = 2
+    case.model.model.roi_heads.score_thresh = 2
     nothing = Built(lazuli.export(case.model, case.args), by_command=True)(*case.args)
     is_right &= [x.shape for x in nothing] == [x.shape for x in case.model(*case.args).values()]
     return is_right and errors[1] <= 10 * max(errors[0], 1e-5), errors
@@ -52,16 +52,16 @@ def verdict(name):
         quantizing.quantized(case.model.eval(), "int4", case.args, case.kwargs)
     else:
         case = cases.load(name, "eval")
-    inputs = case.args, case.kwargs
-    example = tree_map(lambda x: torch.cat([x, x])[:2], inputs)
+    model, inputs = _Flat(case).eval(), cases.tensors_in((case.args, case.kwargs))
+    example = [torch.cat([x, x])[:2] for x in inputs]
     shapes = torch.export.ShapesCollection()
-    for x in cases.tensors_in(example):
-        shapes[x] = [Dim.AUTO] + [None if name in ONLY_THE_BATCH else Dim.AUTO] * (x.dim() - 1)
-    built = Built(lazuli.export(case.model, *example, dynamic_shapes=shapes), by_command=True)
+    for x in example:
+        shapes[x] = dict.fromkeys(range(1 if name in ONLY_THE_BATCH else x.dim()), Dim.AUTO)
+    built = Built(lazuli.export(model, example, dynamic_shapes=shapes), by_command=True)
     errors = []
     for sizes in (1, 9), (3, 21):
-        args, kwargs = tree_map(lambda x, sizes=sizes: resized(x, name, *sizes), inputs)
-        errors.append(relative_error(built(*args, **kwargs), case.model(*args, **kwargs)))
+        others = [resized(x, name, *sizes) for x in inputs]
+        errors.append(relative_error(built(*others), model(*others)))
     return max(errors) <= (5e-2 if name == QUANTIZED else 1e-4), errors
 
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/define.h"
+#include "support/limits.h"
 #include "support/window.h"
 
 namespace lazuli::ops {
@@ -19,6 +20,8 @@ struct Span {
     require(step > 0, "the step must be positive, not {}", step);
     Size extent = x.size(dim);
     auto resolve = [&](Size at) {
+      // An open end is the highest int64, which would overflow in a formula.
+      if (at.isConstant() && at >= kMostElements) return extent;
       // The lowest int64 has no negative.
       if (at.isConstant() && at < 0) return larger(at + extent, 0);
       return smaller(larger(fromStart(at, extent), 0), extent);

@@ -20,7 +20,7 @@ int64_t volumeOf(const Point& extents) { return extents[0] * extents[1] * extent
 
 Point lastDims(const Ints& values, size_t count, int64_t missing) {
   Point point{missing, missing, missing};
-  std::copy(values.end() - int64_t(count), values.end(), point.end() - count);
+  for (size_t i = 1; i <= count; ++i) point.at(kDims - i) = values[values.size() - i];
   return point;
 }
 
