@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.27)
 project(lazuli LANGUAGES C CXX)
+if(POLICY CMP0177)
+  cmake_policy(SET CMP0177 NEW)
+endif()
 
 option(LAZULI_WITH_PYTORCH "Also build the core library and the Python extension" ON)
 option(LAZULI_RUNTIME_ONLY "Build only what runs .lazuli files" OFF)

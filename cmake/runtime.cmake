@@ -68,6 +68,10 @@ target_link_options(lazuli_runtime_shared PRIVATE -static-libgcc -s LINKER:--no-
 
 file(GLOB command_sources CONFIGURE_DEPENDS tools/lazuli-run/*.cpp)
 add_executable(lazuli-run ${command_sources})
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9][^\"]*" version "${version}")
+target_compile_definitions(lazuli-run PRIVATE LAZULI_VERSION="${version}")
+configure_file(cmake/lazuli-runtime.pc.in runtime/lazuli-runtime.pc @ONLY)
 target_link_libraries(lazuli-run PRIVATE lazuli_runtime_static lazuli_header_only)
 target_link_options(lazuli-run PRIVATE -static-libstdc++ -static-libgcc -s LINKER:--gc-sections,--as-needed)
 
@@ -88,5 +92,5 @@ if(NOT LAZULI_RUNTIME_WHEEL)
   install(TARGETS lazuli_runtime_static lazuli_runtime_shared DESTINATION ${prefix}/lib)
   install(FILES include/lazuli/runtime.h DESTINATION ${prefix}/include/lazuli)
   install(FILES cmake/LazuliConfig.cmake DESTINATION ${prefix}/share/cmake/Lazuli)
-  install(FILES cmake/lazuli-runtime.pc DESTINATION ${prefix}/lib/pkgconfig)
+  install(FILES ${PROJECT_BINARY_DIR}/runtime/lazuli-runtime.pc DESTINATION ${prefix}/lib/pkgconfig)
 endif()

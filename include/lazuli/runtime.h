@@ -79,6 +79,7 @@ typedef struct lazuli_function {
   const lazuli_port* inputs;
   size_t result_count;
   const lazuli_port* results;
+  int updates_state;
 } lazuli_function;
 
 typedef struct lazuli_description {

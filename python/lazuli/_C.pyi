@@ -59,7 +59,7 @@ class Ir:
     def checks(self) -> Ir | None: ...
 
 def build_file(
-    functions: Sequence[tuple[str, Ir, dict[str, Tensor]]],
+    functions: Sequence[tuple[str, Ir, dict[str, Tensor], dict[str, str]]],
     cpu: str,
     write: Callable[[int, memoryview], None],
     /,

@@ -23,6 +23,11 @@ def _as_bfloat16(array: Array, name: str) -> Array:
     return numpy.asarray(bits >> 16, numpy.uint16)
 
 
+def widened(bits: Array) -> Array:
+    """The float32 for the bits of bfloat16."""
+    return numpy.asarray(bits.astype(numpy.uint32) << 16).view(numpy.float32)
+
+
 def tensor_of(given: Any, spec: TensorSpec) -> tuple[Any, Array]:
     """The tensor, and the array that must outlive it."""
     array = numpy.asarray(given)
@@ -35,16 +40,17 @@ def tensor_of(given: Any, spec: TensorSpec) -> tuple[Any, Array]:
     if dtype not in _CODES:
         found = type(given).__name__ if dtype == "object" else dtype
         raise TypeError(f"{spec.name} should be an array of {spec.dtype}, not {found}")
+    is_plain = array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned
+    if spec.is_updated and not (
+        isinstance(given, numpy.ndarray) and is_plain and array.flags.writeable
+    ):
+        raise ValueError(
+            f"the function updates {spec.name}, which must be a writable, contiguous array"
+        )
     if (dtype, spec.dtype) == ("float32", "bfloat16"):
         array, dtype = _as_bfloat16(array, spec.name), spec.dtype
-    elif not (array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned):
+    elif not is_plain:
         array = numpy.array(array, dtype, order="C")
-    is_callers = isinstance(given, numpy.ndarray) and array.ctypes.data == given.ctypes.data
-    if spec.is_updated and not (is_callers and array.flags.writeable):
-        raise ValueError(
-            f"the function updates {spec.name}, which must be a writable, contiguous array of "
-            f"{spec.dtype}"
-        )
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
     return _library.Tensor(_CODES[dtype], array.ndim, shape, array.ctypes.data), array
 
@@ -69,8 +75,7 @@ def arrays_from(function: Any, *arguments: Any) -> list[Array]:
     arrays = []
     for tensor in results.tensors[: results.count]:
         if (dtype := _NAMES[tensor.dtype]) == "bfloat16":
-            bits = numpy.asarray(_Result(tensor, "uint16", owner))
-            arrays.append(numpy.asarray(bits.astype(numpy.uint32) << 16).view(numpy.float32))
+            arrays.append(widened(numpy.asarray(_Result(tensor, "uint16", owner))))
         else:
             arrays.append(numpy.asarray(_Result(tensor, dtype, owner)))
     return arrays

@@ -30,6 +30,7 @@ Function = _struct(
     inputs=POINTER(Port),
     result_count=c_size_t,
     results=POINTER(Port),
+    updates_state=c_int,
 )
 Description = _struct(
     "Description",
@@ -70,7 +71,7 @@ class Handle:
         self._as_parameter_ = pointer = c_void_p()
         make(*arguments, ctypes.byref(pointer))
         # At exit another thread may still be using it.
-        weakref.finalize(self, free, pointer).atexit = False
+        weakref.finalize(self, free, pointer).atexit = False  # type: ignore[misc]
 
 
 _error_free = _declared("error_free", None, POINTER(Error))

@@ -1,11 +1,12 @@
 """A model's state, and calls of its functions."""
 
+import operator
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
 
 from lazuli_runtime import _library
-from lazuli_runtime._arrays import Array, arrays_from, tensor_of
+from lazuli_runtime._arrays import Array, arrays_from, tensor_of, widened
 from lazuli_runtime._signature import Signature, TensorSpec, signature_of, specs_of
 
 
@@ -13,10 +14,10 @@ class Session:
     """It has state of its own, and threads to run on. Calls from several threads take turns."""
 
     def __init__(self, model: _library.Handle, threads: int | None) -> None:
-        if threads is not None and not 0 < threads < 2**31:
+        if threads is not None and not 0 < operator.index(threads) < 2**31:
             raise ValueError(f"threads must be a positive number, not {threads}")
         self._handle = _library.Handle(
-            _library.session_create, _library.session_free, model, threads or 0
+            _library.session_create, _library.session_free, model, int(threads or 0)
         )
         self._lock = threading.Lock()
         described = _library.model_describe(model)[0]
@@ -32,6 +33,15 @@ class Session:
         if name not in self.functions:
             raise KeyError(f"the model has no function {name}; it has {', '.join(self.functions)}")
         return Function(self, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a loaded model cannot be copied or pickled; call its session() for another state, or "
+            "load the file in the other process"
+        )
 
     def _only_function(self) -> "Function":
         if len(self.functions) > 1:
@@ -72,7 +82,7 @@ class Session:
     def seed(self, seed: int) -> None:
         """Makes random ops repeatable."""
         with self._lock:
-            _library.session_seed(self._handle, seed)
+            _library.session_seed(self._handle, operator.index(seed))
 
 
 class Function:
@@ -96,10 +106,14 @@ class Function:
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
         """Takes arrays in order or by name. Gives an array for one result, and else a tuple."""
-        held = list(map(tensor_of, self._ordered(inputs, keywords), self.signature.inputs))
+        given = self._ordered(inputs, keywords)
+        held = list(map(tensor_of, given, self.signature.inputs))
         tensors = (_library.Tensor * len(held))(*(tensor for tensor, _ in held))
         with self._session._lock:
             results = arrays_from(
                 _library.session_run, self._session._handle, self.name.encode(), tensors, len(held)
             )
+        for spec, own, (_, array) in zip(self.signature.inputs, given, held, strict=True):
+            if spec.is_updated and array.dtype != own.dtype:
+                own[...] = widened(array)
         return results[0] if len(results) == 1 else tuple(results)

@@ -85,14 +85,16 @@ py::tuple takeApart(const Module& whole) {
                         constants, undefined);
 }
 
-using NamedFunction = std::tuple<std::string, const Module*, std::map<std::string, py::object>>;
+using NamedFunction = std::tuple<std::string, const Module*, std::map<std::string, py::object>,
+                                 std::map<std::string, std::string>>;
 
 /// The weights are contiguous. `write` gets an offset and a view of bytes.
 void buildFile(const std::vector<NamedFunction>& given, const std::string& processor,
                const py::function& write) {
   std::vector<cpu::FunctionToBuild> functions;
-  for (const auto& [name, module, weights] : given) {
+  for (const auto& [name, module, weights, states] : given) {
     cpu::FunctionToBuild& function = functions.emplace_back(name, module);
+    function.states = states;
     for (const auto& [key, object] : weights) {
       at::Tensor tensor = unwrap(object);
       function.weights[key] = {

@@ -45,10 +45,10 @@ void SizeRules::check(std::span<const int64_t> symbols) const {
 std::string SizeRules::explain(const Condition& broken, std::span<const int64_t> symbols) const {
   std::string rule, found;
   for (Guard guard : broken.alternatives) {
-    // A long product that must not be 0 comes down to its factor that is.
-    for (int i = 0; i < std::ssize(symbols) && !guard.isLess && !guard.answer; ++i)
-      if (symbols[i] == 0 && guard.right.same(0) && guard.left.dividedExactly(Size::symbol(i)))
-        guard.left = Size::symbol(i);
+    // A long product that must not be 0, or must be above it, comes down to its factor that is 0.
+    for (int i = 0; i < std::ssize(symbols) && guard.isLess == guard.answer; ++i)
+      if (symbols[i] == 0 && (guard.left - guard.right).dividedExactly(Size::symbol(i)))
+        guard = {Size::symbol(i), 0, /*isLess=*/false, /*answer=*/false};
     rule += (rule.empty() ? "" : " or ") + guard.inPython(symbolNames);
   }
   for (size_t i = 0; i < symbolNames.size(); ++i)

@@ -162,6 +162,13 @@ std::string toString(const Guard& guard) {
 }
 
 std::string Guard::inPython(std::span<const std::string> names) const {
+  auto isAllNegative = [](Size size) {
+    Coefficients terms = Polynomial::expand(size);
+    terms.erase(Factors());
+    return !terms.empty() && std::ranges::all_of(terms, [](auto& term) { return term.second < 0; });
+  };
+  if ((left.isConstant() && isAllNegative(right)) || (right.isConstant() && isAllNegative(left)))
+    return Guard{isLess ? -right : -left, isLess ? -left : -right, isLess, answer}.inPython(names);
   // With all symbols on the left it reads as a rule for them.
   Size difference = left - right;
   if (left.isConstant() && isLess) {

@@ -2,6 +2,7 @@ import lazuli
 import pytest
 import torch
 import torchvision
+from built_files import export_to
 from torchvision.models.detection import roi_heads
 
 
@@ -29,6 +30,19 @@ def test_pasted_masks():
     inputs = torch.rand(20, 1, 7, 7), boxes_in(20, 30)
     module = lazuli.export(program, inputs, target="stablehlo")
     torch.testing.assert_close(module(*inputs), program(*inputs))
+
+
+@pytest.mark.parametrize("target", ["linalg", "file"])
+def test_the_masks_of_no_detection(target):
+    def program(logits, boxes, scores):
+        good = scores > 0.5
+        (masks,) = roi_heads.maskrcnn_inference(logits[good], [scores[good].long()])
+        return roi_heads.paste_masks_in_image(masks, boxes[good], (30, 40))
+
+    logits, boxes, scores = torch.randn(9, 2, 7, 7), boxes_in(9, 30), torch.rand(9)
+    module = export_to(target, program, (logits, boxes, scores))
+    for given in scores, scores * 0:
+        torch.testing.assert_close(module(logits, boxes, given), program(logits, boxes, given))
 
 
 def test_a_split_into_many_long_parts():

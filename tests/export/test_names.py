@@ -57,3 +57,20 @@ def test_format_1_has_the_names_that_fx_made():
 def test_mistakes(values, keywords, complaint):
     with pytest.raises(TypeError, match=re.escape(f"takes (d_a, d_b), but got {complaint}")):
         matched("d_a d_b", *values, **keywords)
+
+
+@pytest.mark.parametrize("updates_input", [False, True])
+def test_an_input_with_the_name_of_a_buffer(updates_input):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("h", torch.full((3,), 10.0))
+
+        def forward(self, h):
+            (h if updates_input else self.h).add_(1)
+            return self.h * 100 + h
+
+    model, ours, theirs = Model(), torch.ones(3), torch.ones(3)
+    module = lazuli.export(model, (torch.ones(3),))
+    for _ in range(3):
+        torch.testing.assert_close((module(ours), ours), (model(theirs), theirs))

@@ -51,7 +51,14 @@ def test_what_cannot_be_built(tmp_path):
         lazuli.build(torch.nn.ReLU(), path)
     with pytest.raises(FileNotFoundError, match="there is no folder"):
         lazuli.build(doubling(), tmp_path / "missing" / "m.lazuli")
+    with pytest.raises(ValueError, match=r"another kind of file; use \.lazuli"):
+        lazuli.build(doubling(), tmp_path / "m.MLIR")
     assert not os.listdir(tmp_path)
+
+
+def test_a_built_file_is_no_module(layer_file):
+    with pytest.raises(ValueError, match="it is a built file, which lazuli-run"):
+        lazuli.load(layer_file)
 
 
 def test_the_command_takes_a_saved_module_and_spares_its_files(layer, x, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import lazuli
 import lazuli_runtime
 import pytest
 import torch
+from built_files import Built
 from torch import nn
 
 
@@ -57,11 +58,63 @@ class Holder(nn.Module):
         ("inner.count", 1.0, "arguments", "read's inner.count looks like the weight count"),
     ],
 )
-def test_a_function_that_would_miss_updates_is_refused(name, value, weights, complaint):
+def test_a_loaded_module_that_would_miss_updates(name, value, weights, complaint, tmp_path):
     add = lazuli.export(Holder("count", 1.0, updates=True), (torch.ones(3),))
     read = lazuli.export(Holder(name, value, updates=False), (torch.ones(3),), weights=weights)
+    read.save(tmp_path / "read.mlir")
     with pytest.raises(ValueError, match=complaint):
-        lazuli.bundle({"add": add, "read": read})
+        lazuli.bundle({"add": add, "read": lazuli.load(tmp_path / "read.mlir")})
+
+
+def test_another_tensor_with_the_same_values_stays_apart():
+    add = lazuli.export(Holder("count", 1.0, updates=True), (torch.ones(3),))
+    read = lazuli.export(Holder("inner.count", 1.0, updates=False), (torch.ones(3),))
+    both = lazuli.bundle({"add": add, "read": read})
+    assert both["add"](torch.ones(3))[0] == 2 and both["read"](torch.zeros(3))[0] == 1
+
+
+class Step(nn.Module):
+    def __init__(self, model, sign):
+        super().__init__()
+        self.model, self.sign = model, sign
+        self.optimizer = torch.optim.AdamW(model.parameters(), 0.1)
+
+    def forward(self, x):
+        self.optimizer.zero_grad()
+        loss = self.sign * self.model(x).square().mean()
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+
+def test_state_follows_the_tensors_and_the_optimizers_as_in_eager(tmp_path):
+    model, x = nn.Linear(4, 3), torch.randn(8, 4)
+    down, up = Step(model, 1), Step(model, -0.01)
+    calls = {"down": (down, x), "down_a_little": (down, x[:2]), "up": (up, x), "read": (model, x)}
+    modules = {name: lazuli.export(f, (y,), weights="arguments") for name, (f, y) in calls.items()}
+    lazuli.build(both := lazuli.bundle(modules), tmp_path / "m.lazuli")
+    built = lazuli_runtime.load(tmp_path / "m.lazuli")
+    assert {"model.weight.exp_avg", "up.model.weight.exp_avg"} <= built.states.keys()
+    for name, (function, given) in [*calls.items()] * 3:
+        expected = function(given).detach()
+        torch.testing.assert_close(both[name](given), expected)
+        torch.testing.assert_close(torch.from_numpy(built[name](given.numpy())), expected)
+
+
+def test_an_embedded_copy_is_refused_even_after_a_step():
+    model, x = nn.Linear(4, 3), torch.randn(8, 4)
+    (train := lazuli.export(Step(model, 1), (x,)))(x)
+    with pytest.raises(ValueError, match=r"read has embedded the weight model\.\w+, which train"):
+        lazuli.bundle({"train": train, "read": lazuli.export(model, (x,))})
+
+
+def test_a_result_with_the_name_of_state_gets_another():
+    class Named(Holder):
+        def forward(self, x):
+            return {"count": super().forward(x)}
+
+    built = Built(lazuli.export(Named("count", 1.0, updates=True), (torch.ones(3),)))
+    assert [spec.name for spec in built.model.signature.results] == ["result_count"]
 
 
 @pytest.mark.parametrize(

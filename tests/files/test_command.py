@@ -53,6 +53,7 @@ def test_state_goes_from_one_run_to_the_next(tally, tally_file):
     assert_allclose([*found["total"], found["mean"]], [*total, total.mean()], rtol=1e-5)
     printed = lazuli_run(*add)
     assert printed.stdout.startswith("mean: float32 []\n") and "not kept" in printed.stderr
+    assert not lazuli_run(tally_file, "-f", "read", "2.safetensors").stderr
 
 
 def test_describing_and_timing(tally_file, layer_file):

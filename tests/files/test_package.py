@@ -1,5 +1,6 @@
 """`lazuli_runtime`."""
 
+import copy
 import gc
 import multiprocessing
 import subprocess
@@ -98,6 +99,17 @@ def test_float32_stands_for_bfloat16():
     assert model(numpy.float32([1.5, -2])).tolist() == [4.5, -6]
     with pytest.raises(ValueError, match="x should be bfloat16, and holds numbers that would need"):
         model(numpy.float32([1.001, 2]))
+
+
+def test_and_for_one_that_is_updated():
+    model = Built(lazuli.export(lambda x: x.mul_(3).sum(), (torch.ones(2).bfloat16(),))).model
+    assert model(x := numpy.float32([1.5, -2])) == -1.5 and x.tolist() == [4.5, -6]
+
+
+def test_a_model_lists_its_functions_and_cannot_be_copied(tally_file):
+    assert list(model := lazuli_runtime.load(tally_file)) == ["add", "read"] and "add" in model
+    with pytest.raises(TypeError, match=r"call its session\(\)"):
+        copy.copy(model)
 
 
 def test_random_ops_draw_anew_and_obey_a_seed():

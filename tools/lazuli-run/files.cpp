@@ -57,7 +57,7 @@ Format checkOutput(const fs::path& output, std::span<const std::string> sources)
   std::string suffix = output.extension();
   std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
   if (suffix != ".npy" && suffix != ".safetensors")
-    fail("{}: the output is a .npy or a .safetensors file", output.string());
+    fail("{}: the output must be a .npy or a .safetensors file", output.string());
   const fs::path target = targetOf(output);
   if (fs::is_directory(target)) fail("{} is a folder", output.string());
   if (access(target.parent_path().c_str(), W_OK | X_OK)) failWithErrno(target.parent_path());

@@ -93,6 +93,9 @@ class Invocation {
     for (Tensor& tensor : unnamed) {
       auto free = std::ranges::find_if(inputs_, std::logical_not());
       if (free == inputs_.end()) refuse("more inputs");
+      if (const lazuli_port& port = ports_[free - inputs_.begin()]; port.dtype == LAZULI_BFLOAT16)
+        fail("{} is of bfloat16, which a .npy file cannot hold; give a .safetensors file",
+             port.name);
       *free = std::move(tensor);
     }
     for (size_t i = 0; i < ports_.size(); ++i) {
@@ -144,6 +147,7 @@ class Invocation {
   }
 
   const std::vector<std::optional<Tensor>>& inputs() const { return inputs_; }
+  bool updatesState() const { return function_.updates_state; }
   Ports states() const { return {description_.states, description_.state_count}; }
 
  private:
@@ -205,7 +209,7 @@ void runFunction(const lazuli_model* model, const Options& options, Clock::time_
     const std::vector<double> times = invocation.timesOf(firstInputs, firstState);
     std::cout << std::format("first result after {:.3f} ms\nmedian of {} runs {:.3f} ms\n", first,
                              times.size(), times[times.size() / 2]);
-  } else if (format != Format::Safetensors && !invocation.states().empty()) {
+  } else if (format != Format::Safetensors && invocation.updatesState()) {
     std::cerr << "lazuli-run: the model's state was not kept; -o FILE.safetensors keeps it\n";
   }
 }

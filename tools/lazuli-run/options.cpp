@@ -22,6 +22,7 @@ of their names. .npy files go to the other inputs, in order.
       --time           repeat the run for a second, and print how long it takes
       --describe       print the functions, with their inputs and results
       --verify         check the weights too
+      --version
   -h, --help
 )";
 
@@ -44,15 +45,12 @@ Integer numberFor(const std::string& name, Integer least) {
 }  // namespace
 
 Options parseOptions(int count, char** words) {
-  constexpr option kKnown[] = {{"output", required_argument, nullptr, 'o'},
-                               {"function", required_argument, nullptr, 'f'},
-                               {"threads", required_argument, nullptr, 'j'},
-                               {"seed", required_argument, nullptr, 's'},
-                               {"time", no_argument, nullptr, 't'},
-                               {"describe", no_argument, nullptr, 'd'},
-                               {"verify", no_argument, nullptr, 'v'},
-                               {"help", no_argument, nullptr, 'h'},
-                               {}};
+  constexpr option kKnown[] = {
+      {"output", required_argument, nullptr, 'o'},  {"function", required_argument, nullptr, 'f'},
+      {"threads", required_argument, nullptr, 'j'}, {"seed", required_argument, nullptr, 's'},
+      {"time", no_argument, nullptr, 't'},          {"describe", no_argument, nullptr, 'd'},
+      {"verify", no_argument, nullptr, 'v'},        {"version", no_argument, nullptr, 'V'},
+      {"help", no_argument, nullptr, 'h'},          {}};
   Options options;
   for (int letter; (letter = getopt_long(count, words, "o:f:h", kKnown, nullptr)) != -1;) {
     switch (letter) {
@@ -63,6 +61,7 @@ Options parseOptions(int count, char** words) {
       case 't': options.times = true; break;
       case 'd': options.describes = true; break;
       case 'v': options.verifies = true; break;
+      case 'V': std::cout << "lazuli-run " LAZULI_VERSION "\n"; std::exit(0);
       case 'h': std::cout << kUsage; std::exit(0);
       default: refuse("");
     }

@@ -25,6 +25,7 @@ from lazuli._fx import decompositions, expanded_writes, keeping, substitution
 from lazuli._fx.importer import Function
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._fx.torch_text import quoted
+from lazuli._modules import origins
 from lazuli._modules.module import Module, check_target
 
 # As text they take twice that, and other tools count a file's bytes in 32 bits.
@@ -117,7 +118,12 @@ def lower(
     signature, graph = program.graph_signature, program.graph
     returned: Any = graph.output_node().args[0]
     outputs = list(zip(signature.output_specs, returned, strict=True))
-    updates = {spec.target: value for spec, value in outputs if spec.kind.name.endswith("MUTATION")}
+    # An input and a weight may have the same name.
+    updates = {
+        (spec.kind != OutputKind.USER_INPUT_MUTATION, spec.target): value
+        for spec, value in outputs
+        if spec.kind.name.endswith("MUTATION")
+    }
     state: dict[Any, Any] = program.state_dict | program.constants
 
     placeholders = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
@@ -149,7 +155,9 @@ def lower(
     writes, count = [], 0
     for identity, members in groups.items():
         (name, node), is_weight = members[0], not isinstance(identity, Node)
-        written = [updates[member] for member, _ in members if member in updates]
+        written = [
+            updates[is_weight, member] for member, _ in members if (is_weight, member) in updates
+        ]
         if is_weight and not written and not any(member.users for _, member in members):
             continue
         if is_weight:
@@ -208,9 +216,13 @@ def lower(
         ir = ir.with_attribute(_holders.SETTINGS, json.dumps(trace.held_settings))
     if locations:
         ir = ir.with_attribute("lazuli.locations", "source")
-    return Module(
-        ir, {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded}
-    )
+    arguments = {name: tensor for name, tensor, is_embedded in weights.values() if not is_embedded}
+    known = {
+        name: trace.origins.get(name) or origins.of_tensor(x)
+        for name, x, _ in weights.values()
+        if x.numel()
+    }
+    return Module(ir, arguments, known)
 
 
 def export(

@@ -20,6 +20,7 @@ from lazuli._export.rehearsal import Journal, rehearse
 from lazuli._export.restating import Restate
 from lazuli._export.training import NoticeGradients, TakesGradients, record_step
 from lazuli._fx.nodes import kind_of
+from lazuli._modules.origins import Origin
 from lazuli._python_state import Snapshot
 
 
@@ -43,6 +44,8 @@ class Trace:
     # The names of the inputs that are Python floats. The program takes tensors for them.
     floats: set[str] = field(default_factory=set)
     is_step: bool = False
+    # For the weights, by name, whose tensors do not tell it.
+    origins: dict[str, Origin] = field(default_factory=dict)
 
 
 def of_program(program: ExportedProgram) -> Trace:
@@ -228,7 +231,13 @@ class _Tracer:
         pairs = zip(self._names, self._leaves, strict=True)
         tensor_names = [name for name, x in pairs if torch.is_tensor(x)]
         return Trace(
-            program, tensor_names, [], replay.names, self._dim_orders(), self._result_names
+            program,
+            tensor_names,
+            [],
+            replay.names,
+            self._dim_orders(),
+            self._result_names,
+            origins=replay.origins,
         )
 
 

@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves
 
 from lazuli._compat.differences import as_if_compiling
 from lazuli._export.rehearsal import Journal, copies, rehearse
+from lazuli._modules.origins import Origin, of_part, of_tensor
 from lazuli._python_state import Snapshot
 
 _GRADIENTS = Tensor.backward, torch.autograd.backward, torch.autograd.grad
@@ -67,14 +68,18 @@ def _optimizers_as_tensor_code() -> Iterator[dict[Optimizer, set[Tensor]]]:
 
 
 class _Replay(nn.Module):
-    def __init__(self, record: GraphModule, names: dict[Tensor, str]) -> None:
+    def __init__(
+        self, record: GraphModule, names: dict[Tensor, str], parts: dict[Tensor, Origin]
+    ) -> None:
         super().__init__()
         self._record = [record]  # in a list, so that its tensors are not ours as well
         self.names: dict[str, str] = {}
+        self.origins: dict[str, Origin] = {}
         for node in record.graph.find_nodes(op="get_attr"):
             if isinstance(tensor := operator.attrgetter(node.target)(record), Tensor):
                 self.register_buffer(node.target, tensor.detach())
-                self.names[node.target] = names.get(tensor, node.target)
+                name = self.names[node.target] = names.get(tensor, node.target)
+                self.origins[name] = parts.get(tensor) or of_tensor(tensor, tensor not in names)
 
     def forward(self, *inputs: Tensor) -> Any:
         (record,) = self._record
@@ -100,6 +105,7 @@ def record_step(
     from torch.fx.experimental.proxy_tensor import make_fx
 
     journal = Journal()
+    parts: dict[Tensor, Origin] = {}
     leaves = (x for x in look().values.values() if isinstance(x, Tensor) and x.is_leaf)
     old_grads = {weight: weight.grad for weight in leaves}
 
@@ -113,11 +119,13 @@ def record_step(
                         journal.remember(tensor, zeros=tensor not in old_state)
                         owner = names.get(weight, f"weight{len(names)}")
                         names.setdefault(tensor, f"{owner}.{key}")
+                        parts[tensor] = of_part(optimizer, weight, key)
                         made.append(tensor)
         # A step that does not clear its gradients adds to them.
         for weight, before in old_grads.items():
             if weight.grad is not None:
                 journal.remember(weight.grad, zeros=before is None)
+                parts[weight.grad] = of_part(Tensor, weight, "grad")
                 made.append(weight.grad)
         return made
 
@@ -133,4 +141,4 @@ def record_step(
             )(*copies(inputs))
         finally:
             journal.undo()
-    return _Replay(record, names)
+    return _Replay(record, names, parts)

@@ -6,12 +6,15 @@ from pathlib import Path
 from lazuli import _C, _replacing
 from lazuli._modules.bundle import Bundle
 from lazuli._modules.module import Module
+from lazuli._modules.sharing import updated_weights
 
 CPUS = "x86-64", "aarch64"
 
 
 def check_destination(path: Path, sources: list[Path]) -> None:
     _replacing.check_writable(path, sources)
+    if path.suffix.lower() in (".mlir", ".mlirbc", ".safetensors", ".pt2"):
+        raise ValueError(f"{path}: that suffix is for another kind of file; use .lazuli")
     if _replacing.is_stream(path):
         raise ValueError(f"{path} is a pipe or a device, and a .lazuli file must be a regular one")
 
@@ -36,7 +39,14 @@ def build(module: Module | Bundle, path: str | os.PathLike[str], cpu: str = "x86
                 "export it with no target"
             )
     check_destination(Path(path), [])
-    functions = [(name, each._ir, dict(each.weights)) for name, each in modules.items()]
+    states = (
+        module._state_names
+        if isinstance(module, Bundle)
+        else {"main": {name: name for name in updated_weights(module)}}
+    )
+    functions = [
+        (name, each._ir, dict(each.weights), states[name]) for name, each in modules.items()
+    ]
     with _replacing.replacing(Path(path)) as draft, draft.open("wb") as file:
 
         def write(offset: int, content: memoryview) -> None:

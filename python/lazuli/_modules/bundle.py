@@ -3,56 +3,10 @@
 import copy
 from collections.abc import Iterator, Mapping
 
-import torch
 from torch import Tensor
 
+from lazuli._modules import sharing
 from lazuli._modules.module import Module
-
-
-def _are_equal(a: Tensor, b: Tensor) -> bool:
-    """Bit for bit, so that NaN equals itself."""
-    if (a.dtype, a.shape) != (b.dtype, b.shape):
-        return False
-    return torch.equal(a.reshape(-1).view(torch.uint8), b.reshape(-1).view(torch.uint8))
-
-
-def _differ_by_a_prefix(a: str, b: str) -> bool:
-    return a.endswith(f".{b}") or b.endswith(f".{a}")
-
-
-def _updated_weights(module: Module) -> list[str]:
-    signature = module._caller.signature
-    ports = (signature.arguments[port.updates] for port in signature.results if port.updates >= 0)
-    return [port.name for port in ports if port.is_weight]
-
-
-def _refuse_stale_copies(
-    function: str, module: Module, state: Mapping[str, Tensor], updaters: Mapping[str, str]
-) -> None:
-    """A function that holds a piece of state as a constant would never see it change."""
-    for name, value in state.items():
-        subject = f"the weight {name}, which {updaters[name]} updates"
-        if name in module.weights:
-            if not _are_equal(module.weights[name], value):
-                raise ValueError(
-                    f"{function} starts from another value of {subject}; export both from the "
-                    "model in the same state, or rename one"
-                )
-            continue
-        if any(_are_equal(constant, value) for constant in module._caller.constants):
-            raise ValueError(
-                f"{function} may have embedded {subject}; export it with weights='arguments'"
-            )
-        for other, weight in module.weights.items():
-            if (
-                other not in state
-                and _differ_by_a_prefix(name, other)
-                and _are_equal(weight, value)
-            ):
-                raise ValueError(
-                    f"{function}'s {other} looks like {subject}, but state is shared by name; "
-                    "hold the model in the same attribute in both"
-                )
 
 
 class Bundle(Mapping[str, Module]):
@@ -70,19 +24,24 @@ class Bundle(Mapping[str, Module]):
                 raise TypeError(
                     f"{name} should come from lazuli.export, and is a {type(module).__name__}"
                 )
-        updaters = {
-            weight: name for name, module in modules.items() for weight in _updated_weights(module)
-        }
-        self._state = {
-            weight: modules[name].weights[weight].clone() for weight, name in updaters.items()
-        }
-        self._modules, shared = {}, dict(self._state)
+        self._state_names = sharing.find_state(modules)
+        self._state: dict[str, Tensor] = {}
+        self._modules: dict[str, Module] = {}
+        constants: dict[str, Tensor] = {}
+
+        def shared(weight: str, value: Tensor, state: str | None) -> Tensor:
+            if state is None:
+                known = constants.setdefault(weight, value)
+                return known if sharing.are_equal(known, value) else value
+            if state not in self._state:
+                self._state[state] = value.clone()
+            return self._state[state]
+
         for name, module in modules.items():
-            _refuse_stale_copies(name, module, self._state, updaters)
             twin = self._modules[name] = copy.copy(module)
+            states = self._state_names[name]
             twin._weights = {
-                key: shared[key] if _are_equal(shared.setdefault(key, x), x) else x
-                for key, x in module.weights.items()
+                key: shared(key, x, states.get(key)) for key, x in module.weights.items()
             }
 
     @property
@@ -105,6 +64,7 @@ class Bundle(Mapping[str, Module]):
 def bundle(modules: Mapping[str, Module]) -> Bundle:
     """Joins exports of one model, such as a prefill and a decoding step, as named functions.
 
-    A weight that one of them updates is state. All that have its name share a copy of it.
+    A weight that one of them updates is state. All that were exported from that tensor, or have
+    its name, share a copy of it.
     """
     return Bundle(modules)

@@ -14,6 +14,7 @@ from lazuli import _C, _holders
 from lazuli._modules import storage
 from lazuli._modules.calling import Caller, stored
 from lazuli._modules.matching import Matcher, is_mapping
+from lazuli._modules.origins import Origin
 from lazuli._modules.signature import Signature, signature_of
 
 TARGETS = "torch", "linalg", "tosa", "stablehlo"
@@ -27,8 +28,12 @@ def check_target(target: str) -> None:
 class Module:
     """One function in MLIR, from `export`, `last_graph` or `load`. ``str`` gives its text."""
 
-    def __init__(self, ir: _C.Ir, weights: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, ir: _C.Ir, weights: Mapping[str, Tensor], origins: Mapping[str, Origin] | None = None
+    ) -> None:
         self._ir, self._caller = ir, Caller(ir)
+        # Of its weights, with the embedded ones. Only an export has them.
+        self._origins = origins
         self._weights = {}
         for port in self._caller.signature.arguments:
             if port.is_weight and port.name not in weights:

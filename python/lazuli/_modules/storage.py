@@ -162,7 +162,9 @@ def _read_pair(path: Path) -> Saved:
         arrival = _arrivals_of_format_1(path) / file.name
         return arrival if os.path.exists(arrival) else file
 
-    ir = _C.Ir(newest(path).read_bytes(), os.fsencode(path).decode(errors="replace"))
+    if (content := newest(path).read_bytes()).startswith(b"\x89LAZULI"):
+        raise ValueError("it is a built file, which lazuli-run and lazuli_runtime.load take")
+    ir = _C.Ir(content, os.fsencode(path).decode(errors="replace"))
     digest, places = _digest_in(ir), _places(path, ir)
     if digest:
         ir = ir.with_attribute(DIGEST, None).with_attribute(_WEIGHTS_SUFFIX, None)

@@ -20,7 +20,7 @@ Tensor arange(Number start, Number end, Number step, optional<DType> asked) {
   if (whole) {
     auto size = [](Number number) { return Reader<Size>::read(Tensor(number)); };
     Size length = size(end) - size(start), stride = size(step);
-    require(stride != 0 && (length == 0 || (length < 0) == (stride < 0)),
+    require(stride != 0 && ((length < 0) == (stride < 0) || length == 0),
             "the step does not lead to the end");
     count = -(-length / stride);
   } else {

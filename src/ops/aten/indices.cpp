@@ -91,7 +91,7 @@ Tensor indexVector(const Tensor& index) {
 
 Indexing elements(const Tensor& x, int64_t dim, const Tensor& index) {
   Tensor table = atLeastVector(x), places = atLeastVector(index);
-  if (places.numel() == 0 && places.rank() != table.rank())
+  if (places.rank() != table.rank() && places.numel() == 0)
     places = reshape(places, Shape(table.rank()));
   require(table.rank() == places.rank(), "the index {} and the tensor {} differ in rank",
           index.shape, x.shape);

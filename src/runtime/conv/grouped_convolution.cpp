@@ -158,8 +158,8 @@ void GroupedConvolution::run(const Correlation::Operands& operands, std::byte* s
   constexpr int64_t kWeightsInFirstCache = 4096;
   const int64_t vectorFloats = filterFloats() / vectors_,
                 block = divideCeil(kWeightsInFirstCache, vectorFloats),
-                turns = std::min<int64_t>(filter_.inputs,
-                                          machine_.lanes() / 4);  // as the registers allow
+                turns = std::min<int64_t>(
+                    filter_.inputs, std::max(machine_.lanes() / 4, 2));  // as the registers allow
   parallelForStealing(machine_, threads_, indirection_.bands(), [&](int thread, int64_t band) {
     for (const Indirection::Phase& phase : indirection_.phases()) {
       Indirection::Table table = indirection_.locate(band, phase, operands.input, operands.output,

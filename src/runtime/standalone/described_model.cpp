@@ -9,8 +9,11 @@ DescribedModel::DescribedModel(const file::Model& model) {
     for (const file::Port& port : function.results) results.push_back(describe(port, false));
     for (const std::optional<file::Operand>& updated : function.updates)
       if (updated && updated->kind == file::Operand::Input) inputs[updated->index].is_updated = 1;
-    functions_.push_back(
-        {function.name.c_str(), inputs.size(), inputs.data(), results.size(), results.data()});
+    const bool updatesState = std::ranges::any_of(function.updates, [](const auto& updated) {
+      return updated && updated->kind == file::Operand::State;
+    });
+    functions_.push_back({function.name.c_str(), inputs.size(), inputs.data(), results.size(),
+                          results.data(), updatesState});
   }
   std::vector<lazuli_port>& states = ports_.emplace_back();
   for (const file::State& state : model.description().states)

@@ -65,12 +65,14 @@ class FileBuilder {
       : pool_(threads), programs_(instructionSetsOf(processor), pool_) {}
 
   void addStatesOf(const OpenedFunction& function) {
-    for (const targets::Port& result : function.signature.results) {
-      if (result.updates < 0) continue;
-      const targets::Port& port = function.signature.arguments[result.updates];
-      if (!port.isWeight || !states_.try_emplace(port.name, states_.size()).second) continue;
+    for (targets::Port port : function.signature.arguments) {
+      auto state = function.given.states.find(port.name);
+      if (!port.isWeight || state == function.given.states.end() ||
+          !states_.try_emplace(state->second, states_.size()).second)
+        continue;
       const int initial = pool_.keep(pool_.add(function.given.weights.at(port.name)));
       pool_.want(initial, std::nullopt);
+      port.name = state->second;
       description_.states.push_back({portOf(port, "", 0), initial});
     }
   }
@@ -84,6 +86,7 @@ class FileBuilder {
       if (port.updates < 0)
         function.results.push_back(portOf(port, "result", function.results.size()));
     }
+    renameClashingResults(function);
     function.rules = opened.signature.rules;
     for (LoweredProgram& lowered : lowerPrograms(*opened.module, programs_.options())) {
       function.rules.conditions = lowered.space.conditions;
@@ -100,13 +103,24 @@ class FileBuilder {
   }
 
  private:
+  /// `lazuli-run` writes them beside the state and the updated inputs, by name.
+  void renameClashingResults(file::Function& function) const {
+    std::set<std::string> taken;
+    for (const std::optional<Operand>& updated : function.updates)
+      if (updated && updated->kind == Operand::Input)
+        taken.insert(function.inputs[updated->index].name);
+    for (file::Port& result : function.results)
+      while (states_.contains(result.name) || !taken.insert(result.name).second)
+        result.name = "result_" + result.name;
+  }
+
   std::vector<Operand> addArguments(const OpenedFunction& opened, file::Function& function) {
     std::vector<Operand> arguments;
     for (const targets::Port& port : opened.signature.arguments) {
       if (port.isKey) {
         arguments.push_back({Operand::Key});
-      } else if (port.isWeight && states_.contains(port.name)) {
-        arguments.push_back({Operand::State, states_.at(port.name)});
+      } else if (port.isWeight && opened.given.states.contains(port.name)) {
+        arguments.push_back({Operand::State, states_.at(opened.given.states.at(port.name))});
       } else if (port.isWeight) {
         arguments.push_back({Operand::Constant, pool_.add(opened.given.weights.at(port.name))});
       } else {

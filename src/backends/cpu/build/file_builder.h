@@ -16,10 +16,10 @@ namespace lazuli::cpu {
 
 struct FunctionToBuild {
   std::string name;
-  const Module* module;  ///< In the torch dialect.
-  /// Those that are arguments, by name. One that any function updates is state, and is the same in
-  /// each function that has its name.
-  std::map<std::string, targets::Weight> weights;
+  const Module* module;                            ///< In the torch dialect.
+  std::map<std::string, targets::Weight> weights;  ///< Those that are arguments, by name.
+  /// For each of them that any function updates, its name as state.
+  std::map<std::string, std::string> states;
 };
 
 /// `processor` is "x86-64" or "aarch64". `write` gets the file's parts, each with its offset.
