@@ -25,5 +25,5 @@ class Model(Session):
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
-    """Maps a file from ``lazuli.build``. It holds native code, so trust it as you would a program."""
+    """Maps a file from ``lazuli.build``. It holds native code, so trust it as a program."""
     return Model(path, threads)

@@ -5,6 +5,7 @@ import lazuli_runtime
 import pytest
 import torch
 from built_files import Built
+from export_models import assert_near
 from torch import nn
 
 
@@ -97,8 +98,8 @@ def test_state_follows_the_tensors_and_the_optimizers_as_in_eager(tmp_path):
     assert {"model.weight.exp_avg", "up.model.weight.exp_avg"} <= built.states.keys()
     for name, (function, given) in [*calls.items()] * 3:
         expected = function(given).detach()
-        torch.testing.assert_close(both[name](given), expected)
-        torch.testing.assert_close(torch.from_numpy(built[name](given.numpy())), expected)
+        assert_near(both[name](given), expected)
+        assert_near(torch.from_numpy(built[name](given.numpy())), expected)
 
 
 def test_an_embedded_copy_is_refused_even_after_a_step():

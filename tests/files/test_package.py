@@ -107,7 +107,8 @@ def test_and_for_one_that_is_updated():
 
 
 def test_a_model_lists_its_functions_and_cannot_be_copied(tally_file):
-    assert list(model := lazuli_runtime.load(tally_file)) == ["add", "read"] and "add" in model
+    model = lazuli_runtime.load(tally_file)
+    assert list(model) == ["add", "read"] and "add" in model
     with pytest.raises(TypeError, match=r"call its session\(\)"):
         copy.copy(model)
 

@@ -90,7 +90,7 @@ def find_state(modules: Mapping[str, Module]) -> dict[str, dict[str, str]]:
             if not are_equal(module.weights[weight], states[name].value):
                 raise ValueError(
                     f"{function} starts from another value of {states[name]}; export both from the "
-                    "model in the same state and before you call either, or rename one that is another"
+                    "model in the same state and before you call either, or else rename one"
                 )
         if len(taken := set(shared.values())) < len(shared):
             raise ValueError(f"two weights of {function} stand for one piece of state; rename one")
