@@ -83,11 +83,14 @@ sanitize: build
 	  "$(ENV)/bin/python" -m pytest --numprocesses $(JOBS) --capture=sys -k "not export and not compile" \
 	  tests/cpu tests/fuzz tests/lazy/test_errors.py $(patsubst %,tests/ops/test_%.py,layers order vision)
 
-sanitize-threads: .env/created
+sanitize-threads: build
 	$(COMPILERS) cmake -S . -B build/threads -G Ninja -DLAZULI_WITH_PYTORCH=OFF \
 	  -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
-	"$(ENV)/bin/ninja" -C build/threads -j $(JOBS) threaded_runtime threaded_cache
+	"$(ENV)/bin/ninja" -C build/threads -j $(JOBS) threaded_runtime threaded_cache threaded_sessions
 	build/threads/threaded_runtime
+	"$(ENV)/bin/python" -c "import lazuli, torch; lazuli.build(lazuli.export(torch.nn.Linear(6, 3), \
+	  (torch.ones(2, 6),), dynamic_shapes=[{0: torch.export.Dim('batch')}]), 'build/threads/layer.lazuli')"
+	build/threads/threaded_sessions build/threads/layer.lazuli
 	rm -rf build/threads/kernels
 	LAZULI_CACHE_DIR="$(CURDIR)/build/threads/kernels" build/threads/threaded_cache
 
@@ -184,7 +187,7 @@ test-nightly: build-wheel/python$(lastword $(PYTHONS))/bin/python .env/created
 # All that a machine with Python 3.12 and PyTorch 2.11 needs, beside the checkout.
 gpu-bundle: build-wheel/python3.12/bin/python .env/created
 	rm -rf build/gpu-bundle
-	$(COMPILERS) packaging/build_wheel.sh "$(CURDIR)/$<" build/gpu-bundle 2.11
+	$(COMPILERS) ONLY_THE_PACKAGE=1 packaging/build_wheel.sh "$(CURDIR)/$<" build/gpu-bundle 2.11
 
 # It builds nothing, and uses the caller's Python.
 gpu-check:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Usage: build_wheel.sh PYTHON OUTPUT_FOLDER [RELEASE ...]. Run it by `make wheel` or `make install`.
+# With ONLY_THE_PACKAGE=1 it leaves out the native commands and the C libraries.
 # The wheel has an extension for each release of PyTorch, or else for the one that PYTHON has.
 set -euo pipefail
 python=$1 output=$2
@@ -46,14 +47,16 @@ done
 patchelf --remove-rpath "$tree"/*.data/scripts/* "$tree"/*.data/data/lib/*.so
 
 cd - > /dev/null
+[[ -z ${ONLY_THE_PACKAGE-} ]] || rm -r "$tree"/*.data
 packaging/copy_licenses.sh "$tree" flatbuffers llvmdev mlir nlohmann_json onednn pybind11 xxhash zstd
 python packaging/check_manylinux.py "$tree" manylinux_2_28
 mkdir "$work/packed"
 python -m wheel pack --dest-dir "$work/packed" "$tree"
 python -m wheel tags --remove --platform-tag manylinux_2_28_x86_64 "$work"/packed/*.whl
 
-# PyPI takes no file of more than 100 MB. A wheel for one's own use may have any size.
-megabytes=$(($# > 1 ? 100 : 60))
+# PyPI takes no file of more than 100 MB, and a borrowed machine less. A wheel for one's own use may
+# have any size.
+megabytes=$((${ONLY_THE_PACKAGE:-0} ? 60 : 100))
 if (($# > 0 && $(stat -c %s "$work"/packed/*.whl) >= megabytes * 1000000)); then
   echo "The wheel is not under $megabytes MB." >&2
   exit 1

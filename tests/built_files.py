@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 import lazuli
-import lazuli_runtime
 import numpy
 import safetensors.torch
 import torch
@@ -32,8 +31,11 @@ class Built:
         self.folder, self.module = tempfile.TemporaryDirectory(), module
         self.path, self.threads = Path(self.folder.name, "model.lazuli"), threads
         lazuli.build(module, self.path, CPU)
-        self.model = None if by_command or EMULATED else lazuli_runtime.load(self.path, threads)
-        self._state = []
+        self.model, self._state = None, []
+        if not (by_command or EMULATED):
+            import lazuli_runtime  # a wheel of its own, which the op tests do without
+
+            self.model = lazuli_runtime.load(self.path, threads)
 
     def _through_command(self, tensors):
         names = [spec.name for spec in self.module.signature.inputs]

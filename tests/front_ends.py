@@ -76,7 +76,7 @@ def run_exported(program, inputs, expected):
     for target in EXPORT_TARGETS:
         try:
             module = lowering.lower(traced, target.replace("file", "torch"), embed=True)
-            module = Built(module) if target == "file" else module
+            module = Built(module, by_command=True) if target == "file" else module
         except NotImplementedError as refusal:
             for line in str(refusal).splitlines()[1:]:
                 assert any(rule in line for rule in REFUSALS.get(target, [])), refusal
