@@ -114,5 +114,11 @@ def test_repeat_interleave(check):
     )
 
 
-def test_a_quantile_of_one_element(check):
-    check(lambda x: x.quantile(0.5, dim=2, keepdim=True), sample(3, 2, 1, 2))
+def test_a_quantile_of_one_element(check, front_end):
+    def program(x):
+        return x.quantile(0.5, dim=2, keepdim=True)
+
+    x = sample(3, 2, 1, 2)
+    if front_end == "compile" and not torch._dynamo.explain(program)(x).graph_count:
+        pytest.skip("this release of PyTorch cannot trace a quantile, for any backend")
+    check(program, x)

@@ -1,6 +1,7 @@
 #include "runtime/file/model.h"
 
 #include <cstring>
+#include <utility>
 
 #include "runtime/file/encoding.h"
 #include "runtime/file/imports.h"
