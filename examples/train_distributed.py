@@ -5,6 +5,7 @@ import argparse
 import lazuli
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # if PyTorch imports it later, the group can never be destroyed
 import transformers
 from torch.nn.parallel import DistributedDataParallel
 

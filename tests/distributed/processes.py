@@ -1,10 +1,15 @@
 """Runs a function in each of two processes that share a Gloo group."""
 
 import datetime
+import gc
 import multiprocessing
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+# PyTorch imports this on demand. After that its default arguments would hold the group for ever.
+import torch.distributed.nn
 
 TIMEOUT = 60
 
@@ -16,7 +21,10 @@ def _main(function, rank, store):
     dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=rank)
     function(rank)
     # A Gloo thread that still frees a tensor while Python ends would abort the process.
+    gc.collect()
     dist.destroy_process_group()
+    threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    assert not any("gloo" in name for name in threads), "something still holds the group"
 
 
 def exit_codes(function, folder):
