@@ -5,6 +5,8 @@ foreach(header xxhash.h flatbuffers/flexbuffers.h nlohmann/json.hpp)
   list(APPEND header_only_folders ${folder})
   unset(folder)
 endforeach()
+find_path(eigen unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
+list(APPEND header_only_folders ${eigen})
 add_library(lazuli_header_only INTERFACE)
 target_include_directories(lazuli_header_only SYSTEM INTERFACE ${header_only_folders})
 
@@ -20,6 +22,9 @@ set(portable_sources attention conv core file gemm platform run steps)
 list(TRANSFORM portable_sources REPLACE "(.+)" "src/runtime/\\1/*.cpp")
 file(GLOB portable_sources CONFIGURE_DEPENDS ${portable_sources})
 list(REMOVE_ITEM portable_sources ${avx2_sources})
+
+# As in eager's transforms, complex products need not recover infinities from NaN.
+set_source_files_properties(src/runtime/steps/fourier_step.cpp PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
 
 # What it shares with the compiler's process.
 add_library(lazuli_runtime_objects OBJECT ${portable_sources})

@@ -9,7 +9,7 @@ python -m pip wheel --no-build-isolation --no-deps --wheel-dir "$work" \
 python -m wheel unpack --dest "$work/tree" "$work"/*.whl
 tree=$(echo "$work"/tree/*)
 patchelf --remove-rpath "$tree/lazuli_runtime/liblazuli_runtime.so"
-packaging/copy_licenses.sh "$tree" flatbuffers xxhash
+packaging/copy_licenses.sh "$tree" eigen flatbuffers xxhash
 cp LICENSE "$tree"/*.dist-info/licenses
 python packaging/check_manylinux.py "$tree" manylinux_2_28
 mkdir -p "$work/packed" "$1"

@@ -48,7 +48,7 @@ patchelf --remove-rpath "$tree"/*.data/scripts/* "$tree"/*.data/data/lib/*.so
 
 cd - > /dev/null
 [[ -z ${ONLY_THE_PACKAGE-} ]] || rm -r "$tree"/*.data
-packaging/copy_licenses.sh "$tree" flatbuffers llvmdev mlir nlohmann_json onednn pybind11 xxhash zstd
+packaging/copy_licenses.sh "$tree" eigen flatbuffers llvmdev mlir nlohmann_json onednn pybind11 xxhash zstd
 python packaging/check_manylinux.py "$tree" manylinux_2_28
 mkdir "$work/packed"
 python -m wheel pack --dest-dir "$work/packed" "$tree"

@@ -34,6 +34,7 @@ class Port:
     dim_order: list[int]
     is_flat: bool
     is_number: bool
+    is_complex: bool
     is_key: bool
     is_weight: bool
     name: str

@@ -35,7 +35,7 @@ def _argument(port: _C.Port, given: Tensor | float, number: int) -> Tensor:
 
 def _bytes_of(port: _C.Port, result: object, number: int) -> Tensor:
     tensor = torch.as_tensor(stored(port, result, f"result {number}"), device="cpu")
-    flat = tensor.to(getattr(torch, port.dtype)).resolve_neg().contiguous().view(-1)
+    flat = tensor.to(getattr(torch, port.dtype)).resolve_neg().resolve_conj().contiguous().view(-1)
     return flat.as_strided(flat.shape, [1]).view(torch.uint8)
 
 

@@ -141,6 +141,7 @@ void bindModules(py::module_& module) {
       .def_readonly("dim_order", &Port::dimOrder)
       .def_readonly("is_flat", &Port::isFlat)
       .def_readonly("is_number", &Port::isNumber)
+      .def_readonly("is_complex", &Port::isComplex)
       .def_readonly("is_key", &Port::isKey)
       .def_readonly("is_weight", &Port::isWeight)
       .def_readonly("name", &Port::name)

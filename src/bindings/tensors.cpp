@@ -18,10 +18,10 @@ at::Tensor unwrap(py::handle object, c10::DeviceType other) {
           Py_TYPE(object.ptr())->tp_name);
   at::Tensor tensor = THPVariable_Unpack(object.ptr());
   if ((!tensor.is_cpu() && tensor.device().type() != other) || tensor.layout() != at::kStrided ||
-      tensor.is_nested() || !dtypeFromCode(int64_t(tensor.scalar_type())))
-    fail("expected a dense CPU tensor of a real dtype, not {} on {}", tensor.toString(),
+      tensor.is_nested() || !torchDTypeFromCode(int64_t(tensor.scalar_type())))
+    fail("expected a dense CPU tensor of a dtype that Lazuli has, not {} on {}", tensor.toString(),
          tensor.device().str());
-  return tensor.is_neg() || tensor._is_zerotensor() ? tensor.clone() : tensor;
+  return tensor.is_neg() || tensor.is_conj() || tensor._is_zerotensor() ? tensor.clone() : tensor;
 }
 
 py::object wrap(const at::Tensor& tensor) {

@@ -10,6 +10,9 @@ namespace {
 constexpr size_t kExamplesKept = 6;
 /// Sizes below this stay constants, since 0, 1 and negative numbers each change what ops do.
 constexpr int64_t kSmallestSymbol = 2;
+/// With more sizes that move apart, as the pieces of a long `cat` do, their formulas would cost
+/// more than compiling again.
+constexpr size_t kMostSeries = 200;
 
 int64_t integerOf(const Variable& variable) { return std::get<Size>(variable.value).example(); }
 
@@ -38,13 +41,16 @@ std::optional<Size> fit(const Series& size, const Explained& known) {
     if (auto found = fitOne(size, series, expression)) return found;
   for (const auto& [left, a] : known) {
     for (const auto& [right, b] : known) {
+      const int64_t newest = (Size(left[0]) * right[0]).example();
+      const bool mayDivide = newest > 0 && size[0] % newest == 0;
+      if (!mayDivide && left[0] + right[0] != size[0]) continue;
       Series product = left, sum = left;
       for (size_t i = 0; i < left.size(); ++i) {
         product[i] = (Size(left[i]) * right[i]).example();
         sum[i] += right[i];
       }
       if (sum == size) return a + b;
-      if (product[0] > 0 && size[0] % product[0] == 0)
+      if (mayDivide)
         if (auto found = fitOne(size, product, a * b)) return found;
     }
   }
@@ -100,6 +106,7 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
     for (const Variables& example : examples_) series.push_back(integerOf(example[i]));
     (isArgument ? counts : moving)[series].push_back(i);
   }
+  if (moving.size() > kMostSeries) return result;
   Explained known;
   for (const auto& [series, places] : moving) {
     std::optional<Size> expression = fit(series, known);

@@ -29,15 +29,9 @@ Event explainMiss(const Specialization& latest, const Graph& graph, const Variab
 
 GraphCache::Description describe(mlir::func::FuncOp lowered, std::string text) {
   unsigned count = lowered.getNumArguments();
-  GraphCache::Description description{std::move(text),
-                                      {},
-                                      count && lowered.getArgAttr(count - 1, attribute::kKey),
-                                      lowered->hasAttr(attribute::kProbe)};
-  for (mlir::Value value : lowered.front().back().getOperands()) {
-    ops::Tensor result = ops::fromValue(value);
-    description.results.emplace_back(result.shape, result.dtype);
-  }
-  return description;
+  return {std::move(text), ops::resultTypesOf(lowered),
+          count && lowered.getArgAttr(count - 1, attribute::kKey),
+          lowered->hasAttr(attribute::kProbe)};
 }
 
 void requireFit(const std::vector<BufferPtr>& buffers, const GraphCache::Run& run) {

@@ -90,7 +90,7 @@ class Importer {
     for (Operation& op : body.without_terminator()) builder_.clone(op, mapping);
     for (Value result : body.back().getOperands()) {
       auto type = cast<torch_ir::ValueTensorType>(result.getType());
-      define({toShape(type.getExtents().vec()), dtypeOfElement(type.getElement()).value()},
+      define({toShape(type.getExtents().vec()), torchDTypeOfElement(type.getElement()).value()},
              mapping.lookup(result));
     }
   }
@@ -123,11 +123,12 @@ class Importer {
   Value importList(const ops::Parameter& parameter, Operand::List& list) {
     SmallVector<Value> elements;
     for (Operand& element : list) elements.push_back(import(parameter, element));
-    StringRef element = llvm::any_of(list, std::mem_fn(&Operand::isNone)) ? "optional<vtensor>"
-                        : parameter.kind == ops::Parameter::Tensor        ? "vtensor"
-                        : parameter.kind == ops::Parameter::Bool          ? "bool"
-                        : parameter.kind == ops::Parameter::Float         ? "float"
-                                                                          : "int";
+    StringRef element = llvm::any_of(list, std::mem_fn(&Operand::isNone))     ? "optional<vtensor>"
+                        : !parameter.isList && parameter.takesRunTimeNumber() ? "float"
+                        : parameter.kind == ops::Parameter::Tensor            ? "vtensor"
+                        : parameter.kind == ops::Parameter::Bool              ? "bool"
+                        : parameter.kind == ops::Parameter::Float             ? "float"
+                                                                              : "int";
     Type type = torch_ir::ListType::get(context(), element);
     return torch_ir::createOp(builder_, location_, "prim::ListConstruct", elements, type)
         ->getResult(0);
@@ -153,12 +154,8 @@ Operand::List resultsOfText(const Operand::List& arguments) {
   Module module;
   module.parse(*arguments[0].text());
   Trace().lower(module, engine()->kept());
-  Operand::List results;
-  for (Value value : module.function().front().back().getOperands()) {
-    Tensor result = ops::fromValue(value);
-    results.emplace_back(Tensor(result.shape, result.dtype));
-  }
-  return results;
+  ops::Tensors results = ops::resultTypesOf(module.function());
+  return {results.begin(), results.end()};
 }
 
 }  // namespace

@@ -119,9 +119,12 @@ TextGraph::TextGraph(std::string_view source, Lowering lowering) : lowering_(low
   Module module;
   module.parse(source);
   module.transform([](OpPassManager& passes) { passes.addPass(ops::createReturnMutations()); });
+  func::FuncOp function = module.function();
+  // Results that the text gives as pairs stay pairs.
+  for (unsigned i = 0; i < function.getNumResults(); ++i)
+    function.removeResultAttr(i, StringAttr::get(function.getContext(), attribute::kComplex));
   text_ = module.text(/*withLocations=*/true);
   hash_.add(text_);
-  func::FuncOp function = module.function();
   updatedBy_.assign(function.getNumArguments(), -1);
   for (unsigned i = 0; i < function.getNumResults(); ++i) {
     auto order = function.getResultAttrOfType<DenseI64ArrayAttr>(i, attribute::kOrder);

@@ -39,6 +39,9 @@ inline constexpr Name kUpdates = "lazuli.updates";
 // On an argument or a result: what PyTorch sees, where the target has another type.
 inline constexpr Name kDType = "lazuli.dtype", kShape = "lazuli.shape";
 
+/// On either: PyTorch sees complex numbers, where the function has pairs in a last dimension.
+inline constexpr Name kComplex = "lazuli.complex";
+
 /// On either: the user's name for each dynamic size, or a formula in those names.
 inline constexpr Name kDimNames = "lazuli.dim_names";
 

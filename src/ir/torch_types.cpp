@@ -53,7 +53,7 @@ Type parseContents(AsmParser& parser) {
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseExtent) ||
       parser.parseComma() || parser.parseType(element) || parser.parseGreater())
     return {};
-  if (!dtypeOfElement(element)) {
+  if (!torchDTypeOfElement(element)) {
     parser.emitError(parser.getNameLoc(), "unsupported dtype ") << element;
     return {};
   }

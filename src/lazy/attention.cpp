@@ -17,12 +17,6 @@ using std::optional;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-Stack callBelowAutograd(const char* name, Stack stack) {
-  at::AutoDispatchBelowADInplaceOrView guard;
-  c10::Dispatcher::singleton().findSchemaOrThrow(name, "").callBoxed(stack);
-  return stack;
-}
-
 struct Attention : torch::autograd::Function<Attention> {
   static Tensor forward(AutogradContext* context, const Tensor& query, const Tensor& key,
                         const Tensor& value, const optional<Tensor>& mask, double p, bool causal,

@@ -2,7 +2,6 @@
 // then records ops for that size.
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/nonzero_static.h>
 #include <ATen/ops/repeat_interleave.h>
 
@@ -36,23 +35,48 @@ Tensor maskedSelect(const Tensor& x, const Tensor& mask) {
   return values->reshape(-1).index_select(0, positionsOf(flags->reshape(-1))[0]);
 }
 
-std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& x, bool /*sorted*/, bool wantsInverse,
-                                          bool wantsCounts) {
+using Three = std::tuple<Tensor, Tensor, Tensor>;
+
+Three distinct(const Tensor& x, std::optional<int64_t> dim, bool sorts, bool wantsInverse,
+               bool wantsCounts) {
+  const Stack padded = callBelowAutograd("lazuli::padded_unique", {x, dim, sorts});
+  const int64_t count = totalOf(padded[3].toTensor());
+  auto first = [&](int result, int64_t along) {
+    return padded[result].toTensor().narrow(along, 0, count).clone(at::MemoryFormat::Contiguous);
+  };
+  const Tensor none = x.new_empty({0}, at::kLong);
+  return {first(0, dim.value_or(0)), dim || wantsInverse ? padded[1].toTensor() : none,
+          dim || wantsCounts ? first(2, 0) : none.clone()};
+}
+
+Three unique(const Tensor& x, bool /*sorted*/, bool wantsInverse, bool wantsCounts) {
   countCompiled("lazy::_unique2");
-  auto [sorted, order] = x.reshape(-1).sort();
-  Tensor first = sorted.slice(0, 0, 1).new_ones({std::min<int64_t>(x.numel(), 1)}, at::kBool);
-  Tensor begins = at::cat({first, sorted.slice(0, 1).ne(sorted.slice(0, 0, -1))});
-  Tensor starts = positionsOf(begins)[0], inverse = order.new_empty({0}),
-         counts = order.new_empty({0});
-  if (wantsInverse) inverse = order.scatter(0, order, begins.cumsum(0).sub(1)).view(x.sizes());
-  if (wantsCounts && x.numel())
-    counts = at::cat({starts.slice(0, 1), starts.new_full({1}, x.numel())}).sub(starts);
-  return {sorted.index_select(0, starts), inverse, counts};
+  return distinct(x, {}, /*sorts=*/true, wantsInverse, wantsCounts);
 }
 
 std::tuple<Tensor, Tensor> uniqueWithoutCounts(const Tensor& x, bool sorted, bool wantsInverse) {
   auto [values, inverse, counts] = unique(x, sorted, wantsInverse, false);
   return {values, inverse};
+}
+
+Three uniqueSlices(const Tensor& x, int64_t dim, bool /*sorted*/, bool wantsInverse,
+                   bool wantsCounts) {
+  countCompiled("lazy::unique_dim");
+  return distinct(x, dim, /*sorts=*/true, wantsInverse, wantsCounts);
+}
+
+Three uniqueConsecutive(const Tensor& x, bool wantsInverse, bool wantsCounts,
+                        std::optional<int64_t> dim) {
+  countCompiled("lazy::unique_consecutive");
+  return distinct(x, x.dim() == 0 && dim == 0 ? std::nullopt : dim, /*sorts=*/false, wantsInverse,
+                  wantsCounts);
+}
+
+Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t least) {
+  TORCH_CHECK(least >= 0, "aten::bincount: cannot have ", least, " bins");
+  countCompiled("lazy::bincount");
+  const int64_t count = x.numel() ? std::max(totalOf(x.max().to(at::kLong)) + 1, least) : least;
+  return callBelowAutograd("lazuli::sized_bincount", {x, weights, count})[0].toTensor();
 }
 
 void repeatInterleave(const OperatorHandle& op, Stack* stack) {
@@ -73,12 +97,6 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, double threshold) {
                                .typed<Tensor(const Tensor&, double)>();
   Tensor order = scores.argsort(/*stable=*/true, 0, /*descending=*/true);
   return maskedSelect(order, mask.call(boxes.detach().index_select(0, order), threshold));
-}
-
-template <typename Result, typename... Arguments>
-void implementTyped(const char* space, const char* name, Result (*kernel)(Arguments...)) {
-  implementByHand(space, name, sizeof...(Arguments),
-                  c10::KernelFunction::makeFromUnboxedRuntimeFunction(kernel));
 }
 
 }  // namespace
@@ -120,6 +138,12 @@ void registerDataDependentOps() {
   implementTyped("aten", "masked_select", maskedSelect);
   implementTyped("aten", "_unique", uniqueWithoutCounts);
   implementTyped("aten", "_unique2", unique);
+  implementTyped("aten", "unique_dim", uniqueSlices);
+  implementTyped("aten", "unique_consecutive", uniqueConsecutive);
+  implementTyped("aten", "bincount", bincount);
+  library("lazuli").def(
+      "padded_unique(Tensor x, int? dim, bool sorts) -> (Tensor, Tensor, Tensor, Tensor)");
+  library("lazuli").def("sized_bincount(Tensor x, Tensor? weights, int count) -> Tensor");
   library("lazuli").def("nms_mask(Tensor boxes, float threshold) -> Tensor");
   implementTyped("torchvision", "nms", nms);
   implementByHand("aten", "repeat_interleave.Tensor", 2,

@@ -18,8 +18,10 @@ bool isWritten(const c10::Argument& argument) {
          argument.name() == "running_mean" || argument.name() == "running_var";
 }
 
-/// The device holds no sparse tensor. One that is on the CPU can take part in a fallback.
-at::Tensor uploadIfDense(const at::Tensor& result) {
+/// Of the sparse layouts the device holds only COO. A sparse tensor on the CPU can take part in a
+/// fallback, and sparse results then stay there.
+at::Tensor uploadResult(const at::Tensor& result, bool hasSparseOnHost) {
+  if (result.is_sparse() && !hasSparseOnHost) return moveSparse(result, currentDevice());
   return result.layout() == at::kStrided ? uploadCopy(result) : result;
 }
 
@@ -45,7 +47,7 @@ void toSparse(const OperatorHandle& op, Stack* stack) {
   dense = dense.toTensor().cpu();
   int64_t begin = timeline::now();
   op.callBoxed(stack);
-  announce(op.schema().name(), "the device holds no sparse tensor", timeline::now() - begin);
+  announce(op.schema().name(), "its result is on the CPU", timeline::now() - begin);
 }
 
 }  // namespace
@@ -63,20 +65,31 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   TORCH_CHECK_NOT_IMPLEMENTED(
       op.operator_name().getNamespace()->find("c10d") == std::string_view::npos, schema.name(),
       ": this collective does not accept lazy tensors; move them to the CPU first");
+  // PyTorch has no kernels for Lazuli's own ops.
+  TORCH_CHECK(op.operator_name().getNamespace() != "lazuli", schema.name(), ": ", reason);
   OnDevice placed(op, *stack);
   noteSite();
   Stack given = torch::jit::pop(*stack, schema.arguments().size()), host;
   std::unordered_map<const c10::StorageImpl*, c10::Storage> storages;
   std::vector<std::pair<at::Tensor, at::Tensor>> written;
   c10::DispatchKeySet keys(c10::DispatchKey::CPU);
+  bool hasSparseOnHost = false;
   for (size_t i = 0; i < given.size(); ++i) {
     host.push_back(given[i].isDevice() && given[i].toDevice().type() == c10::kLazy
                        ? c10::Device(c10::kCPU)
                        : given[i]);
     if (given[i].isGenerator()) host[i] = onHost(given[i].toGenerator());
     host[i] = mapTensors(host[i], [&](const at::Tensor& tensor) {
-      if (tensor.layout() != at::kStrided)
+      if (tensor.is_sparse() && tensor.is_lazy()) {
+        keys = keys.add(c10::DispatchKey::SparseCPU);
+        at::Tensor copy = moveSparse(tensor, c10::kCPU);
+        if (isWritten(schema.arguments()[i])) written.emplace_back(tensor, copy);
+        return copy;
+      }
+      if (tensor.layout() != at::kStrided) {
+        hasSparseOnHost = true;
         keys = keys | (tensor.key_set() & c10::after_func_keyset);
+      }
       if (!tensor.is_lazy()) return tensor;
       c10::Storage& storage = storages[tensor.storage().unsafeGetStorageImpl()];
       if (!storage) storage = downloadStorage(tensor, Cut::Fallback);
@@ -97,12 +110,17 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
   announce(schema.name(), reason, timeline::now() - begin);
 
   for (const auto& [tensor, copy] : written) {
+    if (tensor.is_sparse()) {
+      tensor.copy_(moveSparse(copy, tensor.device()));
+      continue;
+    }
     if (tensor.sizes() != copy.sizes() || tensor.strides() != copy.strides() ||
         tensor.storage_offset() != copy.storage_offset())
       tensor.unsafeGetTensorImpl()->set_sizes_and_strides(copy.sizes(), copy.strides(),
                                                           copy.storage_offset());
     uploadStorage(tensor, copy.storage());
   }
+  auto upload = [&](const at::Tensor& result) { return uploadResult(result, hasSparseOnHost); };
   for (size_t i = 0; i < host.size(); ++i) {
     const c10::AliasInfo* alias = schema.returns()[i].alias_info();
     auto source = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
@@ -111,7 +129,7 @@ void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason)
     TORCH_CHECK_NOT_IMPLEMENTED(!alias || alias->isWrite(), schema.name(),
                                 ": this kind of view does not work on the lazy device");
     stack->push_back(source != schema.arguments().end() ? given[source - schema.arguments().begin()]
-                                                        : mapTensors(host[i], uploadIfDense));
+                                                        : mapTensors(host[i], upload));
   }
 }
 

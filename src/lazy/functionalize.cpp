@@ -52,6 +52,14 @@ ops::Operand::List windowArguments(const Window& window) {
   return {ops::sizes(window.shape), ops::sizes(window.strides), ops::Tensor(window.offset)};
 }
 
+/// Whether ops can turn all of a storage's elements into the tensor's: complex numbers into their
+/// parts, or back.
+bool differOnlyByPairing(const ltc::Shape& held, const at::Tensor& tensor) {
+  return c10::toRealValueType(held.scalar_type()) == c10::toRealValueType(tensor.scalar_type()) &&
+         torchDTypeFromCode(int64_t(held.scalar_type())) &&
+         torchDTypeFromCode(int64_t(tensor.scalar_type()));
+}
+
 /// The whole storage in the tensor's dtype, as a contiguous tensor.
 Value baseOf(const at::Tensor& tensor, const Window& window) {
   const Storage& storage = Storage::of(tensor);
@@ -59,8 +67,15 @@ Value baseOf(const at::Tensor& tensor, const Window& window) {
   auto length = int64_t(storage.bytes / tensor.itemsize());
   require(storage.bytes % tensor.itemsize() == 0, "the storage does not hold whole elements");
   TORCH_CHECK(window.end() <= length, "a lazy tensor reaches beyond its storage");
-  if (!contents.value) return full({length}, Size(0), tensor.scalar_type());
+  if (!contents.value) return full({length}, ops::Tensor(0), tensor.scalar_type());
   if (contents.value.shape().scalar_type() == tensor.scalar_type()) return inMemoryOrder(contents);
+  if (differOnlyByPairing(contents.value.shape(), tensor)) {
+    Value whole = inMemoryOrder(contents);
+    if (!tensor.is_complex()) return apply("aten::view_as_real", whole, {});
+    Shape shape = sizesOf(whole);
+    bool endsInPairs = !shape.empty() && shape.back() == 2;
+    return apply("aten::view_as_complex", endsInPairs ? whole : view(whole, {length, 2}), {});
+  }
   return {std::make_shared<DataNode>(asData(contents.value.node.get())->data,
                                      ltc::Shape(tensor.scalar_type(), {length}))};
 }
@@ -111,6 +126,24 @@ Value recordKnownView(const at::Tensor& tensor, const Contents& contents) {
   return value;
 }
 
+Value readStored(const at::Tensor& tensor) {
+  const Storage& storage = Storage::of(tensor);
+  if (tensor.numel() == 0 || !storage.contents().value)
+    return full(shapeOf(tensor.sizes()), ops::Tensor(0), tensor.scalar_type());
+  const Contents& contents = storage.contents();
+  const ltc::Shape& held = contents.value.shape();
+  if (held.scalar_type() != tensor.scalar_type()) return recordView(tensor, contents);
+  bool isNoView = held.sizes() == tensor.sizes() && tensor.strides().equals(contents.strides) &&
+                  tensor.storage_offset() == 0;
+  return isNoView ? contents.value : recordKnownView(tensor, contents);
+}
+
+/// PyTorch conjugates or negates a view by a flag. Each is its own inverse.
+Value withSignBits(const at::Tensor& tensor, Value value) {
+  if (tensor.is_conj()) value = apply("aten::_conj_physical", value, {});
+  return tensor.is_neg() ? apply("aten::neg", value, {}) : value;
+}
+
 }  // namespace
 
 bool fillsStorage(const at::Tensor& tensor) {
@@ -127,27 +160,19 @@ void claimForTracing(c10::ArrayRef<at::Tensor> read, c10::ArrayRef<at::Tensor> o
   auto isReinterpreted = [](const at::Tensor& tensor) {
     const Storage& storage = Storage::of(tensor);
     return storage.owner() && storage.ir_value &&
-           storage.ir_value.shape().scalar_type() != tensor.scalar_type();
+           storage.ir_value.shape().scalar_type() != tensor.scalar_type() &&
+           !differOnlyByPairing(storage.ir_value.shape(), tensor);
   };
   for (claim(all); std::ranges::any_of(read, isReinterpreted); claim(all))
     runPending(Cut::Reinterpretation);
   if (Recorder* recorder = Recorder::current()) recorder->noteUse(all);
 }
 
-Value read(const at::Tensor& tensor) {
-  const Storage& storage = Storage::of(tensor);
-  if (tensor.numel() == 0 || !storage.contents().value)
-    return full(shapeOf(tensor.sizes()), Size(0), tensor.scalar_type());
-  const Contents& contents = storage.contents();
-  const ltc::Shape& held = contents.value.shape();
-  if (held.scalar_type() != tensor.scalar_type()) return recordView(tensor, contents);
-  bool isNoView = held.sizes() == tensor.sizes() && tensor.strides().equals(contents.strides) &&
-                  tensor.storage_offset() == 0;
-  return isNoView ? contents.value : recordKnownView(tensor, contents);
-}
+Value read(const at::Tensor& tensor) { return withSignBits(tensor, readStored(tensor)); }
 
 void write(const at::Tensor& tensor, Value value) {
   if (tensor.numel() == 0) return;
+  value = withSignBits(tensor, std::move(value));
   Storage& storage = Storage::of(tensor);
   if (fillsStorage(tensor))
     return storage.assign({std::move(value), c10::DimVector(tensor.strides())});

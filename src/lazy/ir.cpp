@@ -8,17 +8,6 @@ ltc::OpKind dataKind() {
   return kind;
 }
 
-void addToKey(ArgumentKey& key, const ops::Operand& argument) {
-  if (const ops::Operand::List* list = argument.list()) {
-    key.addList(list->size());
-    for (const ops::Operand& element : *list) addToKey(key, element);
-  } else if (argument.isNone()) {
-    key.addNone();
-  } else {
-    key.addNumber(std::get<ops::Tensor>(argument.held).number.value());
-  }
-}
-
 }  // namespace
 
 void DeviceData::lease() {
@@ -70,7 +59,7 @@ Value dataValue(BufferPtr buffer, const GraphCache* maker, const ltc::Shape& sha
 }
 
 ops::Tensor typeOf(const ltc::Shape& shape) {
-  std::optional<DType> dtype = dtypeFromCode(int64_t(shape.scalar_type()));
+  std::optional<DType> dtype = torchDTypeFromCode(int64_t(shape.scalar_type()));
   require(dtype.has_value(), "the dtype {} is not supported", c10::toString(shape.scalar_type()));
   return {shapeOf(shape.sizes()), *dtype};
 }
@@ -79,7 +68,7 @@ Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& 
   ArgumentKey key;
   for (const Value& tensor : tensors)
     key.addTensor(tensor.shape().scalar_type(), tensor.shape().sizes(), {});
-  for (const ops::Operand& argument : rest) addToKey(key, argument);
+  for (const ops::Operand& argument : rest) key.addNumbers(argument);
   auto spellOut = [&] {
     ops::Operand::List arguments;
     for (const Value& tensor : tensors) arguments.emplace_back(typeOf(tensor.shape()));
@@ -89,9 +78,8 @@ Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& 
   return {std::make_shared<OpNode>(typedOp(*ops::findOp(op), key, spellOut), tensors)};
 }
 
-Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype) {
-  return apply("aten::full", {},
-               {ops::sizes(shape), ops::Tensor(number), ops::Tensor(int(dtype)), {}, {}, {}});
+Value full(const Shape& shape, const ops::Operand& number, at::ScalarType dtype) {
+  return apply("aten::full", {}, {ops::sizes(shape), number, ops::Tensor(int(dtype)), {}, {}, {}});
 }
 
 }  // namespace lazuli::lazy

@@ -73,6 +73,6 @@ ops::Tensor typeOf(const ltc::Shape& shape);
 /// Records an op with one result, whose parameters are some tensors and then the numbers in `rest`.
 Value apply(std::string_view op, ltc::OpList tensors, const ops::Operand::List& rest);
 
-Value full(const Shape& shape, const ops::Number& number, at::ScalarType dtype);
+Value full(const Shape& shape, const ops::Operand& number, at::ScalarType dtype);
 
 }  // namespace lazuli::lazy

@@ -158,10 +158,6 @@ void runFunctionalTwin(const OperatorHandle& op, Stack* stack) {
   }
 }
 
-void runWithSparse(const OperatorHandle& op, Stack* stack) {
-  fallBack(op, stack, "an operand is sparse");
-}
-
 /// Also serves the ops of a library, such as torchvision, that is loaded after Lazuli.
 void runUnregistered(const OperatorHandle& op, Stack* stack) {
   if (op.operator_name().getNamespace() == "c10d") return runCollective(op, stack);
@@ -177,13 +173,19 @@ void registerKernels(Site (*findSite)()) {
   registerTensorKernels();
   registerBatchNorm();
   registerAttention();
+  registerLossScaler();
+  registerPackedSequences();
+  registerRecurrentLayers();
+  registerStackedRows();
   registerTorchao();
   registerDataDependentOps();
   registerSparseConversions();
+  registerSparseOps();
   registerGenerator();
   registerAutocast();
   registerRecoveryOps();
-  for (const char* name : {"nonzero.out", "masked_select.out", "native_batch_norm.out"})
+  for (const char* name :
+       {"nonzero.out", "masked_select.out", "native_batch_norm.out", "bincount.out"})
     library("aten", DispatchKey::Lazy)
         .impl(name, torch::CppFunction::makeFromBoxedFunction<runAndCopyOut>());
   for (const char* name :
@@ -199,8 +201,6 @@ void registerKernels(Site (*findSite)()) {
       implement("quantized_decomposed", name.c_str(), runUnregistered);
   library("_", DispatchKey::Lazy)
       .fallback(torch::CppFunction::makeFromBoxedFunction<runUnregistered>());
-  for (DispatchKey key : {DispatchKey::SparseLazy, DispatchKey::SparseCsrLazy})
-    library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<runWithSparse>());
 }
 
 torch::Library& library(const char* space, std::optional<DispatchKey> key) {
@@ -218,6 +218,12 @@ void implementByHand(const char* space, const char* name, size_t arguments,
           return fallBack(op, stack, "its kernel is for other arguments than this PyTorch gives");
         kernel.callBoxed(op, c10::DispatchKeySet(DispatchKey::Lazy), stack);
       });
+}
+
+Stack callBelowAutograd(const char* name, Stack stack) {
+  at::AutoDispatchBelowADInplaceOrView guard;
+  c10::Dispatcher::singleton().findSchemaOrThrow(name, "").callBoxed(stack);
+  return stack;
 }
 
 std::optional<OperatorHandle> findSchema(const std::string& name) {

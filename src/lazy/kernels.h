@@ -20,12 +20,17 @@ void registerTensorKernels();
 /// Those that put an op of ours in the place of PyTorch's.
 void registerAttention();
 void registerBatchNorm();
+void registerLossScaler();
+void registerPackedSequences();
+void registerRecurrentLayers();
+void registerStackedRows();
 void registerTorchao();
 /// Is called before the first of torchao's ops, and says whether its release is one that we know.
 inline bool (*meetTorchao)() = nullptr;
 /// Those whose result has a size that depends on the data.
 void registerDataDependentOps();
 void registerSparseConversions();
+void registerSparseOps();
 void registerGenerator();
 void registerAutocast();
 /// The ops that Python's hooks call around an optimizer's step, an assignment and a checkpoint.
@@ -38,6 +43,15 @@ torch::Library& library(const char* space, std::optional<c10::DispatchKey> key =
 /// another number, it falls back.
 void implementByHand(const char* space, const char* name, size_t arguments,
                      c10::KernelFunction kernel);
+
+template <typename Result, typename... Arguments>
+void implementTyped(const char* space, const char* name, Result (*kernel)(Arguments...)) {
+  implementByHand(space, name, sizeof...(Arguments),
+                  c10::KernelFunction::makeFromUnboxedRuntimeFunction(kernel));
+}
+
+/// Calls one of Lazuli's own ops, which have no gradients.
+Stack callBelowAutograd(const char* name, Stack stack);
 
 /// The op of a name such as `aten::add.Tensor`.
 std::optional<OperatorHandle> findSchema(const std::string& name);
@@ -80,11 +94,14 @@ std::vector<at::Tensor> recordText(const std::string& name, const std::string& t
 /// Runs the op on PyTorch's CPU kernel, and counts that. `reason` says why it was not compiled.
 void fallBack(const OperatorHandle& op, Stack* stack, const std::string& reason);
 
+/// A copy of a tensor in the layout COO.
+at::Tensor moveSparse(const at::Tensor& x, c10::Device device);
+
 /// Runs an op of `torch.distributed` on copies on the host.
 void runCollective(const OperatorHandle& op, Stack* stack);
 
 /// Throws `Error` for a kind of number that Lazuli lacks.
-ops::Tensor numberOf(const at::Scalar& scalar);
+ops::Operand numberOf(const at::Scalar& scalar);
 
 /// A random key, from the default CPU generator if none is given.
 int64_t drawKey(const std::optional<at::Generator>& generator);

@@ -23,6 +23,7 @@ at::Scalar wrappedNumber(const at::Tensor& number) {
   switch (number.scalar_type()) {
     case at::kDouble: return *static_cast<const double*>(data);
     case at::kLong: return *static_cast<const int64_t*>(data);
+    case at::kComplexDouble: return *static_cast<const c10::complex<double>*>(data);
     case at::kBool: return *static_cast<const bool*>(data);
     default: fail("a number of type {} is not supported", c10::toString(number.scalar_type()));
   }
@@ -34,7 +35,7 @@ const at::Tensor* tensorIn(const c10::IValue& value) {
   return tensor && tensor->defined() && !isWrappedNumber(*tensor) ? tensor : nullptr;
 }
 
-std::optional<ops::Tensor> numberIn(const c10::IValue& value) {
+Operand numberIn(const c10::IValue& value) {
   if (value.isScalar()) return numberOf(value.toScalar());
   if (!value.isTensor() || !value.toTensor().defined()) return {};
   return numberOf(wrappedNumber(value.toTensor()));
@@ -65,10 +66,8 @@ struct Inputs {
     } else if (value.isList()) {
       key.addList(value.toListRef().size());
       for (const c10::IValue& element : value.toListRef()) add(element);
-    } else if (std::optional<ops::Tensor> number = numberIn(value)) {
-      key.addNumber(number->number.value());
     } else {
-      key.addNone();
+      key.addNumbers(numberIn(value));
     }
   }
 
@@ -114,7 +113,7 @@ std::shared_ptr<OpNode> addNode(const ops::OpDefinition& op, c10::ArrayRef<c10::
 
 bool hasFloatOperand(const OpNode& node) {
   return std::ranges::any_of(node.operands(), [](const ltc::Output& operand) {
-    return c10::isFloatingType(operand.shape().scalar_type());
+    return isInexact(DType(operand.shape().scalar_type()));
   });
 }
 
@@ -151,10 +150,13 @@ std::vector<at::Tensor> recordText(const std::string& name, const std::string& t
   return outputs;
 }
 
-ops::Tensor numberOf(const at::Scalar& scalar) {
-  if (scalar.isComplex() || scalar.type() == at::kUInt64)
-    fail("the number {} is not supported", c10::str(scalar));
-  if (scalar.isBoolean()) return scalar.toBool();
+Operand numberOf(const at::Scalar& scalar) {
+  if (scalar.isComplex()) {
+    c10::complex<double> number = scalar.toComplexDouble();
+    return Operand(Operand::List{ops::Tensor(number.real()), ops::Tensor(number.imag())});
+  }
+  if (scalar.type() == at::kUInt64) fail("the number {} is not supported", c10::str(scalar));
+  if (scalar.isBoolean()) return ops::Tensor(scalar.toBool());
   return scalar.isFloatingPoint() ? ops::Tensor(scalar.toDouble()) : ops::Tensor(scalar.toLong());
 }
 
@@ -223,7 +225,7 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
           "its definition gives fewer results than this PyTorch takes");
   if (c10::get_default_dtype_as_scalartype() != at::kFloat && !hasFloatOperand(*node) &&
       !namesDtype)
-    require(!results[0] || results[0].shape().scalar_type() != at::kFloat,
+    require(!results[0] || partType(DType(results[0].shape().scalar_type())) != DType::Float32,
             "the default dtype is not float32");
 
   c10::SmallVector<at::Tensor, 3> outputs;

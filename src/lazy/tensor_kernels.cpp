@@ -126,8 +126,7 @@ void overwrite(const OperatorHandle& op, Stack* stack, const Tensor& source,
   beginOp();
   try {
     auto lock = graphLock();
-    require(self.is_lazy() && !self.is_conj() && !self.is_neg(),
-            "its destination is not a plain lazy tensor");
+    require(self.is_lazy(), "its destination is not on the lazy device");
     std::vector<Tensor> read;
     if (!fillsStorage(self)) read.push_back(self);
     if (source.defined() && source.is_lazy()) read.push_back(source);
@@ -141,7 +140,6 @@ void overwrite(const OperatorHandle& op, Stack* stack, const Tensor& source,
 }
 
 Value valueFor(const Tensor& self, const Tensor& source) {
-  require(!source.is_conj() && !source.is_neg(), "its source is not a plain tensor");
   Value value = convert(read(source), self.scalar_type());
   return source.sizes() == self.sizes()
              ? value
@@ -163,8 +161,7 @@ void fill(const OperatorHandle& op, Stack* stack) {
     // Eager's own conversion raises its error for a number that does not fit.
     Tensor(at::detail::empty_cpu({self.numel() == 1 ? 1 : 2}, self.scalar_type()))
         .fill_(given.toScalar());
-    Value filled =
-        full(shapeOf(self.sizes()), numberOf(given.toScalar()).number.value(), self.scalar_type());
+    Value filled = full(shapeOf(self.sizes()), numberOf(given.toScalar()), self.scalar_type());
     if (Recorder* recorder = Recorder::current())
       recorder->noteCall(static_cast<const OpNode&>(*filled.node).call());
     return filled;
@@ -232,7 +229,7 @@ Tensor ltcTensor(const Tensor& tensor) {
   claim(tensor);
   Storage& storage = Storage::of(tensor);
   if (!storage.contents().value)
-    storage.assign(Contents::contiguous(full({int64_t(storage.bytes)}, Size(0), at::kByte)));
+    storage.assign(Contents::contiguous(full({int64_t(storage.bytes)}, ops::Tensor(0), at::kByte)));
   return ltc::CreateAtenFromLtcTensor(ltc::LazyTensor::Create(storage.shared_from_this()));
 }
 

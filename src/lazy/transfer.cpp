@@ -63,7 +63,8 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
     shape = {tensor.scalar_type(),
              permuted(tensor.sizes().vec(),
                       denseOrder(shapeOf(tensor.sizes()), shapeOf(tensor.strides())).value())};
-  const BufferType type{int(shape.scalar_type()), shape.sizes().vec()};
+  BufferType type{int(c10::toRealValueType(shape.scalar_type())), shape.sizes().vec()};
+  if (c10::isComplexType(shape.scalar_type())) type.shape.push_back(2);
   runUnlocked([&] { buffer = maker->backend().uploadTensor(ordinal, bytes, type); });
   claimForTracing({}, tensor);
   // Data that comes before any op, as a model's weights do, is not held up by a graph.

@@ -30,7 +30,14 @@ TypedOp::TypedOp(const ops::OpDefinition& op, ops::Operand::List arguments)
   hasCheck = ops::checksMade() != checksBefore;
 }
 
-void ArgumentKey::addNumber(const ops::Number& number) {
+void ArgumentKey::addNumbers(const ops::Operand& numbers) {
+  if (numbers.isNone()) return void(add(Tag::None));
+  if (const ops::Operand::List* list = numbers.list()) {
+    addList(list->size());
+    for (const ops::Operand& element : *list) addNumbers(element);
+    return;
+  }
+  const ops::Number& number = numbers.tensor()->number.value();
   add(Tag::Number).add(number.index());
   if (const auto* size = std::get_if<Size>(&number))
     hash_.add(size->example());

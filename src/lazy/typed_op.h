@@ -40,11 +40,11 @@ using TypedOpPtr = std::shared_ptr<const TypedOp>;
 /// Stands for the arguments of an op.
 class ArgumentKey {
  public:
-  void addNone() { add(Tag::None); }
   void addText(std::string_view text) { add(Tag::Text).add(text); }
   /// Its elements follow.
   void addList(size_t length) { add(Tag::List).add(length); }
-  void addNumber(const ops::Number& number);
+  /// None, a number, or a list of those.
+  void addNumbers(const ops::Operand& numbers);
   void addTensor(at::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides);
 
   const Hash& hash() const { return hash_; }

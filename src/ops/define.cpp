@@ -74,7 +74,7 @@ std::string Reader<std::string>::read(const Operand& operand) {
 
 DType Reader<DType>::read(const Operand& operand) {
   int64_t code = Reader<int64_t>::read(operand);
-  optional<DType> dtype = dtypeFromCode(code);
+  optional<DType> dtype = torchDTypeFromCode(code);
   require(dtype.has_value(), "the dtype with code {} is not supported", code);
   return *dtype;
 }

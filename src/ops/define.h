@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "ops/builder/complex.h"
 #include "ops/builder/composite.h"
 #include "ops/builder/control.h"
 #include "ops/builder/dims.h"

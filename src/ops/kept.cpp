@@ -33,7 +33,7 @@ Operand declaredResult(Type declared) {
   auto type = dyn_cast<torch_ir::ValueTensorType>(declared);
   require(type && !ShapedType::isDynamicShape(type.getExtents()),
           "without a definition, its results must be tensors of fixed sizes");
-  return Tensor(toShape(type.getExtents().vec()), *dtypeOfElement(type.getElement()));
+  return Tensor(toShape(type.getExtents().vec()), *torchDTypeOfElement(type.getElement()));
 }
 
 }  // namespace

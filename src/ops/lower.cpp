@@ -51,7 +51,7 @@ void checkDeclaredType(const Operand& result, Type declared) {
   auto agrees = [](int64_t extent, Size size) {
     return ShapedType::isDynamic(extent) || size == extent;
   };
-  require(dtypeOfElement(type.getElement()) == tensor->dtype &&
+  require(torchDTypeOfElement(type.getElement()) == tensor->dtype &&
               std::ranges::equal(type.getExtents(), tensor->shape, agrees),
           "gives {} of shape {}, which is not the declared type", tensor->dtype, tensor->shape);
 }
@@ -102,7 +102,7 @@ class FunctionLowering {
       for (BlockArgument argument : function_.getArguments())
         values_[argument] = addArgument(argument);
       for (const Tensor& result : lowerBlock(function_.front()))
-        results.push_back(toValue(inResultOrder(result, results.size())));
+        results.push_back(giveResult(result, results.size()));
     } catch (const Probe& probe) {
       results = {toValue(probe.count)};
       function_->setAttr(attribute::kProbe, builder_.getUnitAttr());
@@ -125,7 +125,13 @@ class FunctionLowering {
   }
 
  private:
-  Tensor takeArgument(const Shape& shape, DType dtype) {
+  Tensor takeArgument(Shape shape, DType dtype) {
+    if (isComplex(dtype)) {
+      function_.setArgAttr(block_->getNumArguments(), attribute::kComplex,
+                           builder_.getBoolAttr(true));
+      shape.push_back(2);
+      return fromPairs(takeArgument(shape, partType(dtype)));
+    }
     return fromValue(block_->addArgument(prim::tensorType(builder_.getContext(), shape, dtype),
                                          function_.getLoc()));
   }
@@ -148,7 +154,7 @@ class FunctionLowering {
       return bound && bound.getSizes().size() == 1 ? Tensor(bound.shape()[0]) : scalar;
     }
     Shape shape = bound ? bound.shape() : Shape();
-    DType dtype = dtypeOfElement(declared.getElement()).value();
+    DType dtype = torchDTypeOfElement(declared.getElement()).value();
     for (int64_t extent : bound ? ArrayRef<int64_t>() : declared.getExtents())
       shape.push_back(ShapedType::isDynamic(extent) ? Size::symbol(symbols_++) : extent);
     requireValid(shape);
@@ -172,9 +178,12 @@ class FunctionLowering {
     return order;
   }
 
-  Tensor inResultOrder(const Tensor& result, size_t number) {
-    return transpose(result,
-                     orderIn(function_.getResultAttr(number, attribute::kOrder), result.rank()));
+  Value giveResult(const Tensor& result, size_t number) {
+    Tensor ordered = transpose(
+        result, orderIn(function_.getResultAttr(number, attribute::kOrder), result.rank()));
+    if (!isComplex(result.dtype)) return toValue(ordered);
+    function_.setResultAttr(number, attribute::kComplex, builder_.getBoolAttr(true));
+    return toValue(toPairs(ordered));
   }
 
   /// What the block's last op gives. An op that fails is reported, and the rest are still tried.
@@ -202,7 +211,7 @@ class FunctionLowering {
     auto type = dyn_cast<torch_ir::ValueTensorType>(value.getType());
     if (type && !ShapedType::isDynamicShape(type.getExtents()))
       values_[value] =
-          full(toShape(type.getExtents().vec()), 0, *dtypeOfElement(type.getElement()));
+          full(toShape(type.getExtents().vec()), 0, *torchDTypeOfElement(type.getElement()));
   }
 
   void lower(Operation* op) {

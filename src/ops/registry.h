@@ -10,7 +10,8 @@
 
 namespace lazuli::ops {
 
-/// An argument or a result of an op: none, a tensor or number, a string, or a list.
+/// An argument or a result of an op: none, a tensor or number, a string, or a list. A complex
+/// number is the list of its two parts.
 struct Operand {
   using List = std::vector<Operand>;
 
@@ -99,6 +100,8 @@ const std::map<std::string, OpDefinition, std::less<>>& opTable();
 const OpDefinition* findOp(std::string_view name);
 /// The same, but null for one whose style is `Implicit`.
 const OpDefinition* findRecordedOp(std::string_view name);
+/// Whether the op of this name may be given a complex tensor, number or dtype.
+bool takesComplex(std::string_view name);
 /// `names` holds one or more overloads, separated by spaces.
 bool registerOp(std::string_view names, const OpDefinition& definition);
 

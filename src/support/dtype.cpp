@@ -21,8 +21,8 @@ constexpr std::array<Description, 16> kDescriptions{{
     {"float32", 4},
     {"float64", 8},
     {},
-    {},
-    {},
+    {"complex64", 8},
+    {"complex128", 16},
     {"bool", 1},
     {},
     {},
@@ -32,9 +32,14 @@ constexpr std::array<Description, 16> kDescriptions{{
 
 }  // namespace
 
-std::optional<DType> dtypeFromCode(int64_t code) {
+std::optional<DType> torchDTypeFromCode(int64_t code) {
   if (code < 0 || code >= std::ssize(kDescriptions) || !kDescriptions[code].name) return {};
   return DType(code);
+}
+
+std::optional<DType> dtypeFromCode(int64_t code) {
+  std::optional<DType> dtype = torchDTypeFromCode(code);
+  return dtype && !isComplex(*dtype) ? dtype : std::nullopt;
 }
 
 std::string toString(DType dtype) { return kDescriptions[int(dtype)].name; }
@@ -58,6 +63,7 @@ int mantissaBits(DType dtype) {
 
 DType promoteTypes(DType a, DType b) {
   if (a == b) return a;
+  if (isComplex(a) || isComplex(b)) return complexType(promoteTypes(partType(a), partType(b)));
   if (category(a) != category(b)) return category(a) > category(b) ? a : b;
   if (byteWidth(a) != byteWidth(b)) return byteWidth(a) > byteWidth(b) ? a : b;
   return isFloat(a) ? DType::Float32 : DType::Int16;

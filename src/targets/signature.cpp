@@ -21,7 +21,7 @@ Port portOf(Type type, DictionaryAttr given) {
   Port port{};
   std::optional<DType> stored;
   if (auto tensor = dyn_cast<torch_ir::ValueTensorType>(type)) {
-    stored = dtypeOfElement(tensor.getElement());
+    stored = torchDTypeOfElement(tensor.getElement());
     port.shape = tensor.getExtents().vec();
   } else if (auto tensor = dyn_cast<RankedTensorType>(type); tensor && !tensor.getEncoding()) {
     stored = dtypeOfElement(tensor.getElementType());
@@ -55,6 +55,8 @@ Port portOf(Type type, DictionaryAttr given) {
   if (auto names = dyn_cast_or_null<ArrayAttr>(attributes.get(attribute::kDimNames)))
     for (Attribute each : names)
       if (auto name = dyn_cast<StringAttr>(each)) port.dimNames.push_back(name.str());
+  port.isComplex = attributes.get(attribute::kComplex) && isFloat(port.dtype) &&
+                   !port.shape.empty() && port.shape.back() == 2;
   port.isKey = bool(attributes.get(attribute::kKey));
   port.isWeight = bool(attributes.get(attribute::kWeight));
   if (auto name = dyn_cast_or_null<StringAttr>(attributes.get(attribute::kName)))

@@ -14,11 +14,12 @@ namespace lazuli::targets {
 
 /// An argument or a result.
 struct Port {
-  DType dtype;    ///< As PyTorch sees it.
-  DType stored;   ///< As the function has it.
-  Ints shape;     ///< As PyTorch sees it, with -1 for a dynamic size.
-  bool isFlat;    ///< The function has it as a vector.
-  bool isNumber;  ///< The function has it as a Python number.
+  DType dtype;     ///< As PyTorch sees it.
+  DType stored;    ///< As the function has it.
+  Ints shape;      ///< As PyTorch sees it, with -1 for a dynamic size.
+  bool isFlat;     ///< The function has it as a vector.
+  bool isNumber;   ///< The function has it as a Python number.
+  bool isComplex;  ///< Its last dimension holds the two parts of each number.
   bool isKey;
   std::string name;
   bool isWeight;

@@ -1,74 +1,24 @@
 """Holds Lazuli against PyTorch's OpInfo database. A second run goes on where the first stopped."""
 
 import argparse
+import functools
 import json
-import logging
-import multiprocessing
 import os
 import re
 import sys
 import time
-from multiprocessing.connection import wait
 from pathlib import Path
 
-import torch
+import workers
 
 from conformance import summary
 from conformance.entries import DTYPE_NAMED, ENTRIES, dtypes_of
 from conformance.judge import JUDGES, OWN_JUDGES, TARGETS, judge
 
-PATIENCE = 900
 
-
-def serve(pipe, limit):
-    torch.set_num_threads(1)
-    logging.disable(logging.CRITICAL)
-    while True:
-        pipe.send(judge(*pipe.recv(), limit))
-
-
-class Worker:
-    """A process of its own, so that a crash or a hang costs one verdict."""
-
-    def __init__(self, limit):
-        self.pipe, theirs = multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("fork").Process(
-            target=serve, args=(theirs, limit), daemon=True
-        )
-        self.process.start()
-        theirs.close()
-
-    def begin(self, task):
-        self.task, self.since = task, time.monotonic()
-        self.pipe.send(task)
-
-    def answer(self):
-        try:
-            return self.pipe.recv()
-        except EOFError:
-            self.process.join()
-        crash = {
-            "verdict": "crashed",
-            "reason": f"exit code {self.process.exitcode}",
-            "samples": 0,
-            "ops": [],
-        }
-        return dict.fromkeys(TARGETS if self.task[1] == "export" else [self.task[1]], crash)
-
-
-def run(tasks, jobs, limit):
-    idle, busy = [], {}
-    while tasks or busy:
-        while tasks and len(busy) < jobs:
-            worker = idle.pop() if idle else Worker(limit)
-            worker.begin(tasks.pop(0))
-            busy[worker.pipe] = worker
-        for worker in map(busy.pop, wait(busy, timeout=10)):
-            yield worker.task, worker.answer(), time.monotonic() - worker.since
-            idle += [worker] * worker.process.is_alive()
-        for worker in busy.values():
-            if time.monotonic() - worker.since > PATIENCE:
-                worker.process.kill()
+def after_a_crash(front_end, cause):
+    verdict = {"verdict": "crashed", "reason": cause, "samples": 0, "ops": []}
+    return dict.fromkeys(TARGETS if front_end == "export" else [front_end], verdict)
 
 
 def parse_options():
@@ -106,9 +56,12 @@ def main():
     ]
     options.results.mkdir(parents=True, exist_ok=True)
     with (options.results / f"shard-{part}-of-{parts}.jsonl").open("a") as file:
+        limited = functools.partial(judge, limit=options.samples)
         for count, (task, ways, seconds) in enumerate(
-            run(tasks.copy(), options.jobs, options.samples), 1
+            workers.answers(limited, tasks, options.jobs), 1
         ):
+            if isinstance(ways, workers.Crash):
+                ways = after_a_crash(task[1], ways)
             row = dict(zip(("entry", "front_end", "dtype"), task, strict=True))
             row |= {"ways": ways, "limit": options.samples, "seconds": seconds, "at": time.time()}
             print(json.dumps(row), file=file, flush=True)

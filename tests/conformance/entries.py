@@ -17,8 +17,6 @@ FAMILIES_THAT_MAY_FALL_BACK = {
     "matrix factorisations": r"(linalg\.)?(cholesky.*|cond|det|eig.*|geqrf|householder_product"
     r"|inv.*|ldl_.*|logdet|lstsq.*|lu.*|matrix_rank.*|ormqr|pca_lowrank|pinv.*|qr|slogdet"
     r"|solve.*|svd.*|tensorinv|tensorsolve|triangular_solve)",
-    "FFTs": r"fft\.(?!i?fftshift).*|i?stft",
-    "complex tensors": r"complex|polar|cfloat|cdouble|chalf|view_as_complex",
     "sparse tensors": r"sparse\..*|to_sparse",
 }
 

@@ -6,11 +6,10 @@ REASONS = {
     r"linalg\.(norm.*|matrix_norm)|norm\.nuc": "Some norms need singular values.",
     r"linalg\.matrix_power": "A negative power needs the inverse.",
     r"matrix_exp": "PyTorch reads the norm on the host to choose its approximation.",
-    r"gather": "One sample asks for a sparse gradient.",
+    r"chalf": "Its result is complex32.",
     r"hash_tensor": "Its result is uint64.",
     r"histogramdd": "It gives a list of tensors, which the lazy device does not record.",
     r"_segment_reduce\..*": "It has no definition.",
-    r"unique(_consecutive)?|bincount": "Only `unique` over all elements has a definition.",
 }
 
 

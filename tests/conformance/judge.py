@@ -16,7 +16,7 @@ from outside_runners import RUNNERS, running_on
 from torch.utils._pytree import tree_leaves
 
 from conformance.entries import DTYPE_NAMED, ENTRIES
-from conformance.trials import Trial, on_host
+from conformance.trials import Trial, is_inexact, on_host
 
 # From the best to the worst. An entry gets the worst of its samples.
 VERDICTS = ["compiled", "fallback", "refused", "wrong", "crashed"]
@@ -97,7 +97,7 @@ def raises(run):
 def judge_lazy(op, dtype, limit):
     record = Record()
     learns = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    for trial in trials_of(op, dtype, limit, learns and dtype.is_floating_point):
+    for trial in trials_of(op, dtype, limit, learns and is_inexact(dtype)):
         record.attempt(run_lazily, [trial])
     if dtype == torch.float32 and op.error_inputs_func:
         for error in itertools.islice(op.error_inputs("cpu"), limit):

@@ -18,6 +18,7 @@ def copy_to(device, x):
         return x.detach().clone().requires_grad_(x.requires_grad)
     whole = x.new_empty(0).set_(x.untyped_storage()).to(device, copy=True)
     view = whole.as_strided(x.shape, x.stride(), x.storage_offset())
+    view = view.conj() if x.is_conj() else view
     return view.detach().requires_grad_(x.requires_grad)
 
 
@@ -25,10 +26,14 @@ def on_host(tree):
     return tree_map(lambda x: x.detach().cpu().to_dense() if torch.is_tensor(x) else x, tree)
 
 
+def is_inexact(dtype):
+    return isinstance(dtype, torch.dtype) and (dtype.is_floating_point or dtype.is_complex)
+
+
 def widened(x):
-    if torch.is_tensor(x) and x.is_floating_point():
-        return x.detach().double().requires_grad_(x.requires_grad)
-    return torch.float64 if isinstance(x, torch.dtype) and x.is_floating_point else x
+    if torch.is_tensor(x):
+        return x.detach().to(widened(x.dtype)).requires_grad_(x.requires_grad)
+    return torch.promote_types(x, torch.float64) if is_inexact(x) else x
 
 
 class Trial:
@@ -111,24 +116,24 @@ class Trial:
 
     def require_close(self, got, want, part, i):
         # A result is no more precise than the least precise input.
-        dtypes = [x.dtype for x in (want, *self.tensors) if x.is_floating_point()]
-        is_real = want.is_floating_point()
-        dtype = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps) if is_real else want.dtype
-        limits = tolerance_of(self.op, dtype) if is_real else {}
+        dtypes = [x.dtype for x in (want, *self.tensors) if is_inexact(x.dtype)]
+        is_rounded = is_inexact(want.dtype)
+        dtype = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps) if is_rounded else want.dtype
+        limits = tolerance_of(self.op, dtype) if is_rounded else {}
         try:
             torch.testing.assert_close(got, want, equal_nan=True, **limits)
         except AssertionError as difference:
-            if not is_real or not self.is_rounding(got, want, part, i, limits):
+            if not is_rounded or not self.is_rounding(got, want, part, i, limits):
                 raise AssertionError(f"{part} {i}: {' '.join(str(difference).split())}") from None
 
     def is_rounding(self, got, want, part, i, limits):
         try:
-            exact = self.exact[part][i].double()
+            exact = widened(self.exact[part][i])
         except RuntimeError:
             return False
-        own = (want.double() - exact).abs().nan_to_num(0, 0).max().item()
+        own = (widened(want) - exact).abs().nan_to_num(0, 0).max().item()
         atol = limits["atol"] + ROUNDING_ALLOWANCE * own
-        is_near = torch.isclose(got.double(), exact, limits["rtol"], atol) | (
+        is_near = torch.isclose(widened(got), exact, limits["rtol"], atol) | (
             got == exact.to(got.dtype)
         )
         is_same = torch.isclose(got, want, **limits, equal_nan=True)
@@ -141,8 +146,10 @@ def gradients(result, tensors):
     if not outputs or not inputs:
         return []
     generator = torch.Generator().manual_seed(0)
-    seeds = [
-        (torch.randint(-8, 9, y.shape, generator=generator) / 4).to(y.device, y.dtype)
-        for y in outputs
-    ]
+
+    def seed_for(y):
+        drawn = torch.randint(-8, 9, (1 + y.is_complex(), *y.shape), generator=generator) / 4
+        return (torch.complex(*drawn) if y.is_complex() else drawn[0]).to(y.device, y.dtype)
+
+    seeds = list(map(seed_for, outputs))
     return list(torch.autograd.grad(outputs, inputs, seeds, allow_unused=True))

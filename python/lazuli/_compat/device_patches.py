@@ -1,7 +1,9 @@
 """The lasting patches that the lazy device needs. None affects other devices."""
 
+import contextlib
 import functools
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -17,9 +19,12 @@ from torch.nn.modules.module import (
     register_module_parameter_registration_hook,
 )
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lazuli import _C
+from lazuli._compat.importing import when_imported
+from lazuli._compat.patching import intercepted
+from lazuli._lazy import branches
 from lazuli._observe import reporting
 
 
@@ -47,6 +52,10 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = F
 
 def _is_lazy(device: object) -> bool:
     return str(device).partition(":")[0] == "lazy"
+
+
+def _is_lazy_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and _is_lazy(value.device)
 
 
 def _prefer_foreach() -> None:
@@ -241,6 +250,63 @@ def _take_the_cpus_precision() -> None:
         wrap(options, "_adjust", adjust)
 
 
+def _batch_sends_on_the_host() -> None:
+    """``batch_isend_irecv`` asks the group for its backend, which for lazy tensors is the CPU's."""
+
+    def backend(original: Callable[..., Any], group: Any, device: torch.device) -> Any:
+        return original(group, torch.device("cpu") if _is_lazy(device) else device)
+
+    if torch.distributed.is_available():
+        wrap(torch.distributed.ProcessGroup, "_get_backend", backend)
+
+
+def _branch_on_the_host() -> None:
+    """``torch.cond`` gives its operands to Dynamo, which refuses lazy ones."""
+    from torch._higher_order_ops import utils
+
+    def call(original: Callable[..., Any], function: Any, args: Any, kwargs: Any = None) -> Any:
+        is_cond = function.__name__ == "_cond_op_wrapper"
+        if is_cond and (branches.is_rehearsing() or any(map(_is_lazy_tensor, tree_leaves(args)))):
+            return branches.cond(*args)
+        return original(function, args, kwargs)
+
+    if hasattr(utils, "_hop_compile_and_call"):
+        wrap(utils, "_hop_compile_and_call", call)
+
+
+def _make_sparse_updates() -> None:
+    """``SparseAdam`` calls a gradient's ``new``, which does not know the lazy device."""
+    from torch.optim import _functional
+
+    def new(original: Callable[..., Any], model: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if model.is_sparse and _is_lazy(model.device):
+            return torch.sparse_coo_tensor(*args, check_invariants=False)
+        return original(model, *args, **kwargs)
+
+    def update(original: Callable[..., None], params: Any, *args: Any, **kwargs: Any) -> None:
+        is_lazy = any(map(_is_lazy_tensor, params))
+        with intercepted(Tensor, "new", new) if is_lazy else contextlib.nullcontext():
+            original(params, *args, **kwargs)
+
+    wrap(_functional, "sparse_adam", update)
+
+
+def _keep_pipelines_on_the_device() -> None:
+    """Given no device, a pipeline of transformers would move its model to the CPU."""
+
+    def begin(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        given = inspect.signature(original).bind(*args, **kwargs)
+        model = given.arguments.get("model")
+        is_placed = given.arguments.get("device") is not None or hasattr(model, "hf_device_map")
+        if not is_placed and _is_lazy(getattr(model, "device", None)):
+            given.arguments["device"] = given.arguments["model"].device
+        original(*given.args, **given.kwargs)
+
+    when_imported(
+        "transformers.pipelines.base", lambda base: wrap(base.Pipeline, "__init__", begin)
+    )
+
+
 PATCHES = [
     _take_the_cpus_precision,
     _prefer_foreach,
@@ -253,6 +319,10 @@ PATCHES = [
     _take_back_assignments,
     _send_between_processes,
     _deepcopy_views_together,
+    _batch_sends_on_the_host,
+    _branch_on_the_host,
+    _make_sparse_updates,
+    _keep_pipelines_on_the_device,
 ]
 
 

@@ -13,7 +13,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule, Node, map_arg
 
 from lazuli._compat import flex_attention, tracing_patches
-from lazuli._dynamo import aliasing, attention, garbage, rematerialization
+from lazuli._dynamo import aliasing, attention, experts, garbage, rematerialization
 from lazuli._dynamo.kept_ops import KeptOps
 from lazuli._dynamo.partition import Options, is_view, partition, whole_fallback
 from lazuli._fx import expanded_writes, substitution
@@ -119,7 +119,7 @@ def backend(module: GraphModule, examples: Sequence[Any], **_for_inductor: objec
     # Backward would repeat an op that is kept for its check alone.
     checks = contextlib.nullcontext() if learns else tracing_patches.keeping_checks()
     kept = KeptOps()
-    substitutes = {**flex_attention.SUBSTITUTES}
+    substitutes = flex_attention.SUBSTITUTES | experts.substitutes()
     if aten.scaled_dot_product_attention.default not in kept.ops:
         substitutes |= attention.SUBSTITUTES
     with substitution.substituted(module, substitutes), checks, kept.staying_whole():

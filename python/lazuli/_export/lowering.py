@@ -26,6 +26,7 @@ from lazuli._fx.importer import Function
 from lazuli._fx.nodes import line_of, objection_to_value, objections, op_name, value_of
 from lazuli._fx.torch_text import quoted
 from lazuli._modules import origins
+from lazuli._modules.calling import as_pairs
 from lazuli._modules.module import Module, check_target
 
 # As text they take twice that, and other tools count a file's bytes in 32 bits.
@@ -138,7 +139,7 @@ def lower(
 
     # Tied weights are one argument, which changes if any of them does.
     groups: dict[Any, list[tuple[str, Node]]] = {}
-    function = Function(shows_modules=locations)
+    function = Function(shows_modules=locations, has_pairs=True)
     for spec, node in placeholders:
         if spec.kind != InputKind.USER_INPUT:
             tensor = state[spec.target]
@@ -163,13 +164,14 @@ def lower(
         if is_weight:
             weights[count] = (
                 names.get(name, name),
-                state[name].detach(),
+                as_pairs(state[name].detach()),
                 (embed and not written) or not state[name].numel(),
             )
         attributes = f"lazuli.name = {quoted(input_names.get(node) or names.get(name, name))}"
         if isinstance(value := value_of(node), torch.SymInt):
             attributes += f", lazuli.hint = {value.node.hint}"
         if node in input_names and (order := trace.dim_orders.get(input_names[node])):
+            order = [*order, len(order)] if value.is_complex() else order
             attributes += f", lazuli.dim_order = dense<{list(order)}> : tensor<{len(order)}xi64>"
         attributes = ", ".join([attributes, *dim_names.attributes(value)])
         function.add_argument(

@@ -51,12 +51,19 @@ class Symbol(NamedTuple):
     hint: int
 
 
+def _tensor_type(shape: Iterable[int | torch.SymInt], dtype: torch.dtype) -> str:
+    sizes = ",".join("?" if is_dynamic(size) else str(int(size)) for size in shape)
+    return f"!torch.vtensor<[{sizes}],{DTYPES[dtype][0]}>"
+
+
 def _type_of(value: object, first_dim: int = 0) -> str:
     if isinstance(value, Tensor):
-        shape = value.shape[first_dim:]
-        sizes = ",".join("?" if is_dynamic(size) else str(int(size)) for size in shape)
-        return f"!torch.vtensor<[{sizes}],{DTYPES[value.dtype][0]}>"
+        return _tensor_type(value.shape[first_dim:], value.dtype)
     return f"!torch.{kind_of(value) or 'none'}"
+
+
+def _type_of_pairs(value: Tensor) -> str:
+    return _tensor_type((*value.shape, 2), value.dtype.to_real())
 
 
 def _mutable(value: Value) -> str:
@@ -66,10 +73,14 @@ def _mutable(value: Value) -> str:
 class Function(Body):
     """Takes arguments, then nodes in order, and then results."""
 
-    def __init__(self, shows_modules: bool = False) -> None:
-        """With `shows_modules`, a location names the op's module in place of its node."""
+    def __init__(self, shows_modules: bool = False, has_pairs: bool = False) -> None:
+        """With `shows_modules`, a location names the op's module in place of its node.
+
+        With `has_pairs`, it takes and gives complex tensors as `torch.view_as_real` shows them.
+        """
         super().__init__()
-        self._shows_modules = shows_modules
+        self._shows_modules, self._has_pairs = shows_modules, has_pairs
+        self._pairs: dict[Node, Value] = {}
         self._values: dict[Node, Any] = {}
         self._arguments: list[str] = []
         self._mutables: dict[Value, str] = {}
@@ -77,7 +88,10 @@ class Function(Body):
         self._guards: list[str] = []
 
     def add_argument(self, node: Node, attributes: str = "", mutable: bool = False) -> None:
-        value = Value(f"%arg{len(self._arguments)}", _type_of(value_of(node)))
+        example = value_of(node)
+        kind = _type_of_pairs(example) if self._is_paired(node) else _type_of(example)
+        value = Value(f"%arg{len(self._arguments)}", kind)
+        attributes = self._marked(node, attributes)
         declared = _mutable(value) if mutable else value.type
         self._arguments.append(f"{value.name}: {declared} {{{attributes}}} loc(unknown)")
         if mutable:
@@ -85,6 +99,9 @@ class Function(Body):
                 f"torch.copy.to_vtensor {value.name} : {value.type}", [value.type]
             )
             self._mutables[contents], value = value.name, contents
+        if self._is_paired(node):
+            self._pairs[node] = value
+            (value,) = self._call("aten::view_as_complex", [value], [_type_of(example)])
         self._values[node] = value
 
     def add_alias(self, node: Node, original: Any) -> None:
@@ -100,7 +117,9 @@ class Function(Body):
                 facts = f"min_val = {size.low}, max_val = {size.high}, hint = {size.hint}"
                 text = f'torch.symbolic_int "{size.name}" {{{facts}}} : !torch.int'
                 self._symbols[size.name] = self._emit(text, ["!torch.int"])[0].name
-        value, symbols = self._values[node], ", ".join(self._symbols[name] for name in used)
+        value = self._pairs.get(node) or self._values[node]
+        symbols = ", ".join(self._symbols[name] for name in used)
+        sizes = [*sizes, 2] if node in self._pairs else sizes
         extents = (size.name if isinstance(size, Symbol) else str(size) for size in sizes)
         shape = f"affine_map<()[{', '.join(used)}] -> ({', '.join(extents)})>"
         self._emit(
@@ -120,16 +139,16 @@ class Function(Body):
         old, new = self._values[argument], self._operand(source)
         if new.type != old.type or "?" in new.type:
             (new,) = self._call("aten::copy", [old, new, self._operand(False)], [old.type])
+        if pairs := self._pairs.get(argument):
+            old, (new,) = pairs, self._call("aten::view_as_real", [new], [pairs.type])
         types = f"{new.type}, {_mutable(old)}"
         operands = f"{new.name} overwrites {self._mutables[old]}"
         self._emit(f"torch.overwrite.tensor.contents {operands} : {types}", [])
 
     def finish(self, results: Sequence[Any], attributes: Sequence[str] = ()) -> str:
-        values = [self._operand(result) for result in results]
-        declared = [
-            f"{value.type} {{{own}}}"
-            for value, own in zip(values, attributes or [""] * len(values), strict=True)
-        ]
+        values = list(map(self._result, results))
+        marks = map(self._marked, results, attributes or [""] * len(values))
+        declared = [f"{value.type} {{{own}}}" for value, own in zip(values, marks, strict=True)]
         guards = f"attributes {{lazuli.guards = [{', '.join(self._guards)}]}}"
         return "\n".join(
             [
@@ -145,6 +164,20 @@ class Function(Body):
             ]
         )
 
+    def _is_paired(self, given: Any) -> bool:
+        value = value_of(given)
+        return self._has_pairs and isinstance(value, Tensor) and value.is_complex()
+
+    def _marked(self, given: Any, attributes: str) -> str:
+        mark = "lazuli.complex = true" * self._is_paired(given)
+        return ", ".join(filter(None, (attributes, mark)))
+
+    def _result(self, given: Any) -> Value:
+        value = self._operand(given)
+        if not self._is_paired(given):
+            return value
+        return self._call("aten::view_as_real", [value], [_type_of_pairs(value_of(given))])[0]
+
     def _operand(self, given: Any) -> Value:
         if isinstance(given, Node):
             value = self._values.get(given) if value_of(given) is not None else None
@@ -153,6 +186,8 @@ class Function(Body):
             return given
         if isinstance(given, list | tuple):
             return self._list([self._operand(element) for element in given])
+        if isinstance(given, complex):
+            return self._operand([given.real, given.imag])
         if isinstance(given, bool):
             return self._constant("bool", str(given).lower())
         if isinstance(given, float):
@@ -206,7 +241,7 @@ class Function(Body):
             if (
                 position == 1
                 and isinstance(parameter.type, torch.TensorType)
-                and kind_of(value_of(given))
+                and (kind_of(value_of(given)) or isinstance(given, complex))
             ):
                 name = for_number if for_number in DEFINED else name
             operands.append(self._operand(given))

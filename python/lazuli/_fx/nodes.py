@@ -34,6 +34,8 @@ DTYPES = {
     torch.float16: ("f16", 5),
     torch.float32: ("f32", 6),
     torch.float64: ("f64", 7),
+    torch.complex64: ("complex<f32>", 9),
+    torch.complex128: ("complex<f64>", 10),
     torch.bool: ("i1", 11),
     torch.bfloat16: ("bf16", 15),
 }
@@ -163,7 +165,7 @@ _CHECKED = """
     scatter_reduce index_add index_copy index_fill nll_loss_forward nll_loss2d_forward
     binary_cross_entropy multi_margin_loss multilabel_margin_loss_forward _ctc_loss multinomial
     put index_reduce masked_scatter repeat_interleave max_unpool2d max_unpool3d histc poisson
-    bernoulli normal div floor_divide remainder fmod
+    bernoulli normal bincount div floor_divide remainder fmod
 """
 
 
@@ -185,7 +187,9 @@ def objection_to_value(value: object) -> str | None:
         return None if value in DTYPES else f"the dtype {value} is not supported"
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return f"the number {value} is not supported"
-    is_plain = isinstance(value, str | torch.device | torch.layout | torch.memory_format | None)
+    is_plain = isinstance(
+        value, str | complex | torch.device | torch.layout | torch.memory_format | None
+    )
     return None if is_plain or kind_of(value) else f"a {type(value).__name__} is not supported"
 
 

@@ -10,9 +10,21 @@ from torch import Tensor
 from lazuli import _C
 
 
+def seen_as(port: _C.Port) -> tuple[torch.dtype, list[int]]:
+    """The dtype and the shape that PyTorch sees."""
+    dtype = getattr(torch, port.dtype)
+    return (dtype.to_complex(), port.shape[:-1]) if port.is_complex else (dtype, port.shape)
+
+
 def _describe(port: _C.Port) -> str:
-    sizes = ", ".join("?" if size < 0 else str(size) for size in port.shape)
-    return f"{port.dtype} of shape [{sizes}]"
+    dtype, shape = seen_as(port)
+    sizes = ", ".join("?" if size < 0 else str(size) for size in shape)
+    return f"{str(dtype).removeprefix('torch.')} of shape [{sizes}]"
+
+
+def as_pairs(x: Tensor) -> Tensor:
+    """As a function has a complex tensor. Any other stays as it is."""
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def stored(port: _C.Port, given: Any, label: str) -> Any:
@@ -27,12 +39,13 @@ def stored(port: _C.Port, given: Any, label: str) -> Any:
     if not isinstance(given, Tensor):
         wanted = "an integer" if isinstance(given, float) and not port.shape else "a tensor"
         raise TypeError(f"{label} should be {wanted}, not a {type(given).__name__}")
+    original, given = given, as_pairs(given) if port.is_complex else given
     shape = [torch.Size(port.shape).numel()] if port.is_flat and given.dim() == 1 else port.shape
     fits = given.dim() == len(shape) and all(
         a in (-1, b) for a, b in zip(shape, given.shape, strict=True)
     )
     if given.dtype not in (dtype, narrow) or not fits:
-        found = f"{str(given.dtype).removeprefix('torch.')} of shape {list(given.shape)}"
+        found = f"{str(original.dtype).removeprefix('torch.')} of shape {list(original.shape)}"
         pairs = enumerate(zip(shape, given.shape, strict=True)) if given.dim() == len(shape) else ()
         where = "".join(
             f"; {label}.shape[{dim}] must be {a}" for dim, (a, b) in pairs if a not in (-1, b)
@@ -136,8 +149,12 @@ class Caller:
         results = []
         for port, result in zip(self.signature.results, self._run(arguments), strict=True):
             if port.updates >= 0:
-                given[port.updates].detach().copy_(result.reshape(given[port.updates].shape))
+                old = given[port.updates].detach()
+                if old.is_complex() and not result.is_complex():
+                    result = torch.complex(*result.reshape(*old.shape, 2).unbind(-1))
+                old.copy_(result.reshape(old.shape))
                 continue
             result = result.to(getattr(torch, port.dtype))
-            results.append(result.reshape(port.shape) if port.is_flat else result)
+            result = result.reshape(port.shape) if port.is_flat else result
+            results.append(torch.complex(*result.unbind(-1)) if port.is_complex else result)
         return results

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 
 from lazuli import _C
+from lazuli._modules.calling import seen_as
 
 
 class TensorSpec(NamedTuple):
@@ -24,11 +25,9 @@ class Signature(NamedTuple):
 def _specs(ports: Iterable[_C.Port], stem: str) -> list[TensorSpec]:
     specs = []
     for number, port in enumerate(ports):
-        names = dict(enumerate(port.dim_names))
-        shape = (names.get(dim) or "?" if size < 0 else size for dim, size in enumerate(port.shape))
-        specs.append(
-            TensorSpec(port.name or f"{stem}{number}", getattr(torch, port.dtype), (*shape,))
-        )
+        names, (dtype, sizes) = dict(enumerate(port.dim_names)), seen_as(port)
+        shape = (names.get(dim) or "?" if size < 0 else size for dim, size in enumerate(sizes))
+        specs.append(TensorSpec(port.name or f"{stem}{number}", dtype, (*shape,)))
     return specs
 
 

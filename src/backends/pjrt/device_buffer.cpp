@@ -20,8 +20,8 @@ PJRT_Buffer_Type elementOf(const BufferType& type) {
     case DType::Float64: return PJRT_Buffer_Type_F64;
     case DType::Bool: return PJRT_Buffer_Type_PRED;
     case DType::BFloat16: return PJRT_Buffer_Type_BF16;
+    default: return PJRT_Buffer_Type_INVALID;
   }
-  return PJRT_Buffer_Type_INVALID;
 }
 
 }  // namespace

@@ -81,9 +81,13 @@ LAZULI_POINTWISE("aten::leaky_relu_backward",
 }
 
 LAZULI_POINTWISE_FLOAT("aten::tanh", (Tensor x)) { return tanh(x); }
-LAZULI_POINTWISE("aten::tanh_backward", (Tensor grad, Tensor y)) { return grad * (1 - y * y); }
+LAZULI_POINTWISE("aten::tanh_backward", (Tensor grad, Tensor y)) {
+  return grad * conjugate(1 - y * y);
+}
 LAZULI_POINTWISE_FLOAT("aten::sigmoid", (Tensor x)) { return sigmoid(x); }
-LAZULI_POINTWISE("aten::sigmoid_backward", (Tensor grad, Tensor y)) { return grad * (1 - y) * y; }
+LAZULI_POINTWISE("aten::sigmoid_backward", (Tensor grad, Tensor y)) {
+  return grad * conjugate(1 - y) * conjugate(y);
+}
 LAZULI_POINTWISE("aten::silu", (Tensor x)) {
   return composite("silu", {{"input", x}}, {}, [&] { return Tensors{x / (1 + exp(-x))}; })[0];
 }

@@ -9,7 +9,8 @@ namespace lazuli::ops {
 namespace {
 
 Tensor scaled(const Tensor& x, const Scalar& alpha) {
-  require(isFloat(x.dtype) || !isFloat(alpha.dtype), "an integer tensor needs an integer factor");
+  require(isInexact(x.dtype) || !isInexact(alpha.dtype),
+          "an integer tensor needs an integer factor");
   return x * fitted(alpha, x.dtype);
 }
 
@@ -49,7 +50,7 @@ Tensor integerPower(Tensor base, const Tensor& exponent) {
 }
 
 Tensor power(const Tensor& base, const Tensor& exponent) {
-  return isFloat(base.dtype) ? pow(base, exponent) : integerPower(base, exponent);
+  return isInexact(base.dtype) ? pow(base, exponent) : integerPower(base, exponent);
 }
 
 Tensor greatestDivisor(const Tensor& a, const Tensor& b) {
@@ -67,7 +68,7 @@ Tensor timesLog(const Tensor& x, const Tensor& y, const Tensor& logarithm) {
 }
 
 Tensor lerp(const Tensor& from, const Tensor& to, const Tensor& weight) {
-  require(isFloat(from.dtype), "is not defined for {}", from.dtype);
+  require(isInexact(from.dtype), "is not defined for {}", from.dtype);
   return where(abs(weight) < 0.5, from + weight * (to - from), to - (to - from) * (1 - weight));
 }
 
@@ -126,10 +127,10 @@ LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
   if (isHalf(dtype)) requireFit(exponent, dtype);
   Tensor x = self.to(widened(dtype));
   auto raise = [&]() -> Tensor {
-    if (!isFloat(dtype) && !exponent.constant())
+    if (!isInexact(dtype) && !exponent.constant())
       checkAll(exponent >= 0, exponent, "an integer has no power of {}", false);
     double known = exponent.constant().value_or(NAN);
-    require(isFloat(dtype) || !(known < 0), "an integer has no negative power");
+    require(isInexact(dtype) || !(known < 0), "an integer has no negative power");
     if (known == 1) return x;
     if (known == 2) return x * x;
     if (known == 3) return x * x * x;
@@ -139,7 +140,8 @@ LAZULI_OP("aten::pow.Tensor_Scalar", (Tensor self, Scalar exponent)) {
     bool takesRoots = isFloat(exponent.dtype) && dtype != DType::Float16;
     if (takesRoots && known == 0.5) return sqrt(x);
     if (takesRoots && known == -0.5) return rsqrt(x);
-    Tensor general = power(x, isFloat(dtype) ? exponent.to(x.dtype) : fitted(exponent, dtype));
+    Tensor general = power(x, isInexact(dtype) ? exponent.to(x.dtype) : fitted(exponent, dtype));
+    if (isComplex(dtype)) general = where(exponent == 0, 1, general);
     if (!takesRoots || exponent.constant()) return general;
     return where(exponent == 0.5, sqrt(x), where(exponent == -0.5, rsqrt(x), general));
   };
@@ -178,7 +180,7 @@ LAZULI_POINTWISE("aten::addcmul", (Tensor self, Tensor a, Tensor b, Scalar value
 LAZULI_POINTWISE("prims::fma", (Tensor a, Tensor b, Tensor c)) { return a * b + c; }
 
 LAZULI_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
-  require(isFloat(a.dtype) || isFloat(b.dtype), "does not divide integers");
+  require(isInexact(a.dtype) || isInexact(b.dtype), "does not divide integers");
   DType dtype = resultType({self, a, b}), wide = widened(dtype);
   return likeOperands((self.to(wide) + scaled(a.to(wide), value) / b.to(wide)).to(dtype),
                       {self, a, b});

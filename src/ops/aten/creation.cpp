@@ -11,6 +11,11 @@ namespace lazuli::ops {
 namespace {
 
 Tensor arange(Number start, Number end, Number step, optional<DType> asked) {
+  // Whole numbers may be spelled as floats.
+  for (Number* bound : {&start, &end, &step})
+    if (const auto* real = std::get_if<double>(bound);
+        real && asked && !isFloat(*asked) && std::trunc(*real) == *real && std::abs(*real) < 1e18)
+      *bound = Size(int64_t(*real));
   bool whole = resultType({start, end, step}) == DType::Int64;
   DType dtype = asked.value_or(whole ? DType::Int64 : DType::Float32);
   require(isFloat(dtype) || (whole && dtype != DType::Bool), "cannot count in {} with these bounds",

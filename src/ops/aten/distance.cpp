@@ -6,6 +6,7 @@ namespace lazuli::ops {
 namespace {
 
 Tensor vectorNorm(const Tensor& x, double order, const Ints& dims) {
+  if (isComplex(x.dtype)) return vectorNorm(abs(x), order, dims);
   if (order == 2) return sqrt(sum(square(x), dims));
   if (order == 1) return sum(abs(x), dims);
   if (order == 0) return sum((x != 0).to(x.dtype), dims);
@@ -63,10 +64,11 @@ LAZULI_FLOAT_OP("aten::norm.ScalarOpt_dim",
 LAZULI_OP("aten::linalg_vector_norm",
           (Tensor x, double order, optional<Ints> over, bool keep, optional<DType> asked)) {
   DType dtype = asked.value_or(x.dtype);
-  require(isFloat(x.dtype) && promoteTypes(x.dtype, dtype) == dtype,
+  require(isInexact(x.dtype) && category(dtype) == category(x.dtype) &&
+              promoteTypes(x.dtype, dtype) == dtype,
           "cannot take the norm of {} in {}", x.dtype, dtype);
   Ints dims = reducedDims(x, over);
-  return finish(vectorNorm(x.to(widened(dtype)), order, dims).to(dtype), dims, keep);
+  return finish(vectorNorm(x.to(widened(dtype)), order, dims).to(partType(dtype)), dims, keep);
 }
 
 LAZULI_FLOAT_OP("aten::dist", (Tensor a, Tensor b, double order)) {

@@ -49,6 +49,11 @@ Tensor positive(const Tensor& x, DType dtype) {
 
 LAZULI_OP("aten::normal_functional", (Tensor x, Scalar center, double deviation, Key key)) {
   require(deviation >= 0, "a standard deviation cannot be {}", deviation);
+  if (isComplex(x.dtype)) {
+    Tensor ofPart = deviation / std::numbers::sqrt2;
+    return likeOperands(
+        fromPairs(call("aten::normal_functional", {toPairs(x), center, ofPart, key})[0]), {x});
+  }
   return drawnFor(x, standardNormal(key, x.shape, x.dtype) * deviation + center);
 }
 

@@ -51,15 +51,36 @@ Results histogram(const Tensor& x, const Tensor& edges, const optional<Tensor>& 
 
 }  // namespace
 
-LAZULI_FLOAT_OP("aten::histc", (Tensor x, Size count, double low, double high)) {
-  require(count > 0, "needs a bin");
-  Tensor values = flat(x);
+/// Like a GPU, it takes integers too. Models give it those on any device but the CPU.
+LAZULI_NUMERIC_OP("aten::histc", (Tensor x, Size count, double low, double high)) {
+  require(count > 0 && x.dtype != DType::Bool, "needs numbers and a bin");
+  Tensor values = flat(x).to(isFloat(x.dtype) ? x.dtype : DType::Float64);
   Bounds bounds(values, low == high && x.numel() != 0 ? optional<std::vector<double>>()
                                                       : std::vector{low, high});
   bounds.widen(1);
   Tensor bins = (values - bounds.low) * count / (bounds.high - bounds.low);
   return binTotals(bins.to(DType::Int64), count,
                    ((values >= bounds.low) & (values <= bounds.high)).to(x.dtype));
+}
+
+/// `bincount`, once its length is known.
+LAZULI_OP("lazuli::sized_bincount", (Tensor x, optional<Tensor> weights, Size count)) {
+  require(x.rank() == 1 && category(x.dtype) == 1 && count >= 0 &&
+              (!weights || weights->shape == x.shape),
+          "needs a vector of integers, and a weight for each");
+  if (isKnownZero(x.numel())) return full({count}, 0, DType::Int64);
+  checkAll(x >= 0, x, "cannot count the negative number {}", false);
+  return binTotals(
+      x, count,
+      !weights ? literal(Size(1), DType::Int64)
+               : weights->to(weights->dtype == DType::Float32 ? DType::Float32 : DType::Float64));
+}
+
+LAZULI_IMPLICIT_OP("aten::bincount", (Tensor x, Any weights, Size least)) {
+  require(least >= 0, "cannot have {} bins", least);
+  Tensor largest = reshape(reduce(Fn::Max, flat(x).to(DType::Int64), {0}), {});
+  Size count = least + (x.numel().same(0) ? 0 : dataSize(maximum(largest, least - 1) + 1 - least));
+  return call("lazuli::sized_bincount", {x, weights, Tensor(count)});
 }
 
 LAZULI_FLOAT_OP("aten::histogram.bins_tensor",

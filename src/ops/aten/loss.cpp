@@ -39,6 +39,12 @@ struct Labels {
   Tensor counted, weights;
 };
 
+/// One sample may have its label in a vector, and labels may be bytes.
+Tensor labelsFor(const Tensor& scores, const Tensor& target) {
+  Tensor labels = target.dtype == DType::UInt8 ? target.to(DType::Int64) : target;
+  return scores.rank() == 1 && target.rank() == 1 ? reshape(labels, {}) : labels;
+}
+
 /// The scores of a margin loss as `[batch, classes]`.
 Tensor marginScores(const Tensor& x) {
   require(x.rank() <= 2 && atLeastVector(x).size(-1) > 0, "scores cannot have the shape {}",
@@ -88,6 +94,7 @@ struct ListMargins {
 LAZULI_FLOAT_OP("aten::nll_loss_forward aten::nll_loss2d_forward",
                 (Tensor scores, Tensor target, optional<Tensor> classWeights, int64_t reduction,
                  int64_t ignored)) {
+  target = labelsFor(scores, target);
   Labels labels(scores, target, classWeights, ignored);
   Ints follows = range(0, target.rank());
   follows.insert(follows.begin() + labels.dim, -1);
@@ -101,7 +108,10 @@ LAZULI_FLOAT_OP("aten::nll_loss_forward aten::nll_loss2d_forward",
 LAZULI_FLOAT_OP("aten::nll_loss_backward aten::nll_loss2d_backward",
                 (Tensor grad, Tensor scores, Tensor target, optional<Tensor> classWeights,
                  int64_t reduction, int64_t ignored, Tensor total)) {
+  target = labelsFor(scores, target);
+  if (scores.rank() == 1) grad = reshape(grad, {});
   Labels labels(scores, target, classWeights, ignored);
+  total = reshape(total, {});
   Tensor share =
       where(labels.counted, -(reduction == kMean ? grad / total : grad) * labels.weights, 0);
   return where(positions(scores.shape, labels.dim) == unsqueeze(target, labels.dim),

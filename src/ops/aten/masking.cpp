@@ -44,24 +44,6 @@ LAZULI_IMPLICIT_OP("aten::masked_select", (Tensor x, Tensor mask)) {
   return gather(flat(broadcast(x, shape)), elementsAt(placesOf(flat(broadcast(mask, shape))), 0));
 }
 
-LAZULI_IMPLICIT_OP("aten::_unique2",
-                   (Tensor x, Ignored /*sorted*/, bool wantsInverse, bool wantsCounts)) {
-  Tensor none = full({0}, 0, DType::Int64), index = iota(x.numel());
-  if (x.numel() == 0) return {flat(x), wantsInverse ? reshape(none, x.shape) : none, none};
-  Results sorted = call("aten::sort", {flat(x), Tensor(0), Tensor(false)});
-  Tensor begins = (index == 0) | (sorted[0] != gather(sorted[0], elementsAt(index - 1, 0)));
-  Tensor starts = placesOf(begins), groups = scan(Fn::Add, begins.to(DType::Int64), 0) - 1;
-  return {
-      gather(sorted[0], elementsAt(starts, 0)),
-      wantsInverse ? reshape(scatter(index, elementsAt(sorted[1], 0), groups, {}), x.shape) : none,
-      wantsCounts ? scatter(starts * 0, elementsAt(groups, 0), 1, Fn::Add) : none};
-}
-
-LAZULI_IMPLICIT_OP("aten::_unique", (Any x, Any sorted, Any wantsInverse)) {
-  Results results = call("aten::_unique2", {x, sorted, wantsInverse, Tensor(false)});
-  return {results[0], results[1]};
-}
-
 LAZULI_OP("aten::masked_scatter", (Tensor x, Tensor given, Tensor source)) {
   require(x.dtype == source.dtype, "the dtypes {} and {} differ", x.dtype, source.dtype);
   Tensor mask = broadcast(given, broadcastShapes(x.shape, given.shape));

@@ -22,7 +22,7 @@ Tensor product(const Tensor& a, const Tensor& b, int64_t rank) {
 /// of its own for half precision, and for batches of small matrices.
 bool goesToBlas(const Tensor& a, const Tensor& b) {
   constexpr int64_t kFewestProducts = 400;
-  return isFloat(a.dtype) && !isHalf(a.dtype) &&
+  return isInexact(a.dtype) && !isHalf(a.dtype) &&
          (a.rank() == 2 || a.shape[1] * a.shape[2] * b.shape[2] >= kFewestProducts);
 }
 
@@ -80,10 +80,12 @@ LAZULI_OP("aten::mv", (Tensor a, Tensor b)) {
   return squeeze(product(a, unsqueeze(b, b.rank()), 2), {1}).to(a.dtype);
 }
 
-LAZULI_OP("aten::dot aten::vdot", (Tensor a, Tensor b)) {
+LAZULI_OP("aten::dot", (Tensor a, Tensor b)) {
   require(a.dtype != DType::Bool, "cannot multiply {} by {}", a.dtype, b.dtype);
   return reshape(product(unsqueeze(a, 0), unsqueeze(b, b.rank()), 2), {}).to(a.dtype);
 }
+
+LAZULI_OP("aten::vdot", (Tensor a, Tensor b)) { return call("aten::dot", {conjugate(a), b}); }
 
 LAZULI_OP("aten::addmm", (Tensor bias, Tensor a, Tensor b, double beta, Scalar alpha)) {
   return addProduct(bias, a, b, beta, alpha, 2);

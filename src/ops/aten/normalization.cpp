@@ -214,8 +214,8 @@ LAZULI_OP("aten::batch_norm_backward",
 }
 
 LAZULI_NORM_OP("aten::native_group_norm",
-               (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Ignored /*batch*/,
-                Ignored /*channels*/, Ignored /*area*/, int64_t groups, Scalar eps)) {
+               (Tensor x, optional<Tensor> weight, optional<Tensor> bias, Size /*batch*/,
+                Size /*channels*/, Size /*area*/, int64_t groups, Scalar eps)) {
   auto define = [&] {
     Tensor grouped = inGroups(x, groups);
     Moments moments(grouped, range(2, grouped.rank()), eps);
@@ -233,7 +233,7 @@ LAZULI_NORM_OP("aten::native_group_norm",
 
 LAZULI_NORM_OP("aten::native_group_norm_backward",
                (Tensor grad, Tensor x, Tensor center, Tensor inverseDeviation,
-                optional<Tensor> weight, Ignored /*batch*/, Ignored /*channels*/, Ignored /*area*/,
+                optional<Tensor> weight, Size /*batch*/, Size /*channels*/, Size /*area*/,
                 int64_t groups, std::vector<bool> wanted)) {
   Tensor grouped = inGroups(x, groups);
   Shape perGroup{x.shape[0], groups};

@@ -112,6 +112,9 @@ LAZULI_OP("aten::bernoulli.Tensor", (Tensor x, Tensor p, Key key)) {
 
 LAZULI_OP("aten::uniform", (Tensor x, double from, double to, Key key)) {
   require(from <= to && std::isfinite(to - from), "cannot draw from {} to {}", from, to);
+  if (isComplex(x.dtype))
+    return likeOperands(
+        fromPairs(call("aten::uniform", {toPairs(x), Tensor(from), Tensor(to), key})[0]), {x});
   Tensor drawn = (unitInterval(key, x.shape, x.dtype) * (to - from) + from).to(x.dtype);
   return likeOperands(where(drawn == to, from, drawn), {x});
 }

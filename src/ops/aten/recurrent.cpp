@@ -1,5 +1,7 @@
-// Whole recurrent layers, as loops. Only exports keep these ops: PyTorch unrolls them for the other
-// front ends, which need their gradients.
+// Recurrent layers, as loops. Exports keep PyTorch's ops whole. The lazy device, which needs their
+// gradients, records one op for each direction of each layer.
+
+#include "ops/aten/recurrent.h"
 
 #include "ops/aten/random.h"
 #include "ops/define.h"
@@ -7,81 +9,46 @@
 namespace lazuli::ops {
 namespace {
 
-/// The next state, from the input's and the state's share of the gates. Its first part is the
-/// output.
-using Cell = Tensors (*)(const Tensor& fromInput, const Tensor& fromState, const Tensors& state);
-
-Tensor gate(const Tensor& gates, int64_t number, int64_t count) {
-  Size width = gates.shape[1] / count;
-  return narrow(gates, 1, width * number, width);
+/// One direction of one layer, for `[steps, batch, features]`. It updates `state`, and gives what
+/// the first `kept` parts of that were after each turn. Where `active` is false, a turn changes
+/// nothing.
+Tensors runDirection(const Cell& cell, const RecurrentWeights& layer, const Tensor& x,
+                     Tensors& state, size_t kept, const optional<Tensor>& active = {}) {
+  Tensor fromInput = call("aten::linear", {x, layer.input, layer.inputBias})[0];
+  // Outside the loop, so that an export can store them this way round.
+  Tensor recurrent = transposed(layer.state);
+  optional<Tensor> narrowing =
+      layer.projection ? optional(transposed(*layer.projection)) : std::nullopt;
+  Tensors carried{true};
+  for (const Tensor& part : std::span(state).first(kept))
+    carried.push_back(full({x.shape[0], x.shape[1], part.size(1)}, 0, x.dtype));
+  carried.insert(carried.end(), state.begin(), state.end());
+  carried = countedLoop(x.shape[0], carried, [&](const Tensor& turn, const Tensors& now) {
+    const Tensors before(now.end() - std::ssize(state), now.end());
+    Tensor fromState = matmul(before[0], recurrent);
+    Tensors after = cell.advance(
+        rowAt(fromInput, turn), layer.stateBias ? fromState + *layer.stateBias : fromState, before);
+    if (narrowing) after[0] = matmul(after[0], *narrowing);
+    for (size_t i = 0; active && i < after.size(); ++i)
+      after[i] = where(rowAt(*active, turn), after[i], before[i]);
+    Tensors next{true};
+    for (size_t i = 0; i < kept; ++i) next.push_back(withRowAt(now[1 + i], turn, after[i]));
+    next.insert(next.end(), after.begin(), after.end());
+    return next;
+  });
+  const auto last = carried.end() - std::ssize(state);
+  state.assign(last, carried.end());
+  return {carried.begin() + 1, last};
 }
 
-Tensors tanhCell(const Tensor& fromInput, const Tensor& fromState, const Tensors&) {
-  return {tanh(fromInput + fromState)};
-}
-
-Tensors reluCell(const Tensor& fromInput, const Tensor& fromState, const Tensors&) {
-  return {maximum(fromInput + fromState, 0)};
-}
-
-Tensors gruCell(const Tensor& fromInput, const Tensor& fromState, const Tensors& state) {
-  Tensor reset = sigmoid(gate(fromInput, 0, 3) + gate(fromState, 0, 3)),
-         kept = sigmoid(gate(fromInput, 1, 3) + gate(fromState, 1, 3)),
-         fresh = tanh(gate(fromInput, 2, 3) + reset * gate(fromState, 2, 3));
-  return {(state[0] - fresh) * kept + fresh};
-}
-
-Tensors lstmCell(const Tensor& fromInput, const Tensor& fromState, const Tensors& state) {
-  Tensor gates = fromInput + fromState;
-  Tensor memory =
-      sigmoid(gate(gates, 1, 4)) * state[1] + sigmoid(gate(gates, 0, 4)) * tanh(gate(gates, 2, 4));
-  return {sigmoid(gate(gates, 3, 4)) * tanh(memory), memory};
-}
-
-/// One direction of one layer.
-struct Layer {
-  Layer(std::span<const Tensor> weights, bool hasBiases)
-      : inputWeight(weights[0]), stateWeight(weights[1]) {
-    if (hasBiases) inputBias = weights[2], stateBias = weights[3];
-    if (weights.size() % 2) projection = weights.back();
-  }
-
-  /// The outputs for `[steps, batch, features]`. It updates `state`.
-  Tensor run(Cell cell, const Tensor& x, Tensors& state) const {
-    Tensor fromInput = call("aten::linear", {x, inputWeight, inputBias})[0];
-    // Outside the loop, so that an export can store them this way round.
-    Tensor recurrent = transposed(stateWeight);
-    optional<Tensor> narrowing = projection ? optional(transposed(*projection)) : std::nullopt;
-    Tensors carried{true, full({x.shape[0], x.shape[1], state[0].shape[1]}, 0, x.dtype)};
-    carried.insert(carried.end(), state.begin(), state.end());
-    carried = countedLoop(x.shape[0], carried, [&](const Tensor& turn, const Tensors& now) {
-      Tensor fromState = matmul(now[2], recurrent);
-      Tensors next = cell(rowAt(fromInput, turn), stateBias ? fromState + *stateBias : fromState,
-                          {now.begin() + 2, now.end()});
-      if (narrowing) next[0] = matmul(next[0], *narrowing);
-      next.insert(next.begin(), {true, withRowAt(now[1], turn, next[0])});
-      return next;
-    });
-    state.assign(carried.begin() + 2, carried.end());
-    return carried[1];
-  }
-
-  Tensor inputWeight, stateWeight;
-  optional<Tensor> inputBias, stateBias, projection;
-};
-
-Results recur(Cell cell, Tensor x, Tensors first, Tensors weights, bool hasBiases, int64_t layers,
-              double dropped, bool isBidirectional, bool isBatchFirst, const Key& key) {
+Results recur(const Cell& cell, Tensor x, Tensors first, Tensors weights, bool hasBiases,
+              int64_t layers, double dropped, bool isBidirectional, bool isBatchFirst,
+              const Key& key) {
   DType dtype = x.dtype;
   int64_t directions = isBidirectional ? 2 : 1, count = layers * directions;
-  require(isFloat(dtype) && x.rank() == 3 && layers > 0 && weights.size() % count == 0 &&
-              std::ssize(weights) / count / 2 == 1 + hasBiases,
+  require(isFloat(dtype) && x.rank() == 3 && layers > 0 && weights.size() % count == 0,
           "needs a batch of sequences, and the weights of {} layers", layers);
-  for (Tensors* tensors : {&first, &weights})
-    for (Tensor& tensor : *tensors) {
-      require(tensor.dtype == dtype, "the dtypes {} and {} differ", dtype, tensor.dtype);
-      tensor = tensor.to(widened(dtype));
-    }
+  for (Tensors* tensors : {&first, &weights}) widenAll(*tensors, dtype);
   for (const Tensor& part : first)
     require(part.rank() == 3 && part.shape[0] == count, "needs a state for each layer");
   auto stepsFirst = [&](const Tensor& y) { return isBatchFirst ? swapDims(y, 0, 1) : y; };
@@ -94,8 +61,8 @@ Results recur(Cell cell, Tensor x, Tensors first, Tensors weights, bool hasBiase
       auto inOrder = [&](const Tensor& y) { return isBackward ? flip(y, {0}) : y; };
       Tensors state;
       for (const Tensor& part : first) state.push_back(squeeze(narrow(part, 0, number, 1), {0}));
-      Layer layer({weights.data() + number * each, each}, hasBiases);
-      outputs.push_back(inOrder(layer.run(cell, inOrder(x), state)));
+      RecurrentWeights layer({weights.data() + number * each, each}, hasBiases);
+      outputs.push_back(inOrder(runDirection(cell, layer, inOrder(x), state, 1)[0]));
       for (size_t i = 0; i < state.size(); ++i) last[i].push_back(unsqueeze(state[i], 0));
     }
     x = concat(outputs, 2);
@@ -107,18 +74,20 @@ Results recur(Cell cell, Tensor x, Tensors first, Tensors weights, bool hasBiase
   return results;
 }
 
-template <Cell kCell>
+constexpr const char* kCellsWithOneState[] = {"rnn_tanh", "rnn_relu", "gru"};
+
+template <int kCell>
 Results recurWithOneState(Tensor x, Tensor state, Tensors weights, bool hasBiases, int64_t layers,
                           double dropped, bool trains, bool isBidirectional, bool isBatchFirst,
                           Key key) {
-  return recur(kCell, x, {state}, weights, hasBiases, layers, trains ? dropped : 0, isBidirectional,
-               isBatchFirst, key);
+  return recur(cellNamed(kCellsWithOneState[kCell]), x, {state}, weights, hasBiases, layers,
+               trains ? dropped : 0, isBidirectional, isBatchFirst, key);
 }
 
 const bool recurrenceDefined =
-    define("aten::rnn_tanh.input", Style::Implicit, recurWithOneState<tanhCell>) &&
-    define("aten::rnn_relu.input", Style::Implicit, recurWithOneState<reluCell>) &&
-    define("aten::gru.input", Style::Implicit, recurWithOneState<gruCell>);
+    define("aten::rnn_tanh.input", Style::Implicit, recurWithOneState<0>) &&
+    define("aten::rnn_relu.input", Style::Implicit, recurWithOneState<1>) &&
+    define("aten::gru.input", Style::Implicit, recurWithOneState<2>);
 
 }  // namespace
 
@@ -126,8 +95,21 @@ LAZULI_IMPLICIT_OP("aten::lstm.input", (Tensor x, Tensors state, Tensors weights
                                         int64_t layers, double dropped, bool trains,
                                         bool isBidirectional, bool isBatchFirst, Key key)) {
   require(state.size() == 2, "needs a hidden state and a cell state");
-  return recur(lstmCell, x, state, weights, hasBiases, layers, trains ? dropped : 0,
+  return recur(cellNamed("lstm"), x, state, weights, hasBiases, layers, trains ? dropped : 0,
                isBidirectional, isBatchFirst, key);
+}
+
+/// It gives each part of the state after each turn.
+LAZULI_OP("lazuli::recurrence", (std::string kind, Tensor x, Tensors state, Tensors weights,
+                                 bool hasBiases, optional<Tensor> active)) {
+  const DType dtype = x.dtype;
+  require(isFloat(dtype) && x.rank() == 3 && state.size() == (kind == "lstm" ? 2 : 1),
+          "needs a batch of sequences, and a state for the cell {}", kind);
+  for (Tensors* tensors : {&state, &weights}) widenAll(*tensors, dtype);
+  Tensors history = runDirection(cellNamed(kind), {weights, hasBiases}, x.to(widened(dtype)), state,
+                                 state.size(), active);
+  return {history[0].to(dtype),
+          history.size() == 2 ? optional(history[1].to(dtype)) : std::nullopt};
 }
 
 }  // namespace lazuli::ops

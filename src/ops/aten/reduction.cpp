@@ -7,14 +7,14 @@ namespace {
 
 Tensor accumulate(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep,
                   optional<DType> asked) {
-  DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
+  DType dtype = asked.value_or(isInexact(x.dtype) ? x.dtype : DType::Int64);
   Ints dims = reducedDims(x, over);
   return finish(reduce(fn, x.to(dtype).to(widened(dtype)), dims).to(dtype), dims, keep);
 }
 
 Tensor average(const Tensor& x, const optional<Ints>& over, bool keep, optional<DType> asked) {
   DType dtype = asked.value_or(x.dtype);
-  require(isFloat(dtype), "is not defined for {}", dtype);
+  require(isInexact(dtype), "is not defined for {}", dtype);
   Ints dims = reducedDims(x, over);
   return finish(mean(x.to(widened(dtype)), dims).to(dtype), dims, keep);
 }
@@ -50,6 +50,9 @@ Tensor truth(Fn fn, const Tensor& x, const optional<Ints>& over, bool keep) {
 
 Tensor variance(const Tensor& x, const optional<Ints>& over, const optional<Scalar>& correction,
                 bool keep) {
+  if (isComplex(x.dtype))
+    return variance(realPart(x), over, correction, keep) +
+           variance(imaginaryPart(x), over, correction, keep);
   Ints dims = reducedDims(x, over);
   Tensor freedom = maximum(Tensor(countAlong(x, dims)) - correction.value_or(Scalar{1}), 0);
   if (correction && isFloat(correction->dtype))

@@ -6,7 +6,7 @@ namespace lazuli::ops {
 namespace {
 
 Tensor running(Fn fn, const Tensor& x, int64_t dim, optional<DType> asked) {
-  DType dtype = asked.value_or(isFloat(x.dtype) ? x.dtype : DType::Int64);
+  DType dtype = asked.value_or(isInexact(x.dtype) ? x.dtype : DType::Int64);
   require(dtype != DType::Bool, "is not defined for bool");
   return reshape(scan(fn, atLeastVector(x).to(dtype), wrapDim(dim, x.rank())), x.shape);
 }

@@ -20,6 +20,9 @@ double lowestAccepted(DType dtype) {
 }
 
 void requireInRange(const Tensor& value, DType dtype, bool wraps) {
+  require(isComplex(dtype) || !isComplex(value.dtype), "cannot convert {} to {}", value.dtype,
+          dtype);
+  dtype = partType(dtype);
   std::string refusal = std::format("a value cannot be converted to {} without overflow", dtype);
   if (std::optional<double> known = value.constant()) {
     require(fitsInto(*known, dtype) && (dtype != DType::UInt8 || wraps || *known >= 0), "{}",

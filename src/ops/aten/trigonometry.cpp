@@ -1,21 +1,10 @@
 // Circular and hyperbolic functions, and their inverses.
 
-#include <cmath>
-
-#include "ops/builder/series.h"
+#include "ops/builder/trigonometry.h"
 #include "ops/define.h"
 
 namespace lazuli::ops {
 namespace {
-
-Tensor arcTangent(const Tensor& y, const Tensor& x) {
-  static const Series kRatio(0, 1, [](Exact u) { return std::atan(std::sqrt(u)) / std::sqrt(u); });
-  Tensor low = minimum(abs(y), abs(x)), high = maximum(abs(y), abs(x));
-  Tensor slope = where(low == high, (low != 0).to(y.dtype), low / high);
-  Tensor angle = slope * kRatio(square(slope));
-  angle = where(abs(y) > abs(x), kPi / 2 - angle, angle);
-  return negatedIf(isNegative(y), where(isNegative(x), kPi - angle, angle));
-}
 
 Tensor otherLeg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
 
@@ -38,26 +27,13 @@ LAZULI_POINTWISE_FLOAT("aten::sinc", (Tensor x)) {
 }
 
 LAZULI_POINTWISE_FLOAT("aten::angle", (Tensor x)) {
+  if (isComplex(x.dtype)) return arcTangent(imaginaryPart(x), realPart(x));
   return where(isNan(x), x, (x < 0).to(x.dtype) * kPi);
 }
 
-LAZULI_POINTWISE("aten::hypot", (Tensor a, Tensor b)) {
-  Tensor low = minimum(abs(a), abs(b)), high = maximum(abs(a), abs(b));
-  return where(isInfinite(a) | isInfinite(b), kInfinity,
-               where(high == 0, 0, high * sqrt(1 + square(low / high))));
-}
-
-// The exponential itself overflows a little sooner than these do, so they square its root.
-LAZULI_POINTWISE_FLOAT("aten::sinh", (Tensor x)) {
-  Tensor less = expm1(abs(x)), root = exp(0.5 * abs(x));
-  return negatedIf(isNegative(x),
-                   where(abs(x) < 20, 0.5 * (less + less / (less + 1)), 0.5 * root * root));
-}
-
-LAZULI_POINTWISE_FLOAT("aten::cosh", (Tensor x)) {
-  Tensor root = exp(0.5 * abs(x));
-  return 0.5 * root * root + 0.5 / square(root);
-}
+LAZULI_POINTWISE("aten::hypot", (Tensor a, Tensor b)) { return hypot(a, b); }
+LAZULI_POINTWISE_FLOAT("aten::sinh", (Tensor x)) { return sinh(x); }
+LAZULI_POINTWISE_FLOAT("aten::cosh", (Tensor x)) { return cosh(x); }
 
 LAZULI_POINTWISE_FLOAT("aten::asinh", (Tensor x)) {
   Tensor a = abs(x);

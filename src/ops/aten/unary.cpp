@@ -18,6 +18,7 @@ Tensor roundIfFloat(const Tensor& x, Tensor (*toWhole)(const Tensor&)) {
 LAZULI_POINTWISE("aten::abs", (Tensor x)) { return abs(x); }
 LAZULI_POINTWISE("aten::neg", (Tensor x)) { return -x; }
 LAZULI_POINTWISE("aten::sign aten::sgn", (Tensor x)) {
+  if (isComplex(x.dtype)) return where(x == 0, 0, bilinear(x, abs(x), std::divides<Tensor>()));
   return x.dtype == DType::Bool ? x : sign(x);
 }
 LAZULI_POINTWISE("aten::floor", (Tensor x)) { return roundIfFloat(x, floor); }
@@ -29,7 +30,6 @@ LAZULI_POINTWISE("aten::round.decimals", (Tensor x, int64_t decimals)) {
   return decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale;
 }
 LAZULI_POINTWISE("aten::frac", (Tensor x)) { return x - trunc(x); }
-LAZULI_POINTWISE("aten::_conj_physical", (Tensor x)) { return x; }
 LAZULI_POINTWISE("aten::isnan", (Tensor x)) { return isNan(x); }
 LAZULI_POINTWISE("aten::isposinf", (Tensor x)) { return x == kInfinity; }
 LAZULI_POINTWISE("aten::isneginf", (Tensor x)) { return x == -kInfinity; }

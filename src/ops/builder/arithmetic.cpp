@@ -11,18 +11,23 @@ DType resultType(const Tensors& operands) {
   // category is higher.
   std::array<std::optional<DType>, 3> classes;
   for (const Tensor& operand : operands) {
-    DType dtype = operand.weak && isFloat(operand.dtype) ? DType::Float32 : operand.dtype;
+    DType dtype = !operand.weak || !isInexact(operand.dtype) ? operand.dtype
+                  : isFloat(operand.dtype)                   ? DType::Float32
+                                                             : DType::Complex64;
     std::optional<DType>& sofar = classes[operand.weak ? 2 : operand.rank() == 0];
     sofar = promoteTypes(sofar.value_or(dtype), dtype);
   }
   std::optional<DType> result;
-  for (std::optional<DType> dtype : classes)
-    if (dtype && (!result || category(*dtype) > category(*result))) result = dtype;
+  for (std::optional<DType> dtype : classes) {
+    if (!dtype || (result && category(*dtype) <= category(*result))) continue;
+    require(result != DType::Float16, "the dtype complex32 is not supported");
+    result = result && isFloat(*result) ? complexType(*result) : dtype;
+  }
   return result.value();
 }
 
 Tensor unary(Fn fn, const Tensor& x) {
-  require(describe(fn).needsFloat ? isFloat(x.dtype) : x.dtype != DType::Bool,
+  require(describe(fn).needsFloat ? isInexact(x.dtype) : x.dtype != DType::Bool,
           "{} is not defined for {}", describe(fn).spelling, x.dtype);
   Tensor result = map(fn, {x}, x.dtype);
   result.weak = x.weak;
@@ -35,8 +40,8 @@ Tensor binary(Fn fn, const Tensor& a, const Tensor& b) {
   DType dtype = weak ? promoteTypes(a.dtype, b.dtype) : resultType({a, b});
   bool needsNumbers =
       fn == Fn::Sub || fn == Fn::Div || fn == Fn::Rem || fn == Fn::Shl || fn == Fn::Shr;
-  require(isFloat(dtype) ? !isBitwise(fn)
-                         : !describe(fn).needsFloat && !(needsNumbers && dtype == DType::Bool),
+  require(isInexact(dtype) ? !isBitwise(fn)
+                           : !describe(fn).needsFloat && !(needsNumbers && dtype == DType::Bool),
           "{} is not defined for {}", describe(fn).spelling, dtype);
   Tensor result = map(fn, {a.to(dtype), b.to(dtype)}, isComparison(fn) ? DType::Bool : dtype);
   result.weak = weak;

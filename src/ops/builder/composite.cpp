@@ -29,7 +29,10 @@ DictionaryAttr dictionaryOf(Builder& builder, const std::vector<CompositeSetting
 Tensors composite(std::string_view kind, const std::vector<CompositeInput>& inputs,
                   std::vector<CompositeSetting> settings, const std::function<Tensors()>& define) {
   Emission* emission = currentEmission();
-  if (!emission) return define();
+  auto isOfComplex = [](CompositeInput input) {
+    return input.tensor && isComplex(input.tensor->dtype);
+  };
+  if (!emission || llvm::any_of(inputs, isOfComplex)) return define();
   OpBuilder& builder = emission->builder;
   auto definition = std::make_unique<Block>();
   SmallVector<Value> operands;

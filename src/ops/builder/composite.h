@@ -29,7 +29,7 @@ struct CompositeSetting {
 
 /// `define` must use no tensor from outside but the inputs, which stand for the definition's
 /// arguments while it runs. An input that it does not use is left out, and one that is a known real
-/// number becomes a setting.
+/// number becomes a setting. With a complex input there is only the definition.
 Tensors composite(std::string_view kind, const std::vector<CompositeInput>& inputs,
                   std::vector<CompositeSetting> settings, const std::function<Tensors()>& define);
 

@@ -35,6 +35,9 @@ Emission* currentEmission();
 /// Makes `body`, which ends in a return, the function's, and gives the function its types.
 void replaceBody(mlir::func::FuncOp function, std::unique_ptr<mlir::Block> body);
 
+/// The types of a lowered function's results, as PyTorch sees them.
+Tensors resultTypesOf(mlir::func::FuncOp lowered);
+
 Tensor fromValue(mlir::Value value);
 mlir::Value toValue(const Tensor& tensor);
 

@@ -1,8 +1,10 @@
 #include "ops/builder/primitives.h"
 #include "support/limits.h"
 
+#include "ir/attributes.h"
 #include "ir/prim.h"
 #include "ops/builder/check_count.h"
+#include "ops/builder/complex.h"
 #include "ops/builder/dims.h"
 #include "ops/builder/emission.h"
 
@@ -17,6 +19,21 @@ llvm::SmallVector<mlir::Value> lower(const Tensors& tensors) {
 }
 const auto& lower(const auto& attribute) { return attribute; }
 
+using Part = Tensor (*)(const Tensor&);
+
+Tensor partOf(const Tensor& tensor, Part part) {
+  return isComplex(tensor.dtype) ? part(tensor) : tensor;
+}
+Tensors partOf(Tensors tensors, Part part) {
+  for (Tensor& tensor : tensors) tensor = partOf(tensor, part);
+  return tensors;
+}
+const auto& partOf(const auto& attribute, Part) { return attribute; }
+
+void requireLinear(std::optional<Fn> fn, DType dtype) {
+  require(!isComplex(dtype) || fn.value_or(Fn::Add) == Fn::Add, "is not defined for {}", dtype);
+}
+
 template <typename Op, typename... Args>
 Tensor emit(Shape shape, DType dtype, const Args&... args) {
   requireWithinLimits(shape);
@@ -25,6 +42,17 @@ Tensor emit(Shape shape, DType dtype, const Args&... args) {
   mlir::Type type = prim::tensorType(current->builder.getContext(), shape, dtype);
   mlir::Value value = current->builder.createOrFold<Op>(current->location, type, lower(args)...);
   return {std::move(shape), dtype, value.getAsOpaquePointer()};
+}
+
+/// For an op that treats the two parts of complex numbers alike.
+template <typename Op, typename... Args>
+Tensor emitByParts(Shape shape, DType dtype, const Args&... args) {
+  if (!isComplex(dtype)) return emit<Op>(std::move(shape), dtype, args...);
+  auto emitPart = [&](Part part) {
+    return emit<Op>(shape, partType(dtype), partOf(args, part)...);
+  };
+  Tensor real = emitPart(realPart);
+  return complexOf(real, emitPart(imaginaryPart));
 }
 
 template <typename Op>
@@ -76,16 +104,29 @@ void replaceBody(mlir::func::FuncOp function, std::unique_ptr<mlir::Block> body)
   function.getBody().push_back(body.release());
 }
 
+Tensors resultTypesOf(mlir::func::FuncOp lowered) {
+  Tensors types;
+  for (auto [number, value] : llvm::enumerate(lowered.front().back().getOperands())) {
+    Tensor& type = types.emplace_back(prim::shapeOf(value), prim::dtypeOf(value));
+    if (!lowered.getResultAttr(number, attribute::kComplex)) continue;
+    type.shape.pop_back();
+    type.dtype = complexType(type.dtype);
+  }
+  return types;
+}
+
 Tensor fromValue(mlir::Value value) {
   return {prim::shapeOf(value), prim::dtypeOf(value), value.getAsOpaquePointer()};
 }
 
 mlir::Value toValue(const Tensor& tensor) {
+  require(!isComplex(tensor.dtype), "a branch, a loop or a kept op cannot carry {}", tensor.dtype);
   return mlir::Value::getFromOpaquePointer(tensor.number ? tensor.to(tensor.dtype).value
                                                          : tensor.value);
 }
 
 Tensor literal(Number number, DType dtype) {
+  if (isComplex(dtype)) return literal(number, partType(dtype)).to(dtype);
   if (!current) return {{}, dtype};
   prim::Number value;
   if (const auto* size = std::get_if<Size>(&number)) {
@@ -101,6 +142,7 @@ Tensor literal(Number number, DType dtype) {
 Tensor iota(Size length, DType dtype) { return emit<prim::IotaOp>({length}, dtype); }
 
 Tensor map(Fn fn, const Tensors& inputs, DType dtype) {
+  if (isComplex(dtype) || isComplex(inputs.back().dtype)) return mapComplex(fn, inputs, dtype);
   Shape shape = inputs[0].shape;
   for (const Tensor& input : inputs) shape = broadcastShapes(shape, input.shape);
   if (!current) return {std::move(shape), dtype};
@@ -110,17 +152,20 @@ Tensor map(Fn fn, const Tensors& inputs, DType dtype) {
 }
 
 Tensor reduce(Fn fn, const Tensor& input, const Ints& dims) {
+  requireLinear(fn, input.dtype);
   Shape shape = input.shape;
   for (int64_t dim : dims) {
     require(dim >= 0 && dim < input.rank(), "the shape {} has too few dimensions", shape);
     shape[dim] = 1;
   }
-  return emit<prim::ReduceOp>(shape, input.dtype, input, fn, dims);
+  return emitByParts<prim::ReduceOp>(shape, input.dtype, input, fn, dims);
 }
 
 Tensor scan(Fn fn, const Tensor& input, int64_t dim) {
+  requireLinear(fn, input.dtype);
   Tensor rows = swapDims(input.to(widened(input.dtype)), dim, input.rank() - 1);
-  return swapDims(emit<prim::ScanOp>(rows.shape, rows.dtype, rows, fn), dim, input.rank() - 1)
+  return swapDims(emitByParts<prim::ScanOp>(rows.shape, rows.dtype, rows, fn), dim,
+                  input.rank() - 1)
       .to(input.dtype);
 }
 
@@ -139,6 +184,7 @@ Tensor matmul(const Tensor& lhs, const Tensor& rhs) {
   require(lhs.rank() >= 2 && lhs.rank() == rhs.rank() && lhs.size(-1) == rhs.size(-2) &&
               std::equal(lhs.shape.begin(), lhs.shape.end() - 2, rhs.shape.begin()),
           "shapes {} and {} cannot be multiplied", lhs.shape, rhs.shape);
+  if (isComplex(lhs.dtype)) return bilinear(lhs, rhs, matmul);
   Shape shape = lhs.shape;
   shape.back() = rhs.size(-1);
   return emit<prim::MatmulOp>(shape, widened(lhs.dtype), lhs, rhs);
@@ -196,7 +242,7 @@ Tensor convGradFilter(const Tensor& grad, const Tensor& input, const Shape& filt
 
 Tensor reshape(const Tensor& input, const Shape& shape) {
   require(input.numel() == numel(shape), "cannot reshape {} to {}", input.shape, shape);
-  return emit<prim::ReshapeOp>(shape, input.dtype, input);
+  return emitByParts<prim::ReshapeOp>(shape, input.dtype, input);
 }
 
 Tensor broadcast(const Tensor& input, const Shape& shape) {
@@ -208,18 +254,18 @@ Tensor broadcast(const Tensor& input, const Shape& shape) {
     require(from == 1, "cannot broadcast {} to {}", input.shape, shape);
     to = 1;
   }
-  return emit<prim::BroadcastOp>(shape, input.dtype,
-                                 same(aligned, input.shape) ? input : reshape(input, aligned));
+  return emitByParts<prim::BroadcastOp>(
+      shape, input.dtype, same(aligned, input.shape) ? input : reshape(input, aligned));
 }
 
 Tensor transpose(const Tensor& input, const Ints& dims) {
   require(isPermutation(dims, input.rank()), "{} is no permutation for the shape {}", toShape(dims),
           input.shape);
-  return emit<prim::TransposeOp>(permuted(input.shape, dims), input.dtype, input, dims);
+  return emitByParts<prim::TransposeOp>(permuted(input.shape, dims), input.dtype, input, dims);
 }
 
 Tensor slice(const Tensor& input, const Shape& starts, const Shape& counts, const Shape& steps) {
-  return emit<prim::SliceOp>(counts, input.dtype, input, starts, steps);
+  return emitByParts<prim::SliceOp>(counts, input.dtype, input, starts, steps);
 }
 
 Tensor windows(const Tensor& input, const Shape& taps, const Ints& strides, const Ints& dilations) {
@@ -230,7 +276,7 @@ Tensor windows(const Tensor& input, const Shape& taps, const Ints& strides, cons
     require(extent > 0, "a window of {} does not fit into {}", taps, input.shape);
   }
   llvm::append_range(shape, taps);
-  return emit<prim::WindowsOp>(shape, input.dtype, input, strides, dilations);
+  return emitByParts<prim::WindowsOp>(shape, input.dtype, input, strides, dilations);
 }
 
 Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& high) {
@@ -247,7 +293,7 @@ Tensor pad(const Tensor& input, const Tensor& fill, const Shape& low, const Shap
 }
 
 Tensor place(const Tensor& input, const Tensor& fill, const Shape& low, const Shape& shape) {
-  return emit<prim::PadOp>(shape, input.dtype, input, fill.to(input.dtype), low);
+  return emitByParts<prim::PadOp>(shape, input.dtype, input, fill.to(input.dtype), low);
 }
 
 Tensor concat(const Tensors& inputs, int64_t dim) {
@@ -260,30 +306,31 @@ Tensor concat(const Tensors& inputs, int64_t dim) {
   }
   shape[dim] = total;
   if (inputs.size() == 1) return reshape(inputs[0], shape);
-  return emit<prim::ConcatOp>(shape, inputs[0].dtype, inputs, uint64_t(dim));
+  return emitByParts<prim::ConcatOp>(shape, inputs[0].dtype, inputs, uint64_t(dim));
 }
 
 Tensor update(const Tensor& base, const Tensor& source, const Shape& starts, const Shape& steps) {
-  return emit<prim::UpdateOp>(base.shape, base.dtype, base, source.to(base.dtype), starts, steps);
+  return emitByParts<prim::UpdateOp>(base.shape, base.dtype, base, source.to(base.dtype), starts,
+                                     steps);
 }
 
 Tensor gather(const Tensor& input, const Indexing& indexing) {
-  return emit<prim::GatherOp>(indexing.shape, input.dtype, input, expandIndices(input, indexing),
-                              indexing.follows);
+  return emitByParts<prim::GatherOp>(indexing.shape, input.dtype, input,
+                                     expandIndices(input, indexing), indexing.follows);
 }
 
 Tensor scatter(const Tensor& base, const Indexing& indexing, const Tensor& source,
                std::optional<Fn> combine) {
   require(source.weak || source.dtype == base.dtype, "the dtypes {} and {} differ", base.dtype,
           source.dtype);
-
-  return emit<prim::ScatterOp>(
+  requireLinear(combine, base.dtype);
+  return emitByParts<prim::ScatterOp>(
       base.shape, base.dtype, base, broadcast(source.to(base.dtype), indexing.shape),
       expandIndices(base, indexing), indexing.follows, functionAttr(combine));
 }
 
 Tensor reverse(const Tensor& input, const Ints& dims) {
-  return emit<prim::ReverseOp>(input.shape, input.dtype, input, dims);
+  return emitByParts<prim::ReverseOp>(input.shape, input.dtype, input, dims);
 }
 
 Tensor take(const Tensor& table, const Tensor& rows) {

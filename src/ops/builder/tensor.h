@@ -36,7 +36,8 @@ struct Tensor {
 
   Shape shape;
   DType dtype;
-  const void* value = nullptr;  ///< An opaque `mlir::Value`.
+  const void* value = nullptr;  ///< An opaque `mlir::Value`. Of a complex tensor, the real part.
+  const void* imaginary = nullptr;
   std::optional<Number> number;
   bool weak = false;
 

@@ -37,8 +37,8 @@ struct Frame {
   const Run* run;
 };
 
-/// All that can fail for lack of resources is done in binding, so that a task fails only if it is
-/// a check.
+/// All that can fail for lack of resources is done in binding, so that a task fails only if the
+/// planner has it down as a check.
 using Task = std::function<void(const Frame&)>;
 
 struct Address {

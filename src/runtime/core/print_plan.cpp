@@ -140,6 +140,16 @@ std::string textOf(const Control& step) {
                      textOf(step.operands), bodies, textOf(step.results));
 }
 
+std::string textOf(const Fourier& step) {
+  constexpr std::array kKinds{"fft", "ifft", "rfft", "irfft"};
+  return std::format("{} {} to {}", kKinds.at(step.kind), textOf(step.input), textOf(step.result));
+}
+
+std::string textOf(const GroupedMatmul& step) {
+  return std::format("grouped matmul {} by {}, ends {}, to {}", textOf(step.lhs), textOf(step.rhs),
+                     textOf(step.ends), textOf(step.result));
+}
+
 std::string textOf(const Slot& slot) {
   constexpr std::array kKinds{"input", "output", "prepared"};
   std::string text = slot.kind == Slot::Temporary

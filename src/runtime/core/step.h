@@ -186,9 +186,23 @@ struct Control {
   std::vector<View> results;
 };
 
-using Action = std::variant<KernelLaunch, Transpose, InPlace, Check, MatmulGroup, Chain, Attention,
-                            AttentionGradient, Convolution, QuantizedContraction,
-                            ReferenceContraction, Scan, Argsort, Nms, RoiAlign, Control>;
+/// The composites `fft`, `rfft` and `irfft`, of each row. All views are contiguous, and one of
+/// complex numbers has their two parts in a third dimension. Nothing is normalised.
+struct Fourier {
+  enum Kind : uint8_t { Forward, Inverse, FromReal, ToReal } kind;
+  View input, result;
+};
+
+/// The composite `grouped_matmul`. `ends` cuts the rows of `lhs` into groups if `rhs` has a matrix
+/// for each, and otherwise the terms of the sum. The operands are as for `Matmul`.
+struct GroupedMatmul {
+  View lhs, rhs, ends, result;
+};
+
+using Action =
+    std::variant<KernelLaunch, Transpose, InPlace, Check, MatmulGroup, Chain, Attention,
+                 AttentionGradient, Convolution, QuantizedContraction, ReferenceContraction, Scan,
+                 Argsort, Nms, RoiAlign, Control, Fourier, GroupedMatmul>;
 
 /// The op that a step comes from, and its source line.
 struct Provenance {

@@ -61,6 +61,8 @@ LAZULI_FIELDS(Argsort, input, descending, result)
 LAZULI_FIELDS(Nms, boxes, threshold, result)
 LAZULI_FIELDS(RoiAlign, isGradient, images, regions, bins, samples)
 LAZULI_FIELDS(Control, operands, bodies, results)
+LAZULI_FIELDS(Fourier, kind, input, result)
+LAZULI_FIELDS(GroupedMatmul, lhs, rhs, ends, result)
 
 #undef LAZULI_FIELDS
 
@@ -71,6 +73,7 @@ inline auto fieldsOf(std::pair<int, Size>& pair) { return std::tie(pair.first, p
 inline bool isKnown(DType dtype) { return dtypeFromCode(int(dtype)).has_value(); }
 inline bool isKnown(InstructionSet isa) { return isa <= InstructionSet::Neon; }
 inline bool isKnown(Fn fn) { return isCombiner(fn); }
+inline bool isKnown(Fourier::Kind kind) { return kind <= Fourier::ToReal; }
 inline bool isKnown(Slot::Kind kind) { return kind <= Slot::Unused; }
 inline bool isKnown(Operand::Kind kind) { return kind <= Operand::Value; }
 inline bool isKnown(PackedLayout::Kind kind) { return PackedLayout{kind}.suitsFiles(); }

@@ -18,6 +18,11 @@ Task bindStep(const Control& step, Binder& binder) {
     std::vector<Input> state;
     for (auto [address, bytes] : from)
       state.push_back({std::make_shared<HostBuffer>(std::span(address.in(frame), bytes))});
+    // A loop's body may write over the state, which must then not be the operands themselves.
+    for (size_t i = 0; bodies.size() == 1 && i < to.size(); ++i) {
+      state[i].buffer = std::make_shared<HostBuffer>(from[i].second);
+      std::memcpy(state[i].buffer->bytes().get(), from[i].first.in(frame), from[i].second);
+    }
     auto holds = [&] { return *state[0].buffer->bytes() != std::byte(0); };
     auto advance = [&](int body) {
       Outputs yielded = frame.run->runSubplan(body, state);

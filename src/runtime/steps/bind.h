@@ -11,6 +11,10 @@ inline Task inTurn(std::vector<Task> tasks) {
   };
 }
 
+inline Task doingNothing() {
+  return [](const Frame&) {};
+}
+
 /// Null unless its result is empty, or a sum of nothing. Matmuls and kernels see to that
 /// themselves.
 Task bindIfEmpty(const Action& action, Binder& binder);
@@ -21,9 +25,7 @@ Task bindEmptyMatmul(const Matmul& matmul, const std::optional<Epilogue>& epilog
 
 Task bindStep(const KernelLaunch& launch, Binder& binder);
 Task bindStep(const Transpose& step, Binder& binder);
-inline Task bindStep(const InPlace&, Binder&) {
-  return [](const Frame&) {};
-}
+inline Task bindStep(const InPlace&, Binder&) { return doingNothing(); }
 Task bindStep(const Check& step, Binder& binder);
 Task bindStep(const MatmulGroup& group, Binder& binder);
 Task bindStep(const Chain& chain, Binder& binder);
@@ -37,5 +39,7 @@ Task bindStep(const Argsort& step, Binder& binder);
 Task bindStep(const Nms& step, Binder& binder);
 Task bindStep(const RoiAlign& step, Binder& binder);
 Task bindStep(const Control& step, Binder& binder);
+Task bindStep(const Fourier& step, Binder& binder);
+Task bindStep(const GroupedMatmul& step, Binder& binder);
 
 }  // namespace lazuli::runtime

@@ -7,8 +7,6 @@
 namespace lazuli::runtime {
 namespace {
 
-Task doingNothing() { return inTurn({}); }
-
 Task bindEmpty(const auto& step, Binder& binder) {
   if constexpr (requires { step.result.shape; })
     if (binder.isEmpty(step.result)) return doingNothing();

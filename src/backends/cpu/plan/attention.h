@@ -7,7 +7,7 @@
 
 namespace lazuli::cpu {
 
-/// Whether a step takes this composite. Any other must be inlined.
+/// Whether it is one of them, in a form that their steps take.
 bool isAttentionStep(prim::CompositeOp op);
 
 /// Whether the step can read the composite's input at `use` through `view`.

@@ -6,7 +6,7 @@
 //   concat, update, scatter     kernels that each write part of one slot
 //   a concat onto a cache       kernels that write its new part
 //   a matmul or a convolution   a hand-written step, with the bias that follows
-//   attention, scan, argsort    a hand-written step, as for detection
+//   attention, scan, argsort    a hand-written step, as for detection, FFTs and grouped matmuls
 //   if, while                   a subplan for each region
 //
 // `Schedule` fuses the kernels as they come.
@@ -16,6 +16,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "backends/cpu/plan/attention.h"
+#include "backends/cpu/plan/composites.h"
 #include "backends/cpu/plan/growth.h"
 #include "backends/cpu/plan/hoist.h"
 #include "backends/cpu/plan/kernel_builder.h"
@@ -90,8 +91,8 @@ class Planner {
   }
 
  private:
-  int addSubplan(func::FuncOp function) {
-    return schedule_.addSubplan(planFunction(function, {}, options_, kernels_));
+  int addSubplan(func::FuncOp function, std::span<const ArgumentRole> roles = {}) {
+    return schedule_.addSubplan(planFunction(function, roles, options_, kernels_));
   }
 
   int prepare(HoistedWork& work, Size bytes) {
@@ -169,7 +170,11 @@ class Planner {
       writes.push_back(
           results.emplace_back(views_[result] = allocate(result, rowMajor(result))).slot);
     std::vector<int> bodies;
-    for (Region& region : op->getRegions()) bodies.push_back(addSubplan(*functionOf(region)));
+    std::vector<ArgumentRole> roles;
+    for (int i = 0; isa<prim::WhileOp>(op) && i < std::ssize(results); ++i)
+      roles.push_back({.donatedTo = i});
+    for (Region& region : op->getRegions())
+      bodies.push_back(addSubplan(*functionOf(region), roles));
     schedule_.addCheck(runtime::Control{operands, bodies, results}, reads, writes);
   }
 
@@ -251,11 +256,15 @@ class Planner {
     write(source, part, source == op.getSource() ? order : naturalOrder(source), false);
   }
 
-  /// `result` may be written over a donated `base`, so `source` must have read that by then.
+  /// `result` may be written over a `base` that is donated, or was itself updated in a small part.
+  /// So `source` must have read that by then.
   void continueState(Value base, Value source, const View& result) {
+    constexpr int64_t kSmallPart = 4;
     auto stored = views_.find(base);
-    if (!optimize_ || stored == views_.end() || !stateSlots_.contains(stored->second.slot)) return;
-    stateSlots_.insert(result.slot);
+    const bool continues = stored != views_.end() && stateSlots_.contains(stored->second.slot);
+    if (continues || kSmallPart * bytesOf(source).example() <= bytesOf(base).example())
+      stateSlots_.insert(result.slot);
+    if (!optimize_ || !continues) return;
     KernelBuilder builder(views_, shapeOf(source));
     builder.element(source, builder.here());
     if (!builder.reads(stored->second.slot)) return;
@@ -304,6 +313,7 @@ class Planner {
 
   void planTyped(prim::CompositeOp op) {
     if (isQuantizedStep(op)) return planQuantized(op);
+    const bool isAttention = op.getKind().starts_with("attention");
     std::vector<View> operands, results;
     std::vector<int> reads, writes;
     for (OpOperand& use : op->getOpOperands()) {
@@ -315,10 +325,14 @@ class Planner {
     }
     for (Value result : op.getResults()) {
       View view = views_[result] =
-          allocate(result, chooseOrder(result, rowMajor(result), keepsRows));
+          allocate(result, isAttention ? chooseOrder(result, rowMajor(result), keepsRows)
+                                       : rowMajor(result));
       writes.push_back(results.emplace_back(view).slot);
     }
-    schedule_.addAction(attentionStep(op, operands, results), reads, writes);
+    runtime::Action step = compositeStep(op, operands, results);
+    // The others take memory as they run, and so can fail.
+    isAttention ? schedule_.addAction(std::move(step), reads, writes)
+                : schedule_.addCheck(std::move(step), reads, writes);
   }
 
   template <typename Op>
@@ -441,7 +455,7 @@ class Planner {
   DenseSet<OpOperand*> grown_;  // results that extend an input
   StoragePolicy policy_{views_};
   std::map<std::string, int> preparations_;  // subplans, by their text
-  DenseSet<int> stateSlots_;                 // donors, and the results of their updates
+  DenseSet<int> stateSlots_;                 // donors, and the results of updates
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Transforms/Passes.h>
 
-#include "backends/cpu/plan/attention.h"
+#include "backends/cpu/plan/composites.h"
 #include "backends/cpu/plan/function_planner.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
@@ -20,7 +20,7 @@ std::string toString(const PlannedFunction& planned) {
 
 void addPassesBeforePlanning(mlir::OpPassManager& pipeline, const PlanOptions& options) {
   passes::addInliningOfComposites(pipeline, [optimize = options.optimize](mlir::Operation* op) {
-    return optimize && isAttentionStep(mlir::cast<prim::CompositeOp>(op));
+    return optimize && hasStep(mlir::cast<prim::CompositeOp>(op));
   });
   if (options.optimize) {
     pipeline.addPass(passes::create(passes::kRecognizeQuantized));

@@ -2,7 +2,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
-#include "backends/cpu/plan/attention.h"
+#include "backends/cpu/plan/composites.h"
 #include "backends/cpu/plan/quantized.h"
 #include "ir/prim.h"
 #include "runtime/core/step.h"
@@ -146,7 +146,7 @@ bool accepts(OpOperand& use, const View& view) {
   if (std::optional<Ints> order = requiredOrder(use)) return isInOrder(view, *order);
   if (isa<prim::MatmulOp>(use.getOwner())) return runtime::isMatrixLayout(view);
   if (isQuantizedWeight(use)) return denseOrder(view.shape, view.strides).has_value();
-  if (isa<prim::CompositeOp>(use.getOwner())) return attentionAccepts(use, view);
+  if (isa<prim::CompositeOp>(use.getOwner())) return compositeAccepts(use, view);
   return !isConvolution(use.getOwner()) || denseOrder(view.shape, view.strides);
 }
 
