@@ -27,7 +27,7 @@ CXX_FILES := $(shell find include src tools tests examples -name '*.cpp' -o -nam
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include src tools -type f -o -type d) \
                 $(shell find python -name '*.py')
 
-.PHONY: build demo test test-slow backend-test interop interop-suite conformance conformance-outside fuzz \
+.PHONY: build demo test test-slow backend-test interop interop-suite conformance conformance-outside zoo fuzz \
         sanitize sanitize-threads soak build-separately op-table ab wheel install install-check \
         runtime-aarch64 test-arm runtime-wheel fuzz-loader files-suite \
         test-releases test-nightly gpu-bundle gpu-check gpu-rehearsal lint format clean
@@ -70,6 +70,9 @@ conformance-outside: build build/interop/installed
 
 conformance: build
 	cd tests && "$(ENV)/bin/python" -m conformance $(OPTIONS)
+
+zoo: build
+	cd tests && "$(ENV)/bin/python" -m zoo $(OPTIONS)
 
 fuzz: build
 	cd tests && "$(ENV)/bin/python" -m fuzz.programs && "$(ENV)/bin/python" -m fuzz.variants

@@ -10,6 +10,7 @@ import lazuli
 import numpy
 import safetensors.torch
 import torch
+from lazuli._modules.calling import as_pairs
 from torch.utils._pytree import tree_leaves
 
 LAZULI_RUN = Path(sys.prefix, "bin", "lazuli-run")
@@ -65,7 +66,7 @@ class Built:
             if spec.is_updated:
                 x.copy_(torch.from_numpy(array))
         pairs = zip(tree_leaves(found), self.module.signature.results, strict=True)
-        return [torch.from_numpy(array).to(spec.dtype) for array, spec in pairs]
+        return [torch.from_numpy(array).to(spec.dtype.to_real()) for array, spec in pairs]
 
     def __call__(self, *args, **kwargs):
         given = zip(tree_leaves((args, kwargs)), self.module.signature.inputs, strict=True)
@@ -73,7 +74,11 @@ class Built:
             x.detach() if torch.is_tensor(x) else torch.tensor(x, dtype=spec.dtype)
             for x, spec in given
         ]
-        results = (self._in_process if self.model else self._through_command)(tensors)
+        found = (self._in_process if self.model else self._through_command)(
+            list(map(as_pairs, tensors))
+        )
+        pairs = zip(found, self.module.signature.results, strict=True)
+        results = [torch.view_as_complex(y) if spec.dtype.is_complex else y for y, spec in pairs]
         return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -23,6 +23,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 CAUSES = {
     "do not fit a storage": "It reads an input's storage beyond the input",
     "the module was exported for": "The data gives a size that the export's guards rule out",
+    "dtype argument is not supported": "`torch.norm` takes `dtype=` only on the devices that it knows",
     "": "PyTorch cannot trace it",
 }
 TEMPLATE = """# Ops
@@ -35,7 +36,12 @@ that your own program uses.
 `make conformance` runs every entry of PyTorch's OpInfo database. The lazy device gets the samples,
 gradients and error inputs in every dtype. `torch.compile` and the targets get the samples in
 float32, or in int64 if an entry has no float32. An entry counts as the worst of its samples. The
-targets' rows are for the entries that compile on the lazy device.
+rows below `bfloat16`, but for `torch.compile`, are for the entries that compile on the lazy device.
+
+- *Other forms of a call* are four samples with `out=`, with `dtype=`, in place, and with one operand in another
+  dtype. Where eager raises, Lazuli must too.
+- *Ten sizes* is one sample and its gradients, grown ten times. It is wrong if more than four of the sizes compile. An
+  entry is left out if no sample can grow, or if it then gives more tensors, as `unbind` does.
 
 {figures}
 
@@ -125,14 +131,14 @@ def exclusions(rows):
 
 def refusals(rows):
     def cause(found):
-        if said := re.search(r"\w+ has no [^,]*|[^:]* is not supported", found["reason"]):
+        if said := re.search(r"\w+ has no [^,]*|the [^:]* is not supported", found["reason"]):
             return said[0].strip()
         return next(text for sign, text in CAUSES.items() if re.search(sign, found["reason"]))
 
     compiled = summary.compiled_entries(rows)
     pairs = [
         ((label, cause(found)), name)
-        for way, label in summary.WAYS.items()
+        for way, label in (summary.ON_THE_LAZY_DEVICE | summary.WAYS).items()
         for name, found in summary.verdicts(rows, way).items()
         if found["verdict"] == "refused" and name in compiled
     ]

@@ -34,7 +34,7 @@ def tensor_of(given: Any, spec: TensorSpec) -> tuple[Any, Array]:
     if isinstance(given, int | float | list | tuple) and not isinstance(given, numpy.generic):
         # Python's numbers have no width of their own.
         wanted = "float32" if spec.dtype == "bfloat16" else spec.dtype
-        if numpy.can_cast(array.dtype, wanted, "same_kind") or array.dtype.kind == wanted[0] == "i":
+        if numpy.can_cast(array.dtype, wanted, "same_kind"):
             array = numpy.asarray(given, wanted)
     dtype = array.dtype.name
     if dtype not in _CODES:

@@ -8,13 +8,18 @@ namespace lazuli {
 namespace {
 
 constexpr size_t kExamplesKept = 6;
-/// Sizes below this stay constants, since 0, 1 and negative numbers each change what ops do.
+/// Sizes nearer to zero stay constants, since each changes what ops do. A negative size, such as a
+/// shift, is the negative of a symbol.
 constexpr int64_t kSmallestSymbol = 2;
 /// With more sizes that move apart, as the pieces of a long `cat` do, their formulas would cost
 /// more than compiling again.
 constexpr size_t kMostSeries = 200;
 
 int64_t integerOf(const Variable& variable) { return std::get<Size>(variable.value).example(); }
+
+int64_t magnitudeOf(const Variable& variable) {
+  return std::abs(std::max(integerOf(variable), -INT64_MAX));
+}
 
 bool identical(const ops::Number& a, const ops::Number& b) {
   if (const auto* real = std::get_if<double>(&a))
@@ -61,7 +66,7 @@ std::optional<Size> fit(const Series& size, const Explained& known) {
 
 Ints Specialization::symbolValues(const Variables& variables) const {
   Ints values;
-  for (size_t place : symbolPlaces) values.push_back(integerOf(variables[place]));
+  for (size_t place : symbolPlaces) values.push_back(magnitudeOf(variables[place]));
   return values;
 }
 
@@ -72,7 +77,7 @@ std::optional<size_t> Specialization::firstMisfit(const Variables& variables) co
     if (!bound) continue;
     const auto* size = std::get_if<Size>(&*bound);
     bool matches = size && !size->isConstant()
-                       ? integerOf(variables[i]) >= kSmallestSymbol &&
+                       ? magnitudeOf(variables[i]) >= kSmallestSymbol &&
                              size->evaluate(symbols) == integerOf(variables[i])
                        : identical(*bound, variables[i].value);
     if (!matches) return i;
@@ -100,10 +105,11 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
     bool isArgument = kind == Variable::RunTime || (kind == Variable::Scalar && changed_[i]);
     result.bindings.push_back(isArgument ? std::nullopt : std::optional(value));
     if (kind == Variable::RunTime || !std::holds_alternative<Size>(value) || !changed_[i] ||
-        !allowSymbols || integerOf(variables[i]) < kSmallestSymbol)
+        !allowSymbols || magnitudeOf(variables[i]) < kSmallestSymbol)
       continue;
+    if (isArgument && integerOf(variables[i]) < 0) continue;
     Series series;
-    for (const Variables& example : examples_) series.push_back(integerOf(example[i]));
+    for (const Variables& example : examples_) series.push_back(magnitudeOf(example[i]));
     (isArgument ? counts : moving)[series].push_back(i);
   }
   if (moving.size() > kMostSeries) return result;
@@ -115,8 +121,11 @@ Specialization Generalizer::learn(const Variables& variables, bool allowSymbols)
       result.symbolPlaces.push_back(places[0]);
     }
     known.emplace(series, *expression);
-    for (size_t place : places) result.bindings[place] = *expression;
-    for (size_t place : counts[series]) result.bindings[place] = *expression;
+    auto bind = [&](size_t place) {
+      result.bindings[place] = integerOf(variables[place]) < 0 ? -*expression : *expression;
+    };
+    std::ranges::for_each(places, bind);
+    std::ranges::for_each(counts[series], bind);
   }
   return result;
 }

@@ -42,7 +42,8 @@ Three distinct(const Tensor& x, std::optional<int64_t> dim, bool sorts, bool wan
   const Stack padded = callBelowAutograd("lazuli::padded_unique", {x, dim, sorts});
   const int64_t count = totalOf(padded[3].toTensor());
   auto first = [&](int result, int64_t along) {
-    return padded[result].toTensor().narrow(along, 0, count).clone(at::MemoryFormat::Contiguous);
+    Tensor slices = padded[result].toTensor().movedim(along, 0).narrow(0, 0, count);
+    return slices.clone(at::MemoryFormat::Contiguous).movedim(0, along);
   };
   const Tensor none = x.new_empty({0}, at::kLong);
   return {first(0, dim.value_or(0)), dim || wantsInverse ? padded[1].toTensor() : none,

@@ -82,7 +82,7 @@ class RecordedOp {
 
   const ops::OpDefinition& definition_;
   std::vector<size_t> inputs_, destinations_;  // argument numbers
-  bool inPlace_, takesMasks_;
+  bool inPlace_, casts_, takesMasks_;
   std::string counter_, mismatch_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <ATen/MemoryOverlap.h>
 
+#include <set>
+
 #include "lazy/functionalize.h"
 #include "lazy/kernels.h"
 #include "lazy/recorder.h"
@@ -117,6 +119,21 @@ bool hasFloatOperand(const OpNode& node) {
   });
 }
 
+/// Whether eager converts the op's result to the dtype of its destination.
+bool castsResult(const OperatorHandle& op, const ops::OpDefinition& definition) {
+  static const std::set<std::string_view> kStrict{
+      "abs",        "ceil", "conj_physical", "floor", "frac", "frexp",    "heaviside", "lerp",
+      "nan_to_num", "neg",  "round",         "sgn",   "sign", "softplus", "trunc"};
+  static const std::set<std::string_view> kLenient{
+      "_chunk_cat", "_fft_c2r", "addr", "cat", "floor_divide", "logsumexp", "stack", "std", "var"};
+  std::string_view name = definition.name;
+  name.remove_prefix(name.find("::") + 2);
+  name = name.substr(0, name.find('.'));
+  const bool isPointwise =
+      op.hasTag(at::Tag::pointwise) || definition.style >= ops::Style::Pointwise;
+  return kLenient.contains(name) || (isPointwise && !kStrict.contains(name));
+}
+
 void noteRecorded(const std::shared_ptr<OpNode>& node, c10::ArrayRef<at::Tensor> outputs) {
   const TypedOp& typed = *node->typed;
   if (typed.shapes.empty()) return;
@@ -161,7 +178,10 @@ Operand numberOf(const at::Scalar& scalar) {
 }
 
 RecordedOp::RecordedOp(const OperatorHandle& op, const ops::OpDefinition& definition, bool inPlace)
-    : definition_(definition), inPlace_(inPlace), counter_(compiledCounter(op)) {
+    : definition_(definition),
+      inPlace_(inPlace),
+      casts_(castsResult(op, definition)),
+      counter_(compiledCounter(op)) {
   // A form that writes has the inputs of the functional one.
   mismatch_ = mismatchOf(definition, findSchema(definition.name).value().schema());
   const auto& arguments = op.schema().arguments();
@@ -206,7 +226,8 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     if (definition_.parameters[i].kind == ops::Parameter::Key && !inputs[i].isInt())
       inputs[i] = drawKey(inputs[i].toOptional<at::Generator>());
     if (definition_.parameters[i].kind != ops::Parameter::DType) continue;
-    if (inputs[i].isNone() && !destinations_.empty())
+    if (inputs[i].isNone() && !destinations_.empty() &&
+        definition_.name != "aten::linalg_vector_norm")
       inputs[i] = given[destinations_[0]].toTensor().scalar_type();
     namesDtype |= !inputs[i].isNone();
   }
@@ -233,14 +254,14 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
     const at::Tensor& destination = outputs.emplace_back(given[destinations_[i]].toTensor());
     require(destination.is_lazy() && results[i], "its destination is not on the lazy device");
     const ltc::Shape& shape = results[i].shape();
-    bool casts = shape.scalar_type() == at::kBool || op.hasTag(at::Tag::pointwise) ||
-                 definition_.style >= ops::Style::Pointwise || definition_.name == "aten::cat" ||
-                 definition_.name == "aten::stack" ||
-                 definition_.name.starts_with("aten::floor_divide");
-    require(casts ? c10::canCast(shape.scalar_type(), destination.scalar_type())
-                  : shape.scalar_type() == destination.scalar_type(),
+    require(shape.scalar_type() == destination.scalar_type() ||
+                ((casts_ || shape.scalar_type() == at::kBool) &&
+                 c10::canCast(shape.scalar_type(), destination.scalar_type())),
             "its result does not have the dtype of its destination");
-    require(shape.sizes() == destination.sizes() || (!inPlace_ && destination.numel() == 0),
+    auto isDestination = [&](const at::Tensor& input) { return input.is_same(destination); };
+    require(shape.sizes() == destination.sizes() ||
+                (!inPlace_ && !definition_.name.starts_with("aten::normal.") &&
+                 std::ranges::count_if(used, isDestination) == 1),
             "its result does not have the shape of its destination");
     require(at::has_internal_overlap(destination) != at::MemOverlap::Yes,
             "its destination overlaps itself");
@@ -251,6 +272,7 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
               "its destination overlaps an input");
     results[i] = convert(results[i], destination.scalar_type());
   }
+  bool hasResized = false;
   for (size_t i = 0; i < results.size(); ++i) {
     const Value& value = results[i];
     if (i == outputs.size())
@@ -258,12 +280,20 @@ void RecordedOp::record(const OperatorHandle& op, Stack* stack) const {
                                             value.shape().scalar_type())
                               : at::Tensor());
     if (!value) continue;
-    if (outputs[i].sizes() != value.shape().sizes()) outputs[i].resize_(value.shape().sizes());
+    if (outputs[i].sizes() != value.shape().sizes()) {
+      if (outputs[i].numel() > 0) hasResized = true;
+      outputs[i].resize_(value.shape().sizes());
+      claimForTracing(outputs[i]);
+    }
     write(outputs[i], value);
   }
   // Not sooner: an op that is refused falls back, and PyTorch then makes the check.
   noteRecorded(node, outputs);
   lock.unlock();
+  if (hasResized)
+    TORCH_WARN(
+        "An output with one or more elements was resized. PyTorch will stop doing that; call "
+        "resize_(0) first.");
   torch::jit::drop(*stack, argumentCount);
   for (size_t i = 0; i < op.schema().returns().size(); ++i)
     stack->emplace_back(std::move(outputs[i]));

@@ -102,16 +102,20 @@ Tensor added(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
 
 /// By one number, which is how optimizers and gradient clipping use it.
 void scale(const OperatorHandle& op, Stack* stack) {
-  const Tensor &x = torch::jit::peek(*stack, 0, 2).toTensor(), &factor = stack->back().toTensor();
-  if (!x.is_sparse() || factor.is_sparse() || factor.dim() > 0)
+  const size_t count = op.schema().arguments().size();
+  Tensor x = torch::jit::peek(*stack, 0, count).toTensor(), factor = torch::jit::peek(*stack, 1, count).toTensor();
+  const Tensor out = !op.schema().is_mutable() ? Tensor()
+                     : count == 2              ? x
+                                               : stack->back().toTensor();
+  if (!x.is_sparse()) std::swap(x, factor);
+  if (!x.is_sparse() || factor.is_sparse() || factor.dim() > 0 ||
+      (out.defined() && !out.is_same(x)))
     return fallBack(op, stack, "an operand is sparse");
-  Tensor result = x;
-  if (op.schema().is_mutable())
-    x._values().mul_(factor);
-  else
-    result = sparseLike(x, x._indices().clone(), x._values().mul(factor), x.is_coalesced());
-  torch::jit::drop(*stack, 2);
-  stack->emplace_back(result);
+  if (out.defined()) x._values().mul_(factor);
+  torch::jit::drop(*stack, count);
+  stack->emplace_back(out.defined() ? out
+                                    : sparseLike(x, x._indices().clone(), x._values().mul(factor),
+                                                 x.is_coalesced()));
 }
 
 Tensor densified(const Tensor& x, std::optional<at::ScalarType> dtype, std::optional<bool>) {
@@ -150,7 +154,7 @@ void registerSparseOps() {
   torch::Library& aten = library("aten", DispatchKey::SparseLazy);
   for (const char* name : kBorrowed)
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<runAsOnCpu>());
-  for (const char* name : {"mul.Tensor", "mul_.Tensor"})
+  for (const char* name : {"mul.Tensor", "mul_.Tensor", "mul.out"})
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<scale>());
   aten.impl("_coalesce", coalesce).impl("sparse_mask", underMask).impl("_to_dense", densified);
   aten.impl("add.Tensor", added).impl("add_.Tensor", addInPlace);

@@ -34,9 +34,10 @@ constexpr std::string_view kComplexOps =
     "index_fill index_put index_select masked_fill masked_scatter masked_scatter_backward "
     "masked_select nonzero nonzero_static put scatter scatter_add take tril triu where "
     // Element-wise
-    "_conj_physical abs add addcdiv addcmul angle cos div eq exp isnan lerp log logical_and "
+    "_conj_physical abs add addcdiv addcmul angle conj_physical cos cosh div eq exp isnan lerp log "
+    "logical_and "
     "logical_not logical_or logical_xor mul ne neg pow reciprocal rsqrt rsub sgn sigmoid "
-    "sigmoid_backward sin sqrt sub tanh tanh_backward "
+    "sigmoid_backward sin sinh sqrt sub tan tanh tanh_backward "
     // Reductions and products
     "_fft_c2c _fft_c2r addbmm addmm addmv addr all any baddbmm bmm cumsum dist dot linalg_cross "
     "linalg_vector_norm linear matmul mean mm mv norm std std_mean sum trace var var_mean vdot "

@@ -2,6 +2,11 @@
 
 namespace lazuli::ops {
 
+void requireFloats(std::initializer_list<optional<Tensor>> tensors) {
+  for (const optional<Tensor>& tensor : tensors)
+    if (tensor) require(isFloat(tensor->dtype), "takes no {}", tensor->dtype);
+}
+
 Results masked(const std::vector<bool>& wanted, Results gradients) {
   require(wanted.size() == gradients.operands.size(), "the mask needs {} flags",
           gradients.operands.size());

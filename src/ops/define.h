@@ -35,6 +35,9 @@ Results call(std::string_view name, Operand::List arguments);
 Results listOf(const Tensors& tensors);
 Operand sizes(const Shape& shape);
 
+/// For the operands of a `LAZULI_FLOAT_OP` that eager does not take as integers.
+void requireFloats(std::initializer_list<optional<Tensor>> tensors);
+
 /// The gradients that a backward op's mask asks for, with none in place of the others.
 Results masked(const std::vector<bool>& wanted, Results gradients);
 

@@ -50,7 +50,7 @@ bool isDumped(std::string_view stage) {
 
 void requireValidSwitches() {
   isDumped("torch");
-  for (const char* name : {"LAZULI_STRICT", "LAZULI_EXACT", "LAZULI_VNNI"}) isSwitchedOn(name);
+  for (const char* name : {"LAZULI_STRICT", "LAZULI_EXACT", "LAZULI_NO_VNNI"}) isSwitchedOn(name);
 }
 
 }  // namespace lazuli

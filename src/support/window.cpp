@@ -21,8 +21,9 @@ std::optional<std::vector<Axis>> fitGrid(Size total, const std::vector<Run>& run
   std::vector<Axis> axes;
   Size outer = total;
   for (const Run& run : runs) {
-    Size pitch =
-        outer % run.stride == 0 ? run.stride : std::gcd(outer.pinned(), run.stride.pinned());
+    Size pitch = outer % run.stride == 0           ? run.stride
+                 : isConstant({outer, run.stride}) ? std::gcd(outer.example(), run.stride.example())
+                                                   : 1;
     Axis axis{outer / pitch, offset / pitch, run.count, run.stride / pitch};
     if (axis.start + (axis.count - 1) * axis.step >= axis.extent) return {};
     axes.push_back(axis);

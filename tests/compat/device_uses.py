@@ -97,6 +97,33 @@ def deepcopy_views_together():
     assert whole.tolist() == [0, 0, 1, 1]
 
 
+def batch_sends_on_the_host():
+    import torch.distributed as dist
+
+    group = dist.ProcessGroup(dist.HashStore(), 0, 1)
+    backend = dist.ProcessGroupGloo(dist.HashStore(), 0, 1)
+    group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
+    assert group._get_backend(torch.device("lazy", 0)).name() == "gloo"
+
+
+def branch_on_the_host():
+    assert torch.cond(ones(1) > 0, torch.neg, torch.sin, (ones(1),)).tolist() == [-1]
+
+
+def make_sparse_updates():
+    table = nn.Embedding.from_pretrained(ones(2, 1), freeze=False, sparse=True)
+    table(ones(1).long()).sum().backward()
+    torch.optim.SparseAdam(table.parameters(), 1).step()
+    assert table.weight.round().tolist() == [[1], [0]]
+
+
+def keep_pipelines_on_the_device():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.BertConfig(hidden_size=12, num_hidden_layers=1, vocab_size=9)
+    model = transformers.BertModel(config).to("lazy")
+    assert transformers.FeatureExtractionPipeline(model, None).device.type == "lazy"
+
+
 def is_needless(patch):
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0

@@ -1,12 +1,15 @@
+import importlib.util
 import subprocess
 import sys
 
 import pytest
 import torch
 import torch._inductor.inductor_prims
+import torch.ao.quantization.fx._decomposed
 import torchvision  # noqa: F401 (has schemas)
+import transformers.integrations.moe  # noqa: F401 (has a schema)
 from lazuli import _C
-from lazuli._dynamo import attention  # noqa: F401 (has schemas)
+from lazuli._dynamo import attention, experts  # noqa: F401 (have schemas)
 
 # Ops that the oldest supported release does not have.
 LATER = {"aten::_upsample_lanczos2d_aa": "2.12", "aten::_upsample_lanczos2d_aa_backward": "2.12"}
@@ -14,8 +17,12 @@ LATER = {"aten::_upsample_lanczos2d_aa": "2.12", "aten::_upsample_lanczos2d_aa_b
 
 def test_each_definition_matches_its_schema():
     mismatches = {}
+    # It is not to be had beside every release.
+    has_torchao = importlib.util.find_spec("torchao") and importlib.import_module("torchao")
     for name in _C.signatures():
         base, _, overload = name.partition(".")
+        if base.startswith("torchao::") and not has_torchao:
+            continue
         if torch.__version__ >= LATER.get(base, "0"):
             mismatches[name] = _C.schema_mismatch(str(torch._C._get_schema(base, overload)))
     assert len(mismatches) > 500

@@ -23,7 +23,9 @@ FAMILIES_THAT_MAY_FALL_BACK = {
 # Which of several equal elements these name is up to the algorithm. With the place of `dim`.
 UNSPECIFIED_TIES = {"argsort": 0, "kthvalue": 1, "mode": 0, "sort": 0, "topk": 1}
 # This one shows its choice in the gradient alone, so it is held against a stable sort.
-REFERENCES = {"msort": lambda x: x.sort(dim=0, stable=True).values}
+REFERENCES = {
+    "msort": lambda x, **out: torch.msort(x, **out) if out else x.sort(dim=0, stable=True).values
+}
 
 
 def family_of(name):

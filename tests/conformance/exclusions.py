@@ -6,6 +6,7 @@ REASONS = {
     r"linalg\.(norm.*|matrix_norm)|norm\.nuc": "Some norms need singular values.",
     r"linalg\.matrix_power": "A negative power needs the inverse.",
     r"matrix_exp": "PyTorch reads the norm on the host to choose its approximation.",
+    r"gather": "One sample has indices of uint8, and none of them.",
     r"chalf": "Its result is complex32.",
     r"hash_tensor": "Its result is uint64.",
     r"histogramdd": "It gives a list of tensors, which the lazy device does not record.",

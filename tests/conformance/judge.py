@@ -9,13 +9,17 @@ import warnings
 import lazuli
 import torch
 import torch._lazy.metrics
+from counters import count
 from front_ends import is_beyond_tosa, tensors_in
+from lazuli import _C
 from lazuli._export import lowering, model_tracing
 from lazuli._fx.nodes import op_name
 from outside_runners import RUNNERS, running_on
 from torch.utils._pytree import tree_leaves
 
-from conformance.entries import DTYPE_NAMED, ENTRIES
+from conformance.entries import DTYPE_NAMED, ENTRIES, family_of
+from conformance.forms import other_forms
+from conformance.sizes import growing_trials
 from conformance.trials import Trial, is_inexact, on_host
 
 # From the best to the worst. An entry gets the worst of its samples.
@@ -23,6 +27,9 @@ VERDICTS = ["compiled", "fallback", "refused", "wrong", "crashed"]
 TARGETS = ["linalg", "stablehlo", "tosa"]
 # Tracing has a fixed cost, so samples go through it together, and alone only if that fails.
 BATCH = 24
+FORM_SAMPLES = 4
+# Of the ten sizes, so many may compile.
+MOST_COMPILING_SIZES = 4
 
 
 class Record:
@@ -108,6 +115,31 @@ def judge_lazy(op, dtype, limit):
     return {"lazy": record}
 
 
+def judge_forms(op, dtype, limit):
+    record = Record()
+    for sample in trials_of(op, dtype, min(limit or FORM_SAMPLES, FORM_SAMPLES)):
+        for trial in other_forms(sample):
+            if not raises(trial.run_eagerly):
+                record.attempt(run_lazily, [trial])
+            elif not raises(lambda t=trial: list(run_lazily([t]))):
+                record.note("wrong", f"no error for {trial}")
+    return {"forms": record}
+
+
+def judge_sizes(op, dtype, limit):
+    record, compiles = Record(), []
+    learns = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    _C.forget_graphs()
+    if family_of(op.full_name):
+        return {}
+    for trial in growing_trials(trials_of(op, dtype, limit, learns and is_inexact(dtype))):
+        record.attempt(run_lazily, [trial])
+        compiles.append(count("UncachedCompile"))
+    if sum(map(bool, compiles)) > MOST_COMPILING_SIZES:
+        record.note("wrong", f"it keeps compiling: {compiles}, for {trial}")
+    return {"sizes": record} if compiles else {}
+
+
 def together(trials):
     """One function for all the trials, and its arguments."""
 
@@ -182,6 +214,7 @@ def judge_export(op, dtype, limit, runner=None):
 
 
 OWN_JUDGES = {"lazy": judge_lazy, "compile": judge_compile, "export": judge_export}
+OWN_JUDGES |= {"forms": judge_forms, "sizes": judge_sizes}
 JUDGES = OWN_JUDGES | {name: functools.partial(judge_export, runner=name) for name in RUNNERS}
 
 

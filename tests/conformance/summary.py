@@ -9,6 +9,7 @@ from conformance.judge import VERDICTS
 
 RESULTS = Path(__file__).parents[2] / "build" / "conformance"
 WAYS = {"compile": "`torch.compile`", "linalg": "Linalg", "stablehlo": "StableHLO", "tosa": "TOSA"}
+ON_THE_LAZY_DEVICE = {"forms": "Lazy, other forms of a call", "sizes": "Lazy, ten sizes"}
 WAYS |= {"stablehlo on xla": "StableHLO on XLA", "tosa on arm": "TOSA on Arm's model"}
 
 
@@ -60,7 +61,7 @@ def figures(rows):
         if dtype != "float32":
             add(f"Lazy, {dtype}", verdicts(rows, "lazy", dtype))
     compiled = compiled_entries(rows)
-    for way, label in WAYS.items():
+    for way, label in (ON_THE_LAZY_DEVICE | WAYS).items():
         found = verdicts(rows, way)
         add(
             label,

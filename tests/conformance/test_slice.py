@@ -24,6 +24,13 @@ def test_on_the_lazy_device(name, fallbacks):
     assert found["verdict"] == "compiled" or family_of(name) or reason_for(name), found
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_other_forms_and_ten_sizes(name, fallbacks):
+    for way in "forms", "sizes":
+        for found in judge(name, way, main_dtype(ENTRIES[name])).values():
+            assert found["verdict"] != "wrong", found
+
+
 @pytest.mark.parametrize("traced_by", ["compile", "export"])
 @pytest.mark.parametrize("name", random.Random(0).sample(NAMES, 60))
 def test_through_a_tracer(name, traced_by, fallbacks):

@@ -10,6 +10,12 @@ def exchange(rank, x, y):
         work.wait()
 
 
+def exchange_in_a_batch(rank, x, y):
+    pair = [dist.P2POp(dist.isend, x, 1 - rank), dist.P2POp(dist.irecv, y, 1 - rank)]
+    for work in dist.batch_isend_irecv(pair):
+        work.wait()
+
+
 def in_the_background(rank, x, y):
     dist.all_reduce(x, async_op=True).wait()
     y.copy_(dist.all_reduce(x, async_op=True).get_future().wait()[0])
@@ -31,6 +37,7 @@ CALLS = {
     "all_to_all_single": lambda rank, x, y: dist.all_to_all_single(y, x),
     "send": lambda rank, x, y: dist.recv(y, 0) if rank else dist.send(x, 1),
     "isend": exchange,
+    "batch_isend_irecv": exchange_in_a_batch,
     "async_op": in_the_background,
     "functional": lambda rank, x, y: y.copy_(functional.all_reduce(x, "sum", dist.group.WORLD)),
 }

@@ -82,3 +82,19 @@ pending = x * 2
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "[3.0, 3.0]\n", "")
+
+
+def test_the_loss_scaler_skips_a_step_that_overflows():
+    found = []
+    for device in "cpu", "lazy":
+        weight = torch.ones(3, device=device, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], 0.1)
+        scaler = torch.amp.GradScaler(device, init_scale=4.0, growth_interval=2)
+        for factor in 1.0, 2.0, 1e38, 3.0:
+            optimizer.zero_grad()
+            scaler.scale(weight.sum() * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            found.append((scaler.get_scale(), weight.tolist()))
+    assert found[:4] == found[4:]
+    assert [scale for scale, _ in found[:4]] == [4, 8, 4, 4]

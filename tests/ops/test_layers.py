@@ -195,3 +195,25 @@ def test_attention_with_a_mask_that_learns(check):
         leaf(2, 3, 5, 8),
         leaf(5, 5),
     )
+
+
+@pytest.mark.parametrize("labels", [2, [2, 0, 3, 1]], ids=["number", "vector"])
+@pytest.mark.parametrize("reduction", [0, 1, 2])
+def test_the_likelihoods_gradient_for_one_sample(check, labels, reduction):
+    def program(grad, scores, target, weight, total):
+        return torch.ops.aten.nll_loss_backward(grad, scores, target, weight, reduction, 1, total)
+
+    check(program, sample(1), sample(4), torch.tensor(labels), torch.rand(4), torch.tensor(3.0))
+
+
+def test_batch_norm_of_a_constant_channel_is_zero(check):
+    x = torch.rand(1, 16, 1, 1).expand(3, 16, 9, 7) * 30
+    check(
+        lambda x: torch.nn.functional.batch_norm(x, None, None, training=True).round(decimals=2), x
+    )
+
+
+@pytest.mark.parametrize("name", ["mse_loss", "smooth_l1_loss", "binary_cross_entropy_with_logits"])
+def test_a_loss_of_mixed_dtypes(check, name):
+    loss, target = getattr(torch.nn.functional, name), torch.rand(3, 5, dtype=torch.float64)
+    check(with_gradients(loss), leaf(3, 5), target, rtol=1.3e-6, atol=1e-5)

@@ -122,3 +122,23 @@ def test_a_quantile_of_one_element(check, front_end):
     if front_end == "compile" and not torch._dynamo.explain(program)(x).graph_count:
         pytest.skip("this release of PyTorch cannot trace a quantile, for any backend")
     check(program, x)
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1])
+@pytest.mark.parametrize("function", [torch.unique, torch.unique_consecutive])
+def test_distinct_slices(check, function, dim):
+    x = torch.randint(2, (12, 3)).repeat_interleave(2, 1)
+    options = {"return_inverse": True, "return_counts": True, "dim": dim}
+    check(lambda x: [y.flatten() for y in function(x, **options)], x)
+
+
+def test_bincount(check):
+    def program(x, weights):
+        return torch.bincount(x), torch.bincount(x, weights, 12)
+
+    check(program, torch.randint(9, (40,)), torch.randn(40))
+
+
+def test_a_histogram_of_integers_on_the_lazy_device():
+    x = torch.randint(8, (50,), dtype=torch.int32)
+    assert torch.equal(torch.histc(x.to("lazy"), 8, 0, 7).cpu(), x.bincount(minlength=8).int())

@@ -4,12 +4,15 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import lazuli
 import pytest
 import torch
 import torch.nn.functional as F
 from counters import count
+
+USES_VNNI = "vnni" in Path("/proc/cpuinfo").read_text() and "LAZULI_NO_VNNI" not in os.environ
 
 
 @pytest.fixture(autouse=True, params=[1, 3], ids="{}-threads".format)
@@ -167,7 +170,7 @@ def test_winograds_method_is_exact_at_the_ends_of_the_range(seed):
     inputs = x, torch.tensor(choose([0.0, 77.0])), weight, torch.tensor(choose([0.0, 255.0]))
     with lazuli.profile() as profile:
         program(*(each.to("lazy") for each in inputs)).cpu()
-    assert os.environ.get("LAZULI_VNNI") or any("Winograd" in each.name for each in profile.kernels)
+    assert USES_VNNI or any("Winograd" in each.name for each in profile.kernels)
     truth = program(*(each.double() for each in inputs)).float()
     assert torch.equal(on_quantized_step(program, *inputs).float(), truth)
 
@@ -190,8 +193,18 @@ def test_a_weight_that_outgrows_four_bits_is_packed_anew():
     assert count("PreparedWeights") >= 5
 
 
-@pytest.mark.skipif(not torch.cpu._is_vnni_supported(), reason="this processor has no VNNI")
-@pytest.mark.slow
-def test_the_same_with_vnni():
-    pytest_command = [sys.executable, "-m", "pytest", "-q", __file__, "-m", "not slow"]
-    subprocess.run(pytest_command, env=os.environ | {"LAZULI_VNNI": "1"}, check=True)
+@pytest.mark.skipif(not USES_VNNI, reason="the tests above ran without VNNI")
+@pytest.mark.parametrize(
+    "switch", [{"LAZULI_NO_VNNI": "1"}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}], ids=str
+)
+def test_the_same_with_fewer_instructions(switch):
+    pytest_command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        "-k",
+        "not fewer_instructions",
+    ]
+    subprocess.run(pytest_command, env=os.environ | switch, check=True)

@@ -11,7 +11,7 @@ ANY_SIZE = """
     efficientvit_b0 fasternet_t0 fastvit_t8 ghostnet_050 hardcorenas_a hgnetv2_b0
     inception_next_atto lcnet_035 legacy_seresnet18 mambaout_femto mixnet_s mobilenetv4_conv_small_035
     mobileone_s0 mobilevit_xxs poolformerv2_s12 pvt_v2_b0 regnetx_002 repghostnet_050 repvit_m0_9
-    res2net50_48w_2s resnest14d resnetv2_18 rexnet_100 shvit_s1 skresnet18 starnet_s050
+    res2net50_48w_2s resnest14d resnetv2_18 rexnet_100 skresnet18 starnet_s050
     swiftformer_xs test_byobnet test_efficientnet test_efficientnet_evos test_efficientnet_gn
     test_nfnet test_resnet tf_efficientnet_cc_b0_4e tiny_vit_5m_224 cs3darknet_s resnet10t tinynet_e semnasnet_050
     xcit_nano_12_p16_224
@@ -43,6 +43,8 @@ def classifier(name, sides, **settings):
 
 
 MAKERS = {name: functools.partial(classifier, name, (64, 96, 128)) for name in ANY_SIZE.split()}
+# Its last maps would be one pixel, and a batch norm of two values is all rounding.
+MAKERS["shvit_s1"] = functools.partial(classifier, "shvit_s1", (128, 192, 256))
 MAKERS |= {
     name: functools.partial(classifier, name, (64, 64, 64), img_size=64, **settings)
     for name, settings in ONE_SIZE.items()

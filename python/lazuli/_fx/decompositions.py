@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._decomp import get_decompositions
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.library import Library
@@ -38,6 +39,18 @@ def _tensor_by_tensor(op: OpOverload) -> Callable[..., Any]:
     return lambda *args, **kwargs: op._op_dk(loop, *args, **kwargs)
 
 
+def _in_common_dtype(op: OpOverload) -> Callable[..., Any]:
+    """PyTorch traces these gradients of losses as if they promoted, which eager's do not."""
+
+    def promoted(grad: Tensor, x: Tensor, target: Tensor, *options: Any) -> Any:
+        dtype = torch.result_type(x, target)
+        if x.dtype == dtype:
+            return NotImplemented
+        return op(grad, x.to(dtype), target, *options).to(x.dtype)
+
+    return promoted
+
+
 def table(wrap: Callable[[Any], Any] = lambda function: function) -> Table:
     """For the front ends that trace FX graphs. `wrap` is applied to the user's functions."""
     everything = torch._C._dispatch_get_all_op_names()
@@ -49,7 +62,12 @@ def table(wrap: Callable[[Any], Any] = lambda function: function) -> Table:
     foreach = (op for packet in packets for op in functional_overloads(packet))
     copies = _from_pytorch([f"{name}_copy" for name in _COPIES.split()])
     own = {op: wrap(function) for op, function in _registered.items()}
-    return {op: _tensor_by_tensor(op) for op in foreach} | copies | own
+    gradients = (
+        torch.ops.aten.mse_loss_backward.default,
+        torch.ops.aten.smooth_l1_loss_backward.default,
+    )
+    losses = {op: _in_common_dtype(op) for op in gradients}
+    return {op: _tensor_by_tensor(op) for op in foreach} | copies | losses | own
 
 
 def functional_overloads(op: OpOverload | OpOverloadPacket) -> list[OpOverload]:

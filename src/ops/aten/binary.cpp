@@ -185,8 +185,13 @@ LAZULI_OP("aten::addcdiv", (Tensor self, Tensor a, Tensor b, Scalar value)) {
   return likeOperands((self.to(wide) + scaled(a.to(wide), value) / b.to(wide)).to(dtype),
                       {self, a, b});
 }
-LAZULI_POINTWISE("aten::lerp.Scalar aten::lerp.Tensor", (Tensor from, Tensor to, Tensor weight)) {
-  return lerp(from, to, weight);
+
+LAZULI_OP("aten::lerp.Scalar aten::lerp.Tensor", (Tensor from, Tensor to, Tensor weight)) {
+  const DType dtype = resultType({from, to, weight}), wide = widened(dtype);
+  require(from.dtype == to.dtype && (weight.rank() == 0 || weight.dtype == from.dtype),
+          "the dtypes {}, {} and {} differ", from.dtype, to.dtype, weight.dtype);
+  return likeOperands(lerp(from.to(wide), to.to(wide), weight.to(wide)).to(dtype),
+                      {from, to, weight});
 }
 
 LAZULI_POINTWISE("aten::fmax", (Tensor a, Tensor b)) { return where(isNan(b) | (a > b), a, b); }

@@ -65,6 +65,6 @@ LAZULI_IMPLICIT_OP("aten::_neg_view", (Tensor x)) {
   return transformedView(x, [](const Tensor& each) { return -each; }, sameLayout);
 }
 
-LAZULI_POINTWISE("aten::_conj_physical", (Tensor x)) { return conjugate(x); }
+LAZULI_POINTWISE("aten::_conj_physical aten::conj_physical", (Tensor x)) { return conjugate(x); }
 
 }  // namespace lazuli::ops

@@ -54,6 +54,8 @@ Tensor triangleIndices(int64_t rows, int64_t columns, int64_t diagonal, bool low
   require(rows >= 0 && columns >= 0 && rows < int64_t(1) << 31 && columns < int64_t(1) << 31 &&
               std::abs(diagonal) < int64_t(1) << 32,
           "a matrix cannot have {} by {} elements", rows, columns);
+  require(dtype.value_or(DType::Int64) == DType::Int64 || dtype == DType::Int32,
+          "gives only int32 or int64");
   int64_t edge = lower ? diagonal + 1 : diagonal, before = 0;
   for (int64_t row = 0; row < rows; ++row) before += std::clamp<int64_t>(row + edge, 0, columns);
   Tensor split = clamp(iota(rows) + edge, 0, columns), lengths = lower ? split : columns - split;

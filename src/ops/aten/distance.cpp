@@ -27,6 +27,7 @@ Tensor normSlope(const Tensor& x, const Tensor& norm, double order) {
 
 /// `[..., rows of a, rows of b, columns]`.
 Tensor rowDifferences(const Tensor& a, const Tensor& b, double order) {
+  requireFloats({b});
   require(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-1) && order >= 0,
           "cannot measure between the rows of {} and {} in the order {}", a.shape, b.shape, order);
   return unsqueeze(a, a.rank() - 1) - unsqueeze(b, b.rank() - 2);
@@ -61,6 +62,14 @@ LAZULI_FLOAT_OP("aten::norm.ScalarOpt_dim",
   return finish(vectorNorm(x, order.value_or(2), dims), dims, keep);
 }
 
+LAZULI_OP("aten::norm.ScalarOpt_dim_dtype",
+          (Tensor x, Any order, Any dims, Any keep, DType dtype)) {
+  require(isInexact(x.dtype) && category(dtype) == category(x.dtype) &&
+              promoteTypes(x.dtype, dtype) == dtype,
+          "cannot take the norm of {} in {}", x.dtype, dtype);
+  return call("aten::norm.ScalarOpt_dim", {x.to(dtype), order, dims, keep});
+}
+
 LAZULI_OP("aten::linalg_vector_norm",
           (Tensor x, double order, optional<Ints> over, bool keep, optional<DType> asked)) {
   DType dtype = asked.value_or(x.dtype);
@@ -71,9 +80,12 @@ LAZULI_OP("aten::linalg_vector_norm",
   return finish(vectorNorm(x.to(widened(dtype)), order, dims).to(partType(dtype)), dims, keep);
 }
 
-LAZULI_FLOAT_OP("aten::dist", (Tensor a, Tensor b, double order)) {
-  Tensor difference = a - b;
-  return reshape(vectorNorm(difference, order, range(0, difference.rank())), {});
+LAZULI_OP("aten::dist", (Tensor a, Tensor b, double order)) {
+  const DType dtype = resultType({a, b});
+  require(isInexact(dtype), "is not defined for {}", dtype);
+  Tensor difference = a.to(widened(dtype)) - b.to(widened(dtype));
+  return reshape(vectorNorm(difference, order, range(0, difference.rank())), {})
+      .to(partType(dtype));
 }
 
 LAZULI_FLOAT_OP("aten::renorm", (Tensor x, double order, int64_t dim, double most)) {

@@ -41,6 +41,7 @@ Results embeddingBag(const Tensor& table, const Tensor& ids, const Tensor& offse
   require(table.rank() == 2 && mode >= kBagSum && mode <= kBagMax &&
               (!weights || (mode == kBagSum && weights->shape == ids.shape)),
           "needs a matrix, a mode, and weights only for a sum, one for each id");
+  requireFloats({weights});
   Bags bags(ids, offsets, offsets.numel() - int(hasEnd), padding);
   Tensor rows = gather(table, slices(table, 0, ids)), sizes = bags.sizes();
   Tensor result = bags.pooled(mode == kBagMax ? Fn::Max : Fn::Add,

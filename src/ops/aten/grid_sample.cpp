@@ -33,6 +33,7 @@ class Samples {
   Samples(int64_t count, const Tensor& x, const Tensor& grid, int64_t interpolation, int64_t border,
           bool corners)
       : x_(x), grid_(grid), tapDims_(range(3, 3 + count)) {
+    requireFloats({grid});
     require(x.rank() == count + 2 && grid.rank() == x.rank() && grid.shape[0] == x.shape[0] &&
                 grid.size(-1) == count && numel({x.shape.begin() + 2, x.shape.end()}) != 0,
             "cannot sample the shape {} at a grid of shape {}", x.shape, grid.shape);

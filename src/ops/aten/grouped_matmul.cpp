@@ -86,15 +86,6 @@ Tensor groupedProduct(const Tensor& a, Tensor b, const Tensor& offsets) {
       a.dtype);
 }
 
-/// Eager takes only matrices whose rows or columns are so aligned.
-bool suitsGroupedProduct(const Tensor& x) {
-  const Shape strides = x.strides();
-  const Size step = strides.end()[-2] == 1 && strides.back() >= x.size(-2)   ? strides.back()
-                    : strides.back() == 1 && strides.end()[-2] >= x.size(-1) ? strides.end()[-2]
-                                                                             : 1;
-  return step * byteWidth(x.dtype) % 16 == 0;
-}
-
 }  // namespace
 
 LAZULI_OP("lazuli::grouped_mm transformers::grouped_mm_fallback",
@@ -104,12 +95,12 @@ LAZULI_OP("lazuli::grouped_mm transformers::grouped_mm_fallback",
 
 LAZULI_OP("aten::_grouped_mm", (Tensor a, Tensor b, optional<Tensor> offsets, optional<Tensor> bias,
                                 optional<DType> dtype)) {
-  require(!bias && dtype.value_or(a.dtype) == a.dtype && a.dtype != DType::Float64 &&
-              a.rank() >= 2 && b.rank() >= 2 && suitsGroupedProduct(a) && suitsGroupedProduct(b),
-          "takes no bias, no other dtype, and only aligned matrices");
+  require(!bias && dtype.value_or(a.dtype) == a.dtype && a.dtype != DType::Float64,
+          "takes no bias, no float64 and no other dtype for its result");
   require(offsets ? offsets->dtype == DType::Int32 : a.rank() == 3, "needs offsets of int32");
   if (!offsets) return call("aten::bmm", {a, b});
   if (a.rank() == 2) return groupedProduct(a, b, *offsets);
+  require(a.rank() == 3 && b.rank() == 2, "cannot multiply the shapes {} and {}", a.shape, b.shape);
   return transposed(groupedProduct(transposed(b), transposed(a), *offsets));
 }
 

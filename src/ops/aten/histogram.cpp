@@ -37,6 +37,7 @@ Tensor binTotals(const Tensor& bins, Size count, const Tensor& weights) {
 
 Results histogram(const Tensor& x, const Tensor& edges, const optional<Tensor>& weights,
                   bool density) {
+  requireFloats({edges, weights});
   require(edges.rank() == 1 && edges.shape[0] > 1 && (!weights || weights->numel() == x.numel()),
           "needs a vector of at least two edges, and a weight for each value");
   Size count = edges.shape[0] - 1;

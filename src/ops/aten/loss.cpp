@@ -12,6 +12,19 @@ Tensor reduceLoss(const Tensor& losses, int64_t reduction) {
   return reduction == kMean ? sumAll(losses) / losses.numel() : sumAll(losses);
 }
 
+/// The difference, in the type in which arithmetic on the two is done.
+Tensor errorOf(const Tensor& x, const Tensor& target) {
+  DType dtype = resultType({x, target});
+  require(isFloat(dtype), "is not defined for {}", dtype);
+  return likeOperands(x.to(widened(dtype)) - target.to(widened(dtype)), {x, target});
+}
+
+/// `losses` have the layout of `error`, and a result of `dtype`.
+Tensor finishLoss(const Tensor& losses, const Tensor& error, int64_t reduction, DType dtype) {
+  return likeOperands(reduceLoss(losses, reduction).to(dtype),
+                      reduction == kNone ? Tensors{error} : Tensors());
+}
+
 Tensor perElement(const Tensor& grad, const Tensor& x, int64_t reduction) {
   return reduction == kMean ? grad / x.numel() : grad;
 }
@@ -30,6 +43,7 @@ struct Labels {
     checkAll(~counted | ((target >= 0) & (target < classes)), target, "target {} is out of bounds",
              true);
     if (!classWeights) return;
+    requireFloats({classWeights});
     require(classWeights->shape == Shape{classes}, "needs a weight for each of {} classes",
             classes);
     weights = gather(*classWeights, {shape, {-1}, {target}});
@@ -39,10 +53,11 @@ struct Labels {
   Tensor counted, weights;
 };
 
-/// One sample may have its label in a vector, and labels may be bytes.
+/// Labels may be bytes. One sample may have a vector as long as its scores, whose first counts.
 Tensor labelsFor(const Tensor& scores, const Tensor& target) {
   Tensor labels = target.dtype == DType::UInt8 ? target.to(DType::Int64) : target;
-  return scores.rank() == 1 && target.rank() == 1 ? reshape(labels, {}) : labels;
+  if (scores.rank() != 1 || target.shape != scores.shape || scores.shape[0] == 0) return labels;
+  return reshape(narrow(labels, 0, 0, 1), {});
 }
 
 /// The scores of a margin loss as `[batch, classes]`.
@@ -94,6 +109,7 @@ struct ListMargins {
 LAZULI_FLOAT_OP("aten::nll_loss_forward aten::nll_loss2d_forward",
                 (Tensor scores, Tensor target, optional<Tensor> classWeights, int64_t reduction,
                  int64_t ignored)) {
+  require(scores.rank() > 1 || target.numel() == 1, "one sample needs one label");
   target = labelsFor(scores, target);
   Labels labels(scores, target, classWeights, ignored);
   Ints follows = range(0, target.rank());
@@ -118,40 +134,47 @@ LAZULI_FLOAT_OP("aten::nll_loss_backward aten::nll_loss2d_backward",
                unsqueeze(share, labels.dim), 0);
 }
 
-LAZULI_FLOAT_OP("aten::mse_loss", (Tensor x, Tensor target, int64_t reduction)) {
-  return reduceLoss(likeOperands(square(x - target), {x, target}), reduction);
+LAZULI_OP("aten::mse_loss", (Tensor x, Tensor target, int64_t reduction)) {
+  Tensor error = errorOf(x, target);
+  return finishLoss(square(error), error, reduction, resultType({x, target}));
 }
 
-LAZULI_FLOAT_OP("aten::mse_loss_backward",
-                (Tensor grad, Tensor x, Tensor target, int64_t reduction)) {
-  return 2 * (x - target) * perElement(grad, x, reduction);
+LAZULI_OP("aten::mse_loss_backward", (Tensor grad, Tensor x, Tensor target, int64_t reduction)) {
+  Tensor error = errorOf(x, target);
+  return (2 * error * perElement(grad.to(error.dtype), x, reduction)).to(x.dtype);
 }
 
-LAZULI_FLOAT_OP("aten::smooth_l1_loss", (Tensor x, Tensor target, int64_t reduction, double beta)) {
+LAZULI_OP("aten::smooth_l1_loss", (Tensor x, Tensor target, int64_t reduction, double beta)) {
   require(beta >= 0, "beta must not be negative");
-  Tensor distance = abs(x - target);
+  Tensor error = errorOf(x, target), distance = abs(error);
   Tensor losses = where(distance < beta, 0.5 * square(distance) / beta, distance - 0.5 * beta);
-  return reduceLoss(likeOperands(losses, {x, target}), reduction);
+  return finishLoss(losses, error, reduction, resultType({x, target}));
 }
 
-LAZULI_FLOAT_OP("aten::smooth_l1_loss_backward",
-                (Tensor grad, Tensor x, Tensor target, int64_t reduction, double beta)) {
-  Tensor error = x - target;
-  return where(error <= -beta, -1, where(error >= beta, 1, error / beta)) *
-         perElement(grad, x, reduction);
+LAZULI_OP("aten::smooth_l1_loss_backward",
+          (Tensor grad, Tensor x, Tensor target, int64_t reduction, double beta)) {
+  Tensor error = errorOf(x, target);
+  Tensor slope = where(error <= -beta, -1, where(error >= beta, 1, error / beta));
+  return (slope * perElement(grad.to(error.dtype), x, reduction)).to(x.dtype);
 }
 
-LAZULI_FLOAT_OP("aten::binary_cross_entropy_with_logits",
-                (Tensor x, Tensor target, optional<Tensor> weight, optional<Tensor> positiveWeight,
-                 int64_t reduction)) {
-  Tensor likelihood = logSigmoid(x);
-  if (positiveWeight) likelihood = likelihood * ((*positiveWeight - 1) * target + 1);
+/// Its result has the dtype of the target.
+LAZULI_OP("aten::binary_cross_entropy_with_logits",
+          (Tensor logits, Tensor labels, optional<Tensor> weight, optional<Tensor> positiveWeight,
+           int64_t reduction)) {
+  require(isFloat(logits.dtype) && isFloat(labels.dtype), "is not defined for {} and {}",
+          logits.dtype, labels.dtype);
+  const DType wide = widened(promoteTypes(logits.dtype, labels.dtype));
+  Tensor x = logits.to(wide), target = labels.to(wide), likelihood = logSigmoid(x);
+  if (positiveWeight) likelihood = likelihood * ((positiveWeight->to(wide) - 1) * target + 1);
   Tensor losses = (1 - target) * x - likelihood;
-  return reduceLoss(broadcast(weight ? losses * *weight : losses, x.shape), reduction);
+  return reduceLoss(broadcast(weight ? losses * *weight : losses, x.shape), reduction)
+      .to(labels.dtype);
 }
 
 LAZULI_FLOAT_OP("aten::binary_cross_entropy",
                 (Tensor x, Tensor target, optional<Tensor> weight, int64_t reduction)) {
+  requireFloats({target});
   require(x.shape == target.shape, "the shapes {} and {} differ", x.shape, target.shape);
   checkAll((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1), 0,
            "a probability is not between 0 and 1", false);
@@ -168,15 +191,16 @@ LAZULI_FLOAT_OP("aten::binary_cross_entropy_backward",
   return likeOperands(weight ? slope * *weight : slope, {x});
 }
 
-LAZULI_FLOAT_OP("aten::huber_loss", (Tensor x, Tensor target, int64_t reduction, double delta)) {
-  require(delta > 0, "delta must be positive");
-  Tensor distance = abs(x - target);
+LAZULI_OP("aten::huber_loss", (Tensor x, Tensor target, int64_t reduction, double delta)) {
+  require(delta > 0 && isFloat(x.dtype), "needs floats and a positive delta");
+  Tensor error = errorOf(x, target), distance = abs(error);
   Tensor losses = where(distance < delta, 0.5 * square(distance), delta * (distance - 0.5 * delta));
-  return reduceLoss(likeOperands(losses, {x, target}), reduction);
+  return finishLoss(losses, error, reduction, x.dtype);
 }
 
 LAZULI_FLOAT_OP("aten::huber_loss_backward",
                 (Tensor grad, Tensor x, Tensor target, int64_t reduction, double delta)) {
+  requireFloats({target});
   return clamp(x - target, -delta, delta) * perElement(grad, x, reduction);
 }
 

@@ -81,8 +81,9 @@ LAZULI_OP("aten::mv", (Tensor a, Tensor b)) {
 }
 
 LAZULI_OP("aten::dot", (Tensor a, Tensor b)) {
-  require(a.dtype != DType::Bool, "cannot multiply {} by {}", a.dtype, b.dtype);
-  return reshape(product(unsqueeze(a, 0), unsqueeze(b, b.rank()), 2), {}).to(a.dtype);
+  require(a.dtype == b.dtype && a.dtype != DType::Bool && a.rank() == 1 && a.shape == b.shape,
+          "cannot multiply {} of shape {} by {} of shape {}", a.dtype, a.shape, b.dtype, b.shape);
+  return sumAll(a.to(widened(a.dtype)) * b.to(widened(a.dtype))).to(a.dtype);
 }
 
 LAZULI_OP("aten::vdot", (Tensor a, Tensor b)) { return call("aten::dot", {conjugate(a), b}); }
@@ -119,7 +120,7 @@ LAZULI_OP("aten::addbmm", (Tensor bias, Tensor a, Tensor b, double beta, Scalar 
 }
 
 LAZULI_OP("aten::addr", (Tensor bias, Tensor a, Tensor b, Number beta, Scalar alpha)) {
-  DType dtype = resultType({bias, a, b});
+  DType dtype = promoteTypes(bias.dtype, resultType({a, b}));
   a = a.to(widened(dtype));
   require(a.rank() == 1 && b.rank() == 1, "needs two vectors, not the shapes {} and {}", a.shape,
           b.shape);

@@ -27,6 +27,7 @@ Ints layerDims(const Tensor& x, const Shape& layer, const optional<Tensor>& weig
   require(!layer.empty() && layer.size() <= x.shape.size() &&
               std::equal(layer.rbegin(), layer.rend(), x.shape.rbegin()),
           "the shape {} does not end in {}", x.shape, layer);
+  requireFloats({weight, bias});
   for (const optional<Tensor>& parameter : {weight, bias})
     require(!parameter || parameter->shape == layer, "the weight and the bias need the shape {}",
             layer);
@@ -36,6 +37,7 @@ Ints layerDims(const Tensor& x, const Shape& layer, const optional<Tensor>& weig
 Tensor perChannel(const optional<Tensor>& vector, const Tensor& x) {
   require(vector && vector->shape == Shape{x.size(1)}, "needs one value for each channel of {}",
           x.shape);
+  requireFloats({vector});
   return along(*vector, 1, x.rank());
 }
 
@@ -66,7 +68,10 @@ Tensor batchNormInference(Tensor x, optional<Tensor> weight, optional<Tensor> bi
 /// The result, and the batch's mean, variance and inverse deviation.
 Tensors batchNormTraining(Tensor x, optional<Tensor> weight, optional<Tensor> bias, Scalar eps) {
   auto define = [&] {
-    auto [center, variance, inverseDeviation] = Moments(x, besideChannels(x.rank()), eps);
+    const Ints dims = besideChannels(x.rank());
+    auto [center, variance, inverseDeviation] = Moments(x, dims, eps);
+    // A channel that is constant must give zeros, and not its mean's rounding over the root of eps.
+    center = where(isInfinite(center), center, center + mean(x - center, dims));
     Tensor y =
         (x - center) * (weight ? inverseDeviation * perChannel(weight, x) : inverseDeviation);
     return Tensors{bias ? y + perChannel(bias, x) : y, center, variance, inverseDeviation};

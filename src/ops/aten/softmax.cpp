@@ -55,6 +55,7 @@ LAZULI_IMPLICIT_OP("aten::log_softmax.int", (Tensor x, Any dim, optional<DType> 
 
 LAZULI_FLOAT_OP("aten::_softmax_backward_data",
                 (Tensor grad, Tensor y, int64_t dim, Ignored /*inputDtype*/)) {
+  requireFloats({y});
   return softmaxBackward(grad, y, wrapDims({dim}, y.rank()));
 }
 

@@ -6,6 +6,10 @@
 namespace lazuli::ops {
 namespace {
 
+/// Times i, and times -i.
+Tensor turnedLeft(const Tensor& z) { return complexOf(-imaginaryPart(z), realPart(z)); }
+Tensor turnedRight(const Tensor& z) { return complexOf(imaginaryPart(z), -realPart(z)); }
+
 Tensor otherLeg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
 
 /// Beyond it, one is nothing beside the square of a number.
@@ -15,7 +19,9 @@ constexpr double kHuge = 1e9;
 
 LAZULI_POINTWISE_FLOAT("aten::sin", (Tensor x)) { return sin(x); }
 LAZULI_POINTWISE_FLOAT("aten::cos", (Tensor x)) { return cos(x); }
-LAZULI_POINTWISE_FLOAT("aten::tan", (Tensor x)) { return sin(x) / cos(x); }
+LAZULI_POINTWISE_FLOAT("aten::tan", (Tensor x)) {
+  return isComplex(x.dtype) ? turnedRight(tanh(turnedLeft(x))) : sin(x) / cos(x);
+}
 LAZULI_POINTWISE_FLOAT("aten::asin", (Tensor x)) { return arcTangent(x, otherLeg(x)); }
 LAZULI_POINTWISE_FLOAT("aten::acos", (Tensor x)) { return arcTangent(abs(otherLeg(x)), x); }
 LAZULI_POINTWISE_FLOAT("aten::atan", (Tensor x)) { return arcTangent(x, literal(1.0, x.dtype)); }
@@ -32,8 +38,12 @@ LAZULI_POINTWISE_FLOAT("aten::angle", (Tensor x)) {
 }
 
 LAZULI_POINTWISE("aten::hypot", (Tensor a, Tensor b)) { return hypot(a, b); }
-LAZULI_POINTWISE_FLOAT("aten::sinh", (Tensor x)) { return sinh(x); }
-LAZULI_POINTWISE_FLOAT("aten::cosh", (Tensor x)) { return cosh(x); }
+LAZULI_POINTWISE_FLOAT("aten::sinh", (Tensor x)) {
+  return isComplex(x.dtype) ? turnedRight(sin(turnedLeft(x))) : sinh(x);
+}
+LAZULI_POINTWISE_FLOAT("aten::cosh", (Tensor x)) {
+  return isComplex(x.dtype) ? cos(turnedLeft(x)) : cosh(x);
+}
 
 LAZULI_POINTWISE_FLOAT("aten::asinh", (Tensor x)) {
   Tensor a = abs(x);

@@ -5,6 +5,12 @@
 namespace lazuli::ops {
 namespace {
 
+Ints withFirst(int64_t dim, int64_t rank) {
+  Ints order = range(0, rank);
+  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
+  return order;
+}
+
 Tensor rowsAt(const Tensor& rows, const Tensor& places) {
   return gather(rows, {{places.shape[0], rows.shape[1]}, {-1, 1}, {unsqueeze(places, 1)}});
 }
@@ -25,7 +31,8 @@ Results distinct(const Tensor& x, optional<int64_t> dim, bool sorts, bool wantsI
   Results padded = call("lazuli::padded_unique", {x, optional<Tensor>(dim), Tensor(sorts)});
   const Size count = x.numel().same(0) ? 0 : dataSize(padded[3]);
   const Tensor none = full({0}, 0, DType::Int64);
-  return {narrow(padded[0], dim ? wrapDim(*dim, x.rank()) : 0, 0, count),
+  const int64_t along = dim ? wrapDim(*dim, x.rank()) : 0;
+  return {inOrder(narrow(padded[0], along, 0, count), withFirst(along, padded[0].rank())),
           dim || wantsInverse ? padded[1] : none,
           dim || wantsCounts ? narrow(padded[2], 0, 0, count) : none};
 }
@@ -38,8 +45,7 @@ LAZULI_OP("lazuli::padded_unique", (Tensor x, optional<int64_t> over, bool sorts
   const int64_t dim = over ? wrapDim(*over, x.rank()) : 0;
   const Tensor whole = over ? x : flat(x);
   const Size count = whole.size(dim);
-  Ints first = range(0, whole.rank());
-  std::rotate(first.begin(), first.begin() + dim, first.begin() + dim + 1);
+  const Ints first = withFirst(dim, whole.rank());
   const Tensor turned = transpose(whole, first), index = iota(count);
   const Size width = numel({turned.shape.begin() + 1, turned.shape.end()});
   require(width > 0, "has no slices to compare in the shape {}", x.shape);

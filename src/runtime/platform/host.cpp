@@ -38,13 +38,11 @@ InstructionSet findInstructionSet() {
   return std::min(best, widestAllowedOnX86());
 }
 
-/// Only on request, since these kernels have not yet run on a processor that has VNNI.
 ByteDots findByteDots() {
-  if (!isSwitchedOn("LAZULI_VNNI")) return ByteDots::None;
+  if (isSwitchedOn("LAZULI_NO_VNNI")) return ByteDots::None;
   if (hostInstructionSet() != InstructionSet::Avx2 && __builtin_cpu_supports("avx512vnni"))
     return ByteDots::EvexVnni;
-  require(__builtin_cpu_supports("avxvnni"), "LAZULI_VNNI is on, but this processor has no VNNI");
-  return ByteDots::VexVnni;
+  return __builtin_cpu_supports("avxvnni") ? ByteDots::VexVnni : ByteDots::None;
 }
 
 #endif

@@ -162,21 +162,33 @@ class Generator {
     std::vector<const Store*> stores;
   };
 
+  DType totalType(const Node& reduction) const {
+    const bool widens =
+        nest_.sumsInDouble && reduction.fn == Fn::Add && reduction.dtype == DType::Float32;
+    return widens ? DType::Float64 : reduction.dtype;
+  }
+  Value converted(Value value, DType from, DType to) {
+    return from == to ? value : code_.apply(Fn::Cast, from, to, {value});
+  }
+
   void emitPass(int index) {
     Pass pass;
     Values sums;
     for (auto [id, node] : llvm::enumerate(nest_.nodes)) {
       if (node.kind != Node::Reduce || node.pass != index) continue;
       pass.totals.push_back(int(id));
-      Type type = code_.registerType(node.dtype);
+      Type type = code_.registerType(totalType(node));
       sums.push_back(
-          code_.identity(node.fn, node.dtype, nest_.vectorLoop < 0 ? type : vectorOf(type)));
+          code_.identity(node.fn, totalType(node), nest_.vectorLoop < 0 ? type : vectorOf(type)));
     }
     for (const Store& store : nest_.stores)
       if (nest_.isInner(store) && store.pass == index) pass.stores.push_back(&store);
     sums = emitLoops(pass, firstInner_, sums);
-    for (auto [id, sum] : llvm::zip(pass.totals, sums))
-      values_[id] = nest_.vectorLoop >= int(firstInner_) ? combineLanes(nest_.nodes[id], sum) : sum;
+    for (auto [id, sum] : llvm::zip(pass.totals, sums)) {
+      const Node& node = nest_.nodes[id];
+      Value total = nest_.vectorLoop >= int(firstInner_) ? combineLanes(node, sum) : sum;
+      values_[id] = converted(total, totalType(node), node.dtype);
+    }
   }
 
   Values emitLoops(const Pass& pass, size_t level, ValueRange sums) {
@@ -213,7 +225,8 @@ class Generator {
     for (auto [id, sum] : llvm::zip(pass.totals, sums)) {
       const Node& node = nest_.nodes[id];
       Value term = nest_.vectorLoop < 0 ? emit(node.inputs[0]) : spread(emit(node.inputs[0]));
-      Value next = code_.apply(node.fn, node.dtype, node.dtype, {sum, term});
+      const DType dtype = totalType(node);
+      Value next = code_.apply(node.fn, dtype, dtype, {sum, converted(term, node.dtype, dtype)});
       updated.push_back(mask_ ? make<arith::SelectOp>(mask_, next, sum) : next);
     }
     emitStores(pass.stores);
@@ -224,7 +237,7 @@ class Generator {
     for (int64_t half = nest_.lanes / 2; half > 0; half /= 2) {
       Value low = make<vector::ShuffleOp>(sum, sum, range(0, half)),
             high = make<vector::ShuffleOp>(sum, sum, range(half, 2 * half));
-      sum = code_.apply(node.fn, node.dtype, node.dtype, {low, high});
+      sum = code_.apply(node.fn, totalType(node), totalType(node), {low, high});
     }
     return make<vector::ExtractOp>(sum, 0);
   }

@@ -63,6 +63,15 @@ bool isGeneric(const LoopNest& nest) {
   return elements < kSmallKernel;
 }
 
+/// The error of a running sum grows with its terms. One that is cut into chunks has few.
+bool hasLongSums(const LoopNest& nest) {
+  constexpr int64_t kMostTerms = 256, kFewResults = 8;
+  const Size length = nest.count(true), results = nest.count(false);
+  if (!length.isConstant()) return results.isConstant() && results.example() < kFewResults;
+  return length.example() >
+         kMostTerms * (nest.vectorLoop >= int(nest.firstInnerLoop()) ? nest.lanes : 1);
+}
+
 int chooseLanes(const LoopNest& nest, int lanes) {
   const Loop& loop = nest.loops[nest.vectorLoop];
   if (nest.isGeneric) return lanes;
@@ -111,6 +120,7 @@ NestedKernel buildNest(Kernel kernel, runtime::InstructionSet isa,
   }
   nest.isGeneric = (elementwise && isFlat(nest)) || isGeneric(nest);
   if (vectorLoop >= 0) nest.lanes = chooseLanes(nest, floatLanes(isa));
+  nest.sumsInDouble = !elementwise && !scatters && !chunk && hasLongSums(nest);
   if (elementwise && !nest.loops.empty() &&
       (nest.loops.size() == 1 || (!nest.isGeneric && nest.loops.back().extent > 4 * kLongRow)))
     cutIntoChunks(nest, kLongRow);
@@ -217,7 +227,8 @@ Hash LoopNest::signature() const {
       .add(vectorLoop)
       .add(lanes)
       .add(chunk.has_value())
-      .add(isGeneric);
+      .add(isGeneric)
+      .add(sumsInDouble);
   for (const Loop& loop : loops) addSize(loop.extent);
   for (const Node& node : nodes) {
     hash.add(node.kind)

@@ -18,6 +18,8 @@ struct LoopNest : Kernel {
   std::optional<Size> chunk;
   /// Gains too little from constant sizes and numbers, so that one piece of code serves all.
   bool isGeneric = false;
+  /// Its sums of float32 are so long that they are kept in float64.
+  bool sumsInDouble = false;
   int parameterCount = 0;
 
   size_t firstInnerLoop() const;
