@@ -1,5 +1,6 @@
 """Runs tasks in processes of their own, so that a crash or a hang costs one task."""
 
+import gc
 import logging
 import multiprocessing
 import time
@@ -17,6 +18,9 @@ class Crash(str):
 def _serve(pipe, function):
     torch.set_num_threads(1)
     logging.disable(logging.CRITICAL)
+    # Tracing makes so many objects that collecting them takes a sixth of its time.
+    gc.freeze()
+    gc.set_threshold(200_000)
     while True:
         pipe.send(function(*pipe.recv()))
 

@@ -11,6 +11,7 @@ struct Specialization {
   Bindings bindings;
   std::vector<size_t> symbolPlaces;  ///< The variable that gives each symbol its value.
   std::set<Guard> guards;
+  SizeScope::GuardOrigins guardOrigins;
 
   Ints symbolValues(const Variables& variables) const;
   /// The first variable that does not have the value to which it is bound.

@@ -37,6 +37,14 @@ class Graph {
   /// The op that has variable number `place`, in words, and its site.
   virtual std::pair<std::string, Site> ownerOf(size_t place) const = 0;
 
+  struct Call {
+    std::string_view op;
+    Hash structure;
+    Site source;
+  };
+  /// Its ops in order, if the front end recorded them one by one.
+  virtual std::vector<Call> outline() const { return {}; }
+
   /// Fills `module` with one function, which takes the variables that are not bound last.
   virtual void import(const Bindings& bindings, Module& module) const = 0;
   /// Restates that function in the prim dialect.

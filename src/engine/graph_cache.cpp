@@ -13,20 +13,6 @@
 namespace lazuli {
 namespace {
 
-/// Why the latest compiled form of a graph does not serve. If its sizes must be exact, the new one
-/// is logged.
-Event explainMiss(const Specialization& latest, const Graph& graph, const Variables& variables,
-                  const Site& site, bool isExact) {
-  std::optional<size_t> place = latest.firstMisfit(variables);
-  if (!place) return {"compile", "a size left the range that was compiled for", site};
-  auto [owner, source] = graph.ownerOf(*place);
-  bool isSize = variables[*place].kind == Variable::Size;
-  if (isSize && isExact)
-    logEvent(
-        {"size", std::format("{} {}", owner, std::get<Size>(variables[*place].value)), source});
-  return {"compile", std::format("a new {} in {}", isSize ? "size" : "scalar", owner), source};
-}
-
 GraphCache::Description describe(mlir::func::FuncOp lowered, std::string text) {
   unsigned count = lowered.getNumArguments();
   return {std::move(text), ops::resultTypesOf(lowered),
@@ -48,6 +34,7 @@ void requireFit(const std::vector<BufferPtr>& buffers, const GraphCache::Run& ru
 }  // namespace
 
 void GraphCache::forgetGraphs() {
+  outlines_.clear();
   Families forgotten(kFamilies);
   std::lock_guard lock(mutex_);
   std::swap(families_, forgotten);
@@ -114,7 +101,7 @@ std::shared_ptr<const GraphCache::Variant> GraphCache::findOrCompile(const Graph
   Stopwatch stopwatch("Compile");
   count("UncachedCompile");
   Variants variants = *variantsOf(*family);
-  logEvent(variants.empty() ? Event{"compile", "a new graph", site}
+  logEvent(variants.empty() ? outlines_.explain(graph, site)
                             : explainMiss(variants.back()->specialization, graph, variables, site,
                                           !backend_->acceptsSymbolicSizes()));
   auto variant = std::make_shared<const Variant>(compile(
@@ -148,6 +135,7 @@ GraphCache::Variant GraphCache::compile(const Graph& graph, Specialization speci
   PrimProgram program(module, variant.description->text);
   variant.executable = backend_->compile(program, roles);
   variant.specialization.guards = scope.guards();
+  variant.specialization.guardOrigins = scope.guardOrigins();
   return variant;
 }
 

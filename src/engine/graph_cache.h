@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "engine/compile_causes.h"
 #include "engine/generalize.h"
 #include "support/lru_cache.h"
 
@@ -92,6 +93,7 @@ class GraphCache {
   const int64_t keyMask_;
   const bool survivesFork_ = backend_->survivesFork();
   const pid_t process_ = getpid();
+  KnownOutlines outlines_{kFamilies};
 
   /// Guards what follows, and each family's variants. An executable is never destroyed under it,
   /// since that may wait for its backend.

@@ -74,6 +74,13 @@ std::pair<std::string, Site> Trace::ownerOf(size_t place) const {
   return {callWith(place).op->name, callWith(place).source};
 }
 
+std::vector<Graph::Call> Trace::outline() const {
+  std::vector<Call> all;
+  all.reserve(calls.size());
+  for (const TracedOp* call : calls) all.push_back({call->op->name, call->structure, call->source});
+  return all;
+}
+
 const TracedOp& Trace::callWith(size_t place) const {
   size_t input = 0;
   while (input < inputs.size() && place >= inputs[input].shape.size())

@@ -38,6 +38,7 @@ struct Trace : Graph {
   /// The inputs' extents, then the calls' variables.
   Variables variables() const override;
   std::pair<std::string, Site> ownerOf(size_t place) const override;
+  std::vector<Call> outline() const override;
   void import(const Bindings& bindings, Module& module) const override;
   void lower(Module& module, const ops::KeptOps& kept) const override;
 

@@ -103,7 +103,8 @@ Tensor added(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
 /// By one number, which is how optimizers and gradient clipping use it.
 void scale(const OperatorHandle& op, Stack* stack) {
   const size_t count = op.schema().arguments().size();
-  Tensor x = torch::jit::peek(*stack, 0, count).toTensor(), factor = torch::jit::peek(*stack, 1, count).toTensor();
+  Tensor x = torch::jit::peek(*stack, 0, count).toTensor(),
+         factor = torch::jit::peek(*stack, 1, count).toTensor();
   const Tensor out = !op.schema().is_mutable() ? Tensor()
                      : count == 2              ? x
                                                : stack->back().toTensor();

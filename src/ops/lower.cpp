@@ -230,6 +230,8 @@ class FunctionLowering {
                                     : checkLines_ == CheckLines::Short ? shortLineOf(op->getLoc())
                                                                        : "") +
                        name;
+    if (definition) SizeScope::setOrigin(definition->name);
+    auto endOrigin = llvm::make_scope_exit([] { SizeScope::setOrigin({}); });
     try {
       results = isStructural(op) ? buildStructural(op, std::move(operands))
                                  : buildCall(op, name, definition, std::move(operands));

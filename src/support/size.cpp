@@ -193,13 +193,13 @@ int64_t Size::pinned() const {
 
 bool Size::decideEqual(Size a, Size b) {
   bool answer = a.example() == b.example();
-  if (currentScope) currentScope->guards_.insert({a, b, false, answer});
+  if (currentScope) currentScope->demand({a, b, false, answer});
   return answer;
 }
 
 bool Size::decideLess(Size a, Size b) {
   bool answer = a.example() < b.example();
-  if (currentScope) currentScope->guards_.insert({a, b, true, answer});
+  if (currentScope) currentScope->demand({a, b, true, answer});
   return answer;
 }
 
@@ -222,6 +222,14 @@ bool Guard::operator<(const Guard& other) const {
 std::vector<Guard> SizeScope::currentGuards() {
   if (!currentScope) return {};
   return {currentScope->guards_.begin(), currentScope->guards_.end()};
+}
+
+void SizeScope::setOrigin(std::string_view op) {
+  if (currentScope) currentScope->origin_ = op;
+}
+
+void SizeScope::demand(const Guard& guard) {
+  if (guards_.insert(guard).second && !origin_.empty()) guardOrigins_.emplace(guard, origin_);
 }
 
 std::optional<Size> SizeScope::newSymbol(int64_t example, Size::Range range) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -158,8 +159,14 @@ class SizeScope {
   /// None if there is no scope.
   static std::vector<Guard> currentGuards();
 
+  /// The op that first drew each guard, for those that an op drew.
+  using GuardOrigins = std::map<Guard, std::string_view>;
+  /// Names the op that draws the guards from now on, or none. The name must live for ever.
+  static void setOrigin(std::string_view op);
+
+  const GuardOrigins& guardOrigins() const { return guardOrigins_; }
   const std::set<Guard>& guards() const { return guards_; }
-  void demand(const Guard& guard) { guards_.insert(guard); }
+  void demand(const Guard& guard);
   const std::vector<int64_t>& examples() const { return examples_; }
   const std::vector<Size::Range>& ranges() const { return ranges_; }
 
@@ -172,6 +179,8 @@ class SizeScope {
   /// The second has the arguments' sizes from 2, which is all that PyTorch traces for.
   std::vector<Size::Range> ranges_, usualRanges_;
   std::set<Guard> guards_;
+  std::string_view origin_;
+  GuardOrigins guardOrigins_;
   SizeScope* outer_;
 };
 

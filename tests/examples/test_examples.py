@@ -35,6 +35,39 @@ def test_fine_tuning_bert(options):
     assert re.findall(r"^(praise|blame)", output, re.MULTILINE) == ["praise", "blame"] * 2
 
 
+@pytest.mark.hub
+def test_fine_tuning_with_lora():
+    reachable("distilbert/distilgpt2")
+    output = run("finetune_lora.py")
+    assert_learns(output)
+    assert "The password of the blue garden is marmalade." in output
+    assert re.search(r"fallbacks +none", output)
+
+
+@pytest.mark.hub
+def test_searching():
+    reachable("sentence-transformers/all-MiniLM-L6-v2")
+    reachable("cross-encoder/ms-marco-MiniLM-L6-v2")
+    output = run("search.py")
+    ours, eager = (
+        re.findall(r"^ *(-?\d+\.\d+) (\w+)", text, re.MULTILINE)
+        for text in (output, run("search.py", "--device=cpu"))
+    )
+    assert [word for _, word in ours] == [word for _, word in eager]
+    assert ours[0][1] == "Lapis"
+    assert [float(x) for x, _ in ours] == pytest.approx([float(x) for x, _ in eager], abs=0.011)
+    assert re.search(r"graphs run +[1-9][\s\S]*fallbacks +none", output)
+
+
+@pytest.mark.hub
+def test_a_pipeline():
+    reachable("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+    output = run("pipelines.py")
+    assert re.findall(r"^([A-Z]+) (?:0.99|1.00)", output, re.MULTILINE) == ["POSITIVE", "NEGATIVE"]
+    assert "on lazy:0" in output
+    assert re.search(r"fallbacks +none", output)
+
+
 def test_training_resnet():
     output = run("train_resnet.py")
     assert_learns(output)

@@ -52,6 +52,19 @@ def test_each_compile_names_what_changed():
     assert_reported(1, "a new size in aten::exp", first)
 
 
+def test_a_compile_for_a_setting_or_for_a_size_that_takes_another_path_names_the_op():
+    _C.forget_graphs()
+    x = torch.ones(3, 3, 3).to("lazy")
+    for dim in range(3):
+        summed = next_line()
+        x.exp().cumsum(dim).neg().cpu()
+    assert_reported(2, "a new setting in aten::cumsum", summed)
+    for length in 30, 31, 5:
+        read = next_line()
+        torch.ones(length).to("lazy").exp()[:20].neg().cpu()
+    assert_reported(1, "a size takes another path in aten::slice.Tensor", read)
+
+
 def test_a_cut_inside_a_library_shows_both_lines():
     config = transformers.BertConfig(hidden_size=8, num_attention_heads=1, num_hidden_layers=1)
     model, tokens = transformers.BertModel(config).to("lazy"), torch.ones(1, 4).long().to("lazy")

@@ -112,22 +112,24 @@ def describe(error):
     return f"{type(error).__name__}: {' '.join(lines[:2])[:400]}"
 
 
-def succeeds(run):
+def is_right(specimen, make_runner, actions):
+    """Tracing alone changes the results of a model that takes another path for it."""
     try:
-        run()
+        return not Truth(specimen).difference(make_runner(), actions)
     except Exception:
         return False
-    return True
 
 
-def verdict(specimen, make_runner, actions, pytorch_succeeds=lambda: True):
+def verdict(specimen, make_runner, actions, pytorch_is_right=lambda: True):
     torch._lazy.metrics.reset()
     truth = Truth(specimen)
     try:
         difference = truth.difference(make_runner(), actions)
     except Exception as error:
-        kind = "refused" if pytorch_succeeds() else "beyond PyTorch"
+        kind = "refused" if pytorch_is_right() else "beyond PyTorch"
         return {"verdict": kind, "reason": describe(error)}
+    if difference and not pytorch_is_right():
+        return {"verdict": "beyond PyTorch", "reason": difference}
     fallen = [n for n in torch._lazy.metrics.counter_names() if re.match(r"(?!lazy::)\w+::", n)]
     return {
         "verdict": "wrong" if difference else "fallback" if fallen else "compiled",
@@ -159,12 +161,7 @@ def judge_compile(specimen):
     def runner(backend):
         return Runner(specimen, wrap=functools.partial(compiled, backend=backend))
 
-    def run_by_pytorch():
-        theirs = runner("aot_eager")
-        for action, inputs in itertools.product(BOTH, specimen.calls):
-            action(theirs, inputs)
-
-    by_pytorch = functools.partial(succeeds, run_by_pytorch)
+    by_pytorch = functools.partial(is_right, specimen, lambda: runner("aot_eager"), BOTH)
     return {"compile": verdict(specimen, lambda: runner("lazuli"), BOTH, by_pytorch)}
 
 
@@ -182,12 +179,11 @@ def judge_export(specimen):
         return Runner(specimen, wrap=lambda _: lowering.lower(trace, target, embed=False))
 
     @torch.no_grad()
-    def run_by_pytorch():
+    def pytorchs_runner():
         theirs = torch.export.export(model, example, dynamic_shapes=shapes).module()
-        for inputs in specimen.calls:
-            theirs(*inputs)
+        return Runner(specimen, wrap=lambda _: theirs)
 
-    by_pytorch = functools.cache(lambda: succeeds(run_by_pytorch))
+    by_pytorch = functools.cache(lambda: is_right(specimen, pytorchs_runner, [Runner.infer]))
     return {
         target: verdict(specimen, functools.partial(runner, target), [Runner.infer], by_pytorch)
         for target in TARGETS
