@@ -70,7 +70,9 @@ class Importer {
     for (auto [parameter, argument] : llvm::zip(call.op->parameters, arguments))
       operands.push_back(import(parameter, argument));
     // Inferred anew, since some sizes have become symbols.
+    SizeScope::setOrigin(call.op->name);
     Operand::List results = (*call.op)(std::move(arguments));
+    SizeScope::setOrigin({});
     SmallVector<Type> types;
     for (const Operand& result : results)
       types.push_back(result.tensor() ? typeOf(*result.tensor())

@@ -80,6 +80,15 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t l
   return callBelowAutograd("lazuli::sized_bincount", {x, weights, count})[0].toTensor();
 }
 
+/// Whether no kept position follows padding. `nn.TransformerEncoder` asks this of its mask.
+bool isLeftAligned(const Tensor& x, const Tensor& isKept) {
+  TORCH_CHECK(
+      x.dim() == 3 && isKept.sizes() == x.sizes().slice(0, 2) && isKept.scalar_type() == at::kBool,
+      "a batch of shape ", x.sizes(), " needs a mask of bools for its first two sizes");
+  countCompiled("lazy::_nested_tensor_from_mask_left_aligned");
+  return totalOf(isKept.slice(1, 1).gt(isKept.slice(1, 0, -1))) == 0;
+}
+
 void repeatInterleave(const OperatorHandle& op, Stack* stack) {
   static const RecordedOp sized(op, *ops::findOp("aten::repeat_interleave.Tensor"), false);
   const Tensor& counts = torch::jit::peek(*stack, 0, 2).toTensor();
@@ -142,6 +151,7 @@ void registerDataDependentOps() {
   implementTyped("aten", "unique_dim", uniqueSlices);
   implementTyped("aten", "unique_consecutive", uniqueConsecutive);
   implementTyped("aten", "bincount", bincount);
+  implementTyped("aten", "_nested_tensor_from_mask_left_aligned", isLeftAligned);
   library("lazuli").def(
       "padded_unique(Tensor x, int? dim, bool sorts) -> (Tensor, Tensor, Tensor, Tensor)");
   library("lazuli").def("sized_bincount(Tensor x, Tensor? weights, int count) -> Tensor");

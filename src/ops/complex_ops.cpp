@@ -34,9 +34,10 @@ constexpr std::string_view kComplexOps =
     "index_fill index_put index_select masked_fill masked_scatter masked_scatter_backward "
     "masked_select nonzero nonzero_static put scatter scatter_add take tril triu where "
     // Element-wise
-    "_conj_physical abs add addcdiv addcmul angle conj_physical cos cosh div eq exp isnan lerp log "
-    "logical_and "
-    "logical_not logical_or logical_xor mul ne neg pow reciprocal rsqrt rsub sgn sigmoid "
+    "_conj_physical abs add addcdiv addcmul angle conj_physical cos cosh div eq exp isinf isnan "
+    "lerp "
+    "log logical_and logical_not logical_or logical_xor mul ne neg pow reciprocal rsqrt rsub sgn "
+    "sigmoid "
     "sigmoid_backward sin sinh sqrt sub tan tanh tanh_backward "
     // Reductions and products
     "_fft_c2c _fft_c2r addbmm addmm addmv addr all any baddbmm bmm cumsum dist dot linalg_cross "

@@ -85,6 +85,12 @@ def test_deepcopy_is_independent_and_keeps_ties():
     torch.testing.assert_close(twin[0].weight.cpu(), before)
 
 
+def test_deepcopy_keeps_a_conjugate():
+    z = torch.tensor([1 + 2j]).to("lazy").conj()
+    twin, imaginary = copy.deepcopy((z, z.imag))
+    assert (twin.item(), imaginary.item()) == (1 - 2j, -2)
+
+
 def test_deepcopy_keeps_views_together(check):
     def program(x):
         whole, row = copy.deepcopy((x, x[1]))

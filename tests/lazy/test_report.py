@@ -61,8 +61,8 @@ def test_a_compile_for_a_setting_or_for_a_size_that_takes_another_path_names_the
     assert_reported(2, "a new setting in aten::cumsum", summed)
     for length in 30, 31, 5:
         read = next_line()
-        torch.ones(length).to("lazy").exp()[:20].neg().cpu()
-    assert_reported(1, "a size takes another path in aten::slice.Tensor", read)
+        torch.ones(9, length).to("lazy").exp().trace().cpu()
+    assert_reported(1, "a size takes another path in aten::trace", read)
 
 
 def test_a_cut_inside_a_library_shows_both_lines():

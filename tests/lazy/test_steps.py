@@ -84,11 +84,12 @@ pending = x * 2
     assert (done.returncode, done.stdout, done.stderr) == (0, "[3.0, 3.0]\n", "")
 
 
-def test_the_loss_scaler_skips_a_step_that_overflows():
+@pytest.mark.parametrize("fused", [False, True])
+def test_the_loss_scaler_skips_a_step_that_overflows(fused):
     found = []
     for device in "cpu", "lazy":
         weight = torch.ones(3, device=device, requires_grad=True)
-        optimizer = torch.optim.SGD([weight], 0.1)
+        optimizer = torch.optim.SGD([weight], 0.125, fused=fused)
         scaler = torch.amp.GradScaler(device, init_scale=4.0, growth_interval=2)
         for factor in 1.0, 2.0, 1e38, 3.0:
             optimizer.zero_grad()

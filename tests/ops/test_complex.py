@@ -1,5 +1,6 @@
 """Complex tensors and Fourier transforms."""
 
+import functools
 import itertools
 import math
 
@@ -22,7 +23,9 @@ def test_arithmetic(check, dtype):
     check(program, numbers(3, 20, dtype=dtype), numbers(20, dtype=dtype), sample(3, 1))
 
 
-@pytest.mark.parametrize("name", ["abs", "angle", "exp", "log", "sqrt", "sgn", "isnan", "neg"])
+@pytest.mark.parametrize(
+    "name", ["abs", "angle", "exp", "log", "sqrt", "sgn", "isnan", "isinf", "neg"]
+)
 def test_zeros_and_extremes(check, name):
     parts = [0.0, -0.0, 1.0, -2.5, 1e30, -1e-30, math.inf, -math.inf]
     if name in ("exp", "sgn"):
@@ -92,3 +95,12 @@ def test_a_spectrogram(check):
         return torch.stft(sound, 32, 8, 24, window, return_complex=True).abs().square()
 
     check(with_gradients(power), leaf(2, 160), torch.hann_window(24), **TRANSFORM)
+
+
+@pytest.mark.parametrize("name", ["hann", "hamming", "blackman", "bartlett", "kaiser"])
+def test_windows(check, name):
+    def program(x):
+        window = functools.partial(getattr(torch, f"{name}_window"), device=x.device)
+        return x * window(9), x * window(9, False), x[:8] * window(8, False), x * window(1)
+
+    check(program, sample(9))

@@ -56,3 +56,15 @@ def test_the_fast_path_of_an_encoder_layer(norm_first):
     with torch.no_grad():
         compiled = torch.compile(layer.eval(), backend="lazuli", fullgraph=True)
         torch.testing.assert_close(compiled(x, None, padding), layer(x, None, padding), **LAYER)
+
+
+@pytest.mark.parametrize("padding", [[0, 0, 0, 1, 1], [1, 0, 0, 1, 0]])
+def test_an_encoder_with_padding_takes_the_general_path_on_the_lazy_device(padding, monkeypatch):
+    monkeypatch.setenv("LAZULI_STRICT", "1")
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder, x = nn.TransformerEncoder(layer, 2).eval(), sample(2, 5, 8)
+    mask = torch.tensor([padding, [0] * 5]).bool()
+    expected = encoder(x, None, mask)
+    with torch.no_grad():
+        found = encoder.to("lazy")(x.to("lazy"), None, mask.to("lazy"))
+    torch.testing.assert_close(found.cpu(), expected, **LAYER)

@@ -16,10 +16,10 @@ def test_on_the_lazy_device(name):
     assert judge(name, "lazy")["lazy"]["verdict"] == "compiled"
 
 
-@pytest.mark.parametrize("front_end", ["compile", "export"])
+@pytest.mark.parametrize("tracer", ["compile", "export"])
 @pytest.mark.parametrize("name", ["transformers/fnet", "transformers/mixtral", "diffusers/dit"])
-def test_through_a_tracer(name, front_end):
-    found = judge(name, front_end)
+def test_through_a_tracer(name, tracer):
+    found = judge(name, tracer)
     assert {way["verdict"] for way in found.values()} == {"compiled"}, found
 
 

@@ -24,7 +24,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from lazuli import _C
 from lazuli._compat.importing import when_imported
 from lazuli._compat.patching import intercepted
-from lazuli._lazy import branches
+from lazuli._lazy import branches, optimizers
 from lazuli._observe import reporting
 
 
@@ -230,6 +230,8 @@ def _deepcopy_views_together() -> None:
                 whole = tensor.new_empty(0).set_(storage).clone().untyped_storage()
                 _, shared = memo.setdefault(("lazy", id(storage)), (storage, whole))
                 twin.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())
+            torch._C._set_conj(twin, tensor.is_conj())
+            torch._C._set_neg(twin, tensor.is_neg())
         return twin
 
     wrap(Tensor, "__deepcopy__", deepcopy)
@@ -291,6 +293,18 @@ def _make_sparse_updates() -> None:
     wrap(_functional, "sparse_adam", update)
 
 
+def _unfuse_before_scaling() -> None:
+    """The loss scaler would leave the unscaling to a fused update, which is not made here."""
+
+    def step(
+        original: Callable[..., Any], scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        optimizers.unfuse(optimizer)
+        return original(scaler, optimizer, *args, **kwargs)
+
+    wrap(torch.amp.GradScaler, "step", step)
+
+
 def _keep_pipelines_on_the_device() -> None:
     """Given no device, a pipeline of transformers would move its model to the CPU."""
 
@@ -322,6 +336,7 @@ PATCHES = [
     _batch_sends_on_the_host,
     _branch_on_the_host,
     _make_sparse_updates,
+    _unfuse_before_scaling,
     _keep_pipelines_on_the_device,
 ]
 

@@ -108,12 +108,13 @@ def _forget_failed_step(optimizer: Optimizer) -> None:
             parameter.grad = None
 
 
-def _unfuse(optimizer: Optimizer) -> None:
+def unfuse(optimizer: Optimizer) -> None:
     """PyTorch refuses ``fused=True`` on this device, where the foreach form is fused anyway."""
     for group in optimizer.param_groups:
         if not group.get("fused") or not any(map(_is_lazy, group["params"])):
             continue
         group.update(fused=False, foreach=True)
+        vars(optimizer)["_step_supports_amp_scaling"] = False
         for parameter in group["params"]:
             if "step" in (state := optimizer.state.get(parameter, {})):
                 state["step"] = state["step"].cpu()
@@ -152,7 +153,7 @@ def _begin_step(
         if not torch.compiler.is_dynamo_compiling() and this_thread.substitute:
             this_thread.substitute.begin_step(optimizer, has_closure=False)
         return None
-    _unfuse(optimizer)
+    unfuse(optimizer)
     _begin_updates(optimizer)
     interrupts.hold(sys._getframe(1).f_code)
     if this_thread.substitute:

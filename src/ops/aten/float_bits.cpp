@@ -53,7 +53,10 @@ LAZULI_OP("aten::ldexp.Tensor", (Tensor x, Tensor exponent)) {
                       {x, exponent});
 }
 
-LAZULI_POINTWISE("aten::isinf", (Tensor x)) { return isFloat(x.dtype) ? isInfinite(x) : isNan(x); }
+LAZULI_POINTWISE("aten::isinf", (Tensor x)) {
+  if (isComplex(x.dtype)) return isInfinite(realPart(x)) | isInfinite(imaginaryPart(x));
+  return isFloat(x.dtype) ? isInfinite(x) : isNan(x);
+}
 
 LAZULI_OP("aten::nan_to_num",
           (Tensor x, optional<double> nan, optional<double> high, optional<double> low)) {

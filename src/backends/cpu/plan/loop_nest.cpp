@@ -66,6 +66,10 @@ bool isGeneric(const LoopNest& nest) {
 /// The error of a running sum grows with its terms. One that is cut into chunks has few.
 bool hasLongSums(const LoopNest& nest) {
   constexpr int64_t kMostTerms = 256, kFewResults = 8;
+  auto sumsFloats = [](const Node& node) {
+    return node.kind == Node::Reduce && node.fn == Fn::Add && node.dtype == DType::Float32;
+  };
+  if (std::ranges::none_of(nest.nodes, sumsFloats)) return false;
   const Size length = nest.count(true), results = nest.count(false);
   if (!length.isConstant()) return results.isConstant() && results.example() < kFewResults;
   return length.example() >
