@@ -23,7 +23,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 CAUSES = {
     "do not fit a storage": "It reads an input's storage beyond the input",
     "the module was exported for": "The data gives a size that the export's guards rule out",
-    "dtype argument is not supported": "`torch.norm` takes `dtype=` only on the devices that it knows",
+    "dtype argument is not supported": "`torch.norm` takes `dtype=` only on devices that it knows",
     "": "PyTorch cannot trace it",
 }
 TEMPLATE = """# Ops
@@ -38,10 +38,11 @@ gradients and error inputs in every dtype. `torch.compile` and the targets get t
 float32, or in int64 if an entry has no float32. An entry counts as the worst of its samples. The
 rows below `bfloat16`, but for `torch.compile`, are for the entries that compile on the lazy device.
 
-- *Other forms of a call* are four samples with `out=`, with `dtype=`, in place, and with one operand in another
-  dtype. Where eager raises, Lazuli must too.
-- *Ten sizes* is one sample and its gradients, grown ten times. It is wrong if more than four of the sizes compile. An
-  entry is left out if no sample can grow, or if it then gives more tensors, as `unbind` does.
+- *Other forms of a call* are four samples with `out=`, with `dtype=`, in place, and with one
+  operand in another dtype. Where eager raises, Lazuli must too.
+- *Ten sizes* is one sample and its gradients, grown ten times. It is wrong if more than four of the
+  sizes compile. An entry is left out if no sample can grow, or if it then gives more tensors, as
+  `unbind` does.
 
 {figures}
 

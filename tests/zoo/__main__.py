@@ -1,4 +1,4 @@
-"""Holds Lazuli against eager on many architectures. A second run goes on where the first stopped."""
+"""Holds Lazuli against eager on many architectures. A second run resumes the first."""
 
 import argparse
 import json

@@ -7,14 +7,13 @@ import timm
 from zoo.specimen import images, specimen_of, without_repeats
 
 ANY_SIZE = """
-    convmixer_768_32 convnext_atto darknet17 dla34 dpn48b edgenext_xx_small
-    efficientvit_b0 fasternet_t0 fastvit_t8 ghostnet_050 hardcorenas_a hgnetv2_b0
-    inception_next_atto lcnet_035 legacy_seresnet18 mambaout_femto mixnet_s mobilenetv4_conv_small_035
-    mobileone_s0 mobilevit_xxs poolformerv2_s12 pvt_v2_b0 regnetx_002 repghostnet_050 repvit_m0_9
-    res2net50_48w_2s resnest14d resnetv2_18 rexnet_100 skresnet18 starnet_s050
-    swiftformer_xs test_byobnet test_efficientnet test_efficientnet_evos test_efficientnet_gn
-    test_nfnet test_resnet tf_efficientnet_cc_b0_4e tiny_vit_5m_224 cs3darknet_s resnet10t tinynet_e semnasnet_050
-    xcit_nano_12_p16_224
+    convmixer_768_32 convnext_atto darknet17 dla34 dpn48b edgenext_xx_small efficientvit_b0
+    fasternet_t0 fastvit_t8 ghostnet_050 hardcorenas_a hgnetv2_b0 inception_next_atto lcnet_035
+    legacy_seresnet18 mambaout_femto mixnet_s mobilenetv4_conv_small_035 mobileone_s0 mobilevit_xxs
+    poolformerv2_s12 pvt_v2_b0 regnetx_002 repghostnet_050 repvit_m0_9 res2net50_48w_2s resnest14d
+    resnetv2_18 rexnet_100 skresnet18 starnet_s050 swiftformer_xs test_byobnet test_efficientnet
+    test_efficientnet_evos test_efficientnet_gn test_nfnet test_resnet tf_efficientnet_cc_b0_4e
+    tiny_vit_5m_224 cs3darknet_s resnet10t tinynet_e semnasnet_050 xcit_nano_12_p16_224
 """
 # These are built for one size of image, and take it from their settings.
 ONE_SIZE = {

@@ -139,22 +139,23 @@ def recognizer(kind):
 
 ENCODERS = """
     albert bart bert big_bird convbert data2vec-text deberta deberta-v2 distilbert electra ernie
-    eurobert mbart roberta-prelayernorm flaubert fnet ibert jina_embeddings_v3 layoutlm longformer megatron-bert
-    modernbert mpnet nomic_bert nystromformer rembert roberta roformer squeezebert tapas xlm yoso
+    eurobert mbart roberta-prelayernorm flaubert fnet ibert jina_embeddings_v3 layoutlm longformer
+    megatron-bert modernbert mpnet nomic_bert nystromformer rembert roberta roformer squeezebert
+    tapas xlm yoso
 """
 TRANSLATORS = """
     bigbird_pegasus blenderbot fsmt led longt5 m2m_100 marian mt5 nllb-moe pegasus pegasus_x
     prophetnet switch_transformers t5 umt5
 """
 DECODERS = """
-    afmoe apertus bert-generation arcee aria_text bamba biogpt bitnet bloom codegen cohere cohere2 ctrl deepseek_v2
-    deepseek_v3 diffllama doge ernie4_5 ernie4_5_moe exaone4 falcon
-    falcon_mamba flex_olmo gemma gemma2 gemma3_text gemma3n_text gemma4_text glm glm4 glm4_moe gpt2
-    gpt_bigcode gpt_neo gpt_neox gpt_oss gptj granite granitemoe helium jamba jetmoe lfm2 llama
-    llama4_text mamba mamba2 minicpm3 minimax minimax_m2 ministral3 mistral mixtral
-    modernbert-decoder moshi mpt nanochat nemotron_h olmo olmo2 olmoe openai-gpt opt persimmon phi
-    phi3 phimoe qwen2 qwen2_moe qwen3 qwen3_moe qwen3_next recurrent_gemma rwkv smollm3 stablelm
-    starcoder2 trocr whisper xglm xlnet xlstm
+    afmoe apertus bert-generation arcee aria_text bamba biogpt bitnet bloom codegen cohere cohere2
+    ctrl deepseek_v2 deepseek_v3 diffllama doge ernie4_5 ernie4_5_moe exaone4 falcon falcon_mamba
+    flex_olmo gemma gemma2 gemma3_text gemma3n_text gemma4_text glm glm4 glm4_moe gpt2 gpt_bigcode
+    gpt_neo gpt_neox gpt_oss gptj granite granitemoe helium jamba jetmoe lfm2 llama llama4_text
+    mamba mamba2 minicpm3 minimax minimax_m2 ministral3 mistral mixtral modernbert-decoder moshi mpt
+    nanochat nemotron_h olmo olmo2 olmoe openai-gpt opt persimmon phi phi3 phimoe qwen2 qwen2_moe
+    qwen3 qwen3_moe qwen3_next recurrent_gemma rwkv smollm3 stablelm starcoder2 trocr whisper xglm
+    xlnet xlstm
 """
 CLASSIFIERS = """
     beit convnext convnextv2 deit dinov2 focalnet ijepa mobilenet_v1 mobilenet_v2 mobilevit

@@ -1,4 +1,4 @@
-"""``torch.cond`` on the lazy device. It reads the condition, and traces the branch that is taken."""
+"""``torch.cond`` on the lazy device. It reads the condition, and traces the chosen branch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
