@@ -1,6 +1,7 @@
 """Holds Lazuli against eager on many architectures. A second run resumes the first."""
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -20,6 +21,7 @@ def parse_options():
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--results", type=Path, default=summary.RESULTS, help="a file")
     parser.add_argument("--retry", action="store_true", help="repeat what did not compile")
+    parser.add_argument("--resize", action="store_true", help="trace every model for any image")
     return parser.parse_args()
 
 
@@ -40,7 +42,8 @@ def main():
     tasks = [(name, way) for way in options.front_ends for name in names if (name, way) not in done]
     options.results.parent.mkdir(parents=True, exist_ok=True)
     with options.results.open("a") as file:
-        answers = workers.answers(judge, tasks, options.jobs)
+        chosen = functools.partial(judge, always_resizes=options.resize)
+        answers = workers.answers(chosen, tasks, options.jobs)
         for count, ((name, front_end), ways, seconds) in enumerate(answers, 1):
             if isinstance(ways, workers.Crash):
                 crash = {"verdict": "crashed", "reason": ways}

@@ -108,7 +108,7 @@ class Truth:
 
 
 def describe(error):
-    lines = [line for line in str(error).splitlines() if not line.startswith("Lazuli cannot ex")]
+    lines = [line for line in str(error).splitlines() if line != "Lazuli cannot export:"]
     return f"{type(error).__name__}: {' '.join(lines[:2])[:400]}"
 
 
@@ -193,8 +193,10 @@ def judge_export(specimen):
 JUDGES = {"lazy": judge_lazy, "compile": judge_compile, "export": judge_export}
 
 
-def judge(name, front_end):
+def judge(name, front_end, always_resizes=False):
     torch.manual_seed(0)
     # PyTorch prints the graph that it cannot export.
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-        return JUDGES[front_end](MAKERS[name]())
+        specimen = MAKERS[name]()
+        is_whole = always_resizes or front_end == "lazy"
+        return JUDGES[front_end](specimen if is_whole else specimen.quick_to_trace())

@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 BATCHES = 2, 3, 5
+MANY_CONVOLUTIONS = 12
 
 
 class Results(nn.Module):
@@ -32,6 +33,15 @@ class Specimen:
             [dim for dim in range(same[0].dim()) if len({x.shape[dim] for x in same}) > 1]
             for same in zip(*self.calls, strict=True)
         ]
+
+    def quick_to_trace(self):
+        """PyTorch takes up to a minute to trace a deep network for images of every size."""
+        if sum(isinstance(each, nn.Conv2d) for each in self.model.modules()) < MANY_CONVOLUTIONS:
+            return self
+        if any(x.dim() != 4 for x in self.calls[0]):
+            return self
+        calls = [tuple(torch.randn(n, *x.shape[1:]) for x in self.calls[0]) for n in BATCHES]
+        return Specimen(self.model, calls)
 
 
 def specimen_of(model, calls, call=lambda model, *inputs: model(*inputs)):
