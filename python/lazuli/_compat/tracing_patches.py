@@ -10,6 +10,7 @@ import torch
 from torch import DispatchKey, Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._ops import OpOverload
+from torch._prims_common import suggest_memory_format
 from torch._subclasses import fake_impls
 from torch.export import exported_program
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -28,6 +29,14 @@ def _by_size(op: OpOverload) -> Callable[..., Any]:
         return op(x, size, *corners, *(factors or [None] * len(size)))
 
     return resize
+
+
+def _shape_of_gradient(op: OpOverload) -> Callable[..., Tensor]:
+    def gradient(grad: Tensor, _: Any, input_size: Any, *__: Any, **___: Any) -> Tensor:
+        layout = suggest_memory_format(grad) if "bilinear" in op.name() else torch.contiguous_format
+        return torch.empty(input_size, dtype=grad.dtype, device="meta", memory_format=layout)
+
+    return gradient
 
 
 def _unfold(x: Tensor, dim: int, length: int, step: int) -> Any:
@@ -70,14 +79,21 @@ def unfolding_as_views() -> Iterator[None]:
 
 @contextlib.contextmanager
 def resizing_whole() -> Iterator[None]:
-    """PyTorch's parts for resizing round otherwise than its kernels do."""
+    """PyTorch's parts for resizing round otherwise than its kernels do.
+
+    It cannot trace most gradients of the whole ops for dynamic sizes.
+    """
     kernels: dict[OpOverload, Any] = {}
     for name in DEFINED:
-        if "upsample" in name and "backward" not in name:
-            packet = getattr(aten, name.removeprefix("aten::").partition(".")[0], None)
-            if packet:  # Lanczos came with 2.12
-                by_size = dict.fromkeys(_ABOVE_BACKENDS, _by_size(packet.default))
-                kernels |= {packet.default: {}, packet.vec: by_size}
+        short = name.removeprefix("aten::").partition(".")[0]
+        # Lanczos came with 2.12.
+        if "upsample" not in name or not (packet := getattr(aten, short, None)):
+            continue
+        if "backward" not in name:
+            by_size = dict.fromkeys(_ABOVE_BACKENDS, _by_size(packet.default))
+            kernels |= {packet.default: {}, packet.vec: by_size}
+        elif DispatchKey.Meta not in packet.default.py_kernels:
+            kernels[packet.default] = {DispatchKey.Meta: _shape_of_gradient(packet.default)}
     with shared(resizing_whole, lambda: _with_kernels(kernels)):
         yield
 
