@@ -117,6 +117,14 @@ def make_sparse_updates():
     assert table.weight.round().tolist() == [[1], [0]]
 
 
+def unfuse_before_scaling():
+    weight = torch.ones(1, device="lazy", requires_grad=True)
+    scaler = torch.amp.GradScaler("lazy")
+    scaler.scale(weight.sum()).backward()
+    scaler.step(torch.optim.SGD([weight], 0.5, fused=True))
+    assert weight.item() == 0.5
+
+
 def keep_pipelines_on_the_device():
     transformers = pytest.importorskip("transformers")
     config = transformers.BertConfig(hidden_size=12, num_hidden_layers=1, vocab_size=9)
