@@ -34,6 +34,8 @@ void registerPasses() {
   mlir::registerPass(ops::createReturnMutations);
   mlir::registerPass(targets::createReadStableHlo);
   mlir::registerPass(passes::createInlineComposites);
+  mlir::registerPass(passes::createSinkPadding);
+  mlir::registerPass(passes::createHoistSlices);
   mlir::registerPass(createPrintPlan);
   for (const passes::Expansion* expansion : passes::allExpansions())
     mlir::registerPass([=] { return passes::create(*expansion); });

@@ -37,6 +37,10 @@ using Stays = std::function<bool(mlir::Operation*)>;
 
 std::unique_ptr<mlir::Pass> create(const Expansion& expansion, Stays stays = {});
 
+std::unique_ptr<mlir::Pass> createSinkPadding();
+/// A composite that it changes loses its definition.
+std::unique_ptr<mlir::Pass> createHoistSlices();
+
 std::unique_ptr<mlir::Pass> createInlineComposites();
 /// Adds that pass, and those that then merge and fold what the definitions have in common.
 void addInliningOfComposites(mlir::OpPassManager& pipeline, Stays stays = {});

@@ -25,6 +25,8 @@ void addPassesBeforePlanning(mlir::OpPassManager& pipeline, const PlanOptions& o
   if (options.optimize) {
     pipeline.addPass(passes::create(passes::kRecognizeQuantized));
     pipeline.addPass(passes::create(passes::kDequantizeAfterGather));
+    pipeline.addPass(passes::createSinkPadding());
+    pipeline.addPass(passes::createHoistSlices());
   }
   pipeline.addPass(passes::create(passes::kExpandContractions));
   pipeline.addPass(passes::create(!options.optimize ? passes::kWidenOperands
