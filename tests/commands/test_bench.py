@@ -1,14 +1,16 @@
 import json
 import random
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import safetensors.torch
 import torch
-from lazuli._bench import quantizing
+from lazuli._bench import host, quantizing, report
 from lazuli._bench.compare import Comparison, median_with_interval
+from lazuli._bench.results import Row
 from lazuli._tables import escaped, list_item
 from running import command
 
@@ -60,6 +62,7 @@ def get_module():
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, fallbacks):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LAZULI_BENCH_BFLOAT16", "")  # so that a command's choice is undone
     write_model("tiny.py")
 
 
@@ -78,7 +81,9 @@ def test_every_engine_and_resuming(capsys):
     assert command("bench tiny.py --rounds 2 --engines lazy compile") == 0
     rows, shown = rows_in(), capsys.readouterr()
     assert "tiny.py eval is done" in shown.err and evaluated.items() <= rows.items()
-    assert len(rows) == 8 and {row["status"] for row in rows.values()} == {"right"}
+    assert len(rows) == 10 + bool(find_spec("openvino"))
+    assert {row["status"] for row in rows.values()} == {"right"}
+    assert all(row["host_slowdown"] >= 1 for row in rows.values())
     for row in rows.values():
         assert len(row["rounds_ms"]) == 2 and row["first_step_s"] > 0 and row["peak_mb"] > 0
     lazy = rows["tiny.py", "train", "lazy"]
@@ -86,6 +91,25 @@ def test_every_engine_and_resuming(capsys):
     assert rows["tiny.py", "train", "compile"]["graph_breaks"] == 0
     assert Path("lazuli-bench/table.md").read_text() in shown.out
     assert "tiny.py" in ElementTree.parse("lazuli-bench/chart.svg").getroot().itertext()
+
+
+def test_in_bfloat16(capsys):
+    write_model("tiny.py", "assert y.dtype == torch.bfloat16 or y.dtype == torch.float64")
+    assert command("bench tiny.py --bfloat16 --rounds 1 --modes eval --engines capture") == 0
+    assert "in bfloat16" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("times", "word"), [([1, 1.02], "quiet"), ([1, 1.6, 1.7], "busy")])
+def test_the_table_names_the_best_peer_and_a_busy_host(times, word):
+    rows = [
+        Row("m", "eval", engine, "right", rounds_ms=[step], host_slowdown=host.slowdown([times]))
+        for engine, step in {"eager": 8, "openvino": 3, "lazy": 2}.items()
+    ]
+    text = report.text(rows, {"processor": "", "threads": 1, "torch": ""})
+    header, *_, ours = ([*map(str.strip, line.split("|"))] for line in text.split("\n")[2:7])
+    cells = dict(zip(header, ours, strict=True))
+    assert (cells["x eager"], cells["x best peer"], cells["Host"]) == ("4.00", "1.50", word)
+    assert ("The host was busy" in text) == (word == "busy")
 
 
 def test_a_crash_costs_one_row_and_a_wrong_result_is_seen(capsys):
@@ -166,6 +190,9 @@ def test_results_that_cannot_be_continued_are_left_alone(capsys):
     ("line", "complaint"),
     [
         ("bench resnet81", "did you mean resnet18?"),
+        ("bench bert_infer --modes train", "bert_infer needs --modes eval"),
+        ("bench --workloads --modes generate", "needs --modes eval or train"),
+        ("bench tiny.py --bfloat16 --engines onnxruntime", "onnxruntime cannot take bfloat16"),
         ("bench compare nowhere nowhere", "neither a Python nor an environment"),
         ("bench compare false false", "cannot run Lazuli"),
         ("bench compare false false --rounds 2", "at least 6 rounds"),

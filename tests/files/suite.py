@@ -8,7 +8,7 @@ import torch
 from built_files import Built
 from interop.suite import in_order_of, is_as_good_as_eager, relative_error
 from lazuli._bench import cases, quantizing
-from lazuli._bench.engines import _Flat
+from lazuli._bench.onnx_peers import Flat
 from lazuli._bench.suite import GENERATORS, SUITE
 from torch.export import Dim
 
@@ -52,7 +52,7 @@ def verdict(name):
         quantizing.quantized(case.model.eval(), "int4", case.args, case.kwargs)
     else:
         case = cases.load(name, "eval")
-    model, inputs = _Flat(case).eval(), cases.tensors_in((case.args, case.kwargs))
+    model, inputs = Flat(case).eval(), cases.tensors_in((case.args, case.kwargs))
     example = [torch.cat([x, x])[:2] for x in inputs]
     shapes = torch.export.ShapesCollection()
     for x in example:

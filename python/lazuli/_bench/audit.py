@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map_only
 
 from .._compat.benchmark_patches import sampling_in_order
 from . import quantizing, ties
-from .cases import Case, load
-from .engines import ENGINES, Step
+from .cases import Case, Step, load
+from .engines import ENGINES
 
 Evidence = dict[str, Any]
 
@@ -57,10 +57,7 @@ def evidence(case: Case, step: Step) -> Evidence:
 
 def _in_float64(name: str, mode: str, tied_inputs: list[Tensor]) -> Evidence:
     case = load(name, mode)
-    case.model.double()
-    case.args, case.kwargs = tree_map_only(
-        Tensor, lambda x: x.double() if x.is_floating_point() else x, (case.args, case.kwargs)
-    )
+    case.convert(torch.float64)
     try:
         with ties.chosen_as_for(tied_inputs, case.model):
             return evidence(case, ENGINES[mode]["eager"](case))

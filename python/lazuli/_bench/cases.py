@@ -3,19 +3,28 @@
 import os
 import runpy
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import quantizing
 
 #: The variable that tells the workers where PyTorch's own tensors are.
 PEERS_DEVICE = "LAZULI_BENCH_DEVICE"
+#: The one that tells them to convert each model and its inputs.
+BFLOAT16 = "LAZULI_BENCH_BFLOAT16"
+
+#: It takes CPU tensors, and gives finished ones.
+Step = Callable[[tuple[Any, ...], dict[str, Any]], list[Tensor]]
+
+
+def in_bfloat16() -> bool:
+    return bool(os.environ.get(BFLOAT16))
 
 
 def peers_device() -> str:
@@ -27,6 +36,12 @@ class Case:
     model: nn.Module
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def convert(self, dtype: torch.dtype) -> None:
+        self.model.to(dtype)
+        self.args, self.kwargs = tree_map_only(
+            Tensor, lambda x: x.to(dtype) if x.is_floating_point() else x, (self.args, self.kwargs)
+        )
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -82,6 +97,8 @@ def load(name: str, mode: str) -> Case:
     case.model.train(mode == "train")
     if mode == "generate" and not _can_generate(case):
         raise ValueError("to generate, give a Hugging Face model and the ids of one prompt")
+    if in_bfloat16():
+        case.convert(torch.bfloat16)
     if scheme := quantizing.chosen_scheme():
         case.model = quantizing.quantized(case.model, scheme, case.args, case.kwargs)
     return case

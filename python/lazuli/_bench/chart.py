@@ -15,8 +15,10 @@ _COLOURS = {
     "lazy": "#1f4e9e",
     "capture": "#0b2545",
     "compile": "#5b9bd5",
+    "tuned": "#f0d58c",
     "inductor": "#e69f00",
     "onnxruntime": "#999999",
+    "openvino": "#cc79a7",
     "llama.cpp": "#009e73",
     "llama.cpp-flash": "#7fceb9",
 }

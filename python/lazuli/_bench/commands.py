@@ -6,14 +6,15 @@ import importlib.util
 import os
 import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import quantizing
-from .cases import PEERS_DEVICE
+from . import onnx_peers, quantizing
+from .cases import BFLOAT16, PEERS_DEVICE
 from .engines import ENGINES, NEEDS
 from .suite import BUILT_IN, GENERATORS, SUITE
+from .workloads import WORKLOADS, mode_of
 
 _MODES = "eval", "train"
 _QUICK = "hf_DistilBert", "resnet18", "mobilenet_v2"
@@ -48,14 +49,20 @@ def _distinct(options: argparse.Namespace) -> list[Any]:
 def _quantized_modes(options: argparse.Namespace) -> list[str]:
     if not importlib.util.find_spec("torchao"):
         raise ValueError("--quantize needs torchao: pip install torchao")
-    if "onnxruntime" in options.engines and options.engines is not options.installed:
-        raise ValueError("onnxruntime cannot take torchao's models; leave it out of --engines")
     modes = ["eval"] if options.modes is _MODES else list(dict.fromkeys(options.modes))
     if "train" in modes:
         raise ValueError("a quantized model cannot be trained; use --modes eval or generate")
     if "generate" in modes and options.quantize == "static-int8":
         raise ValueError("static-int8 gives a graph that cannot generate; use int8 or int4")
     return modes
+
+
+def _without(unable: Iterable[str], what: str, options: argparse.Namespace) -> list[str]:
+    """The engines, less those that cannot take `what`. It is an error to have named one."""
+    for engine in unable:
+        if engine in options.engines and options.engines is not options.installed:
+            raise ValueError(f"{engine} cannot take {what}; leave it out of --engines")
+    return [engine for engine in dict.fromkeys(options.engines) if engine not in unable]
 
 
 def _bench(options: argparse.Namespace) -> int:
@@ -67,9 +74,16 @@ def _bench(options: argparse.Namespace) -> int:
     backend = _backends.selected()
     models, modes, engines = _distinct(options)
     os.environ[quantizing.VARIABLE] = options.quantize or ""
+    os.environ[BFLOAT16] = "1" if options.bfloat16 else ""
     if options.quantize:
         modes = _quantized_modes(options)
-        engines = [engine for engine in engines if engine != "onnxruntime"]
+        engines = _without(onnx_peers.ENGINES, "torchao's models", options)
+    if options.bfloat16:
+        engines = _without(["onnxruntime"], "bfloat16", options)
+    if options.workloads:
+        models += [name for name in WORKLOADS if mode_of(name) in modes and name not in models]
+        if not models:
+            raise ValueError("--workloads needs --modes eval or train")
     if _backends.shared_device_type() == "cuda":
         os.environ[PEERS_DEVICE] = "cuda"
         engines = [engine for engine in engines if engine not in NEEDS]
@@ -98,15 +112,18 @@ def _compare(options: argparse.Namespace) -> int:
 def add_to(commands: Any, count: Callable[[str], int]) -> None:
     bench = commands.add_parser(
         "bench",
-        help="time models beside eager, Inductor, ONNX Runtime and llama.cpp",
+        help="time models beside eager, Inductor, ONNX Runtime, OpenVINO and llama.cpp",
         epilog=f"The suite: {', '.join(SUITE)}. For --modes generate: {', '.join(GENERATORS)}. "
-        "See also `lazuli bench compare --help`.",
+        f"The workloads: {', '.join(WORKLOADS)}. See also `lazuli bench compare --help`.",
     )
     known = dict.fromkeys(name for engines in ENGINES.values() for name in engines)
     installed = [name for name in known if all(map(importlib.util.find_spec, NEEDS.get(name, ())))]
     bench.add_argument("--fresh", action="store_true", help="replace the earlier results")
     bench.add_argument("--backend", help="for Lazuli's engines; with cuda the peers run there too")
-    bench.add_argument(
+    bench.add_argument("--workloads", action="store_true", help="time all the workloads")
+    precision = bench.add_mutually_exclusive_group()
+    precision.add_argument("--bfloat16", action="store_true", help="for every engine")
+    precision.add_argument(
         "--quantize", choices=quantizing.SCHEMES, help="with torchao, for every engine"
     )
     bench.set_defaults(action=_bench, installed=installed)

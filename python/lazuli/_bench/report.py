@@ -5,11 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._tables import list_item, markdown
+from . import host
 from .results import OURS, Row
 
 _HEADER = [
-    *("Model", "Mode", "Engine", "Result", "Step, ms", "Spread", "x eager", "First step, s"),
-    *("Peak, MB", "Graphs a step", "Compiles", "Breaks", "lazy::", "aten::"),
+    *("Model", "Mode", "Engine", "Result", "Step, ms", "Spread", "x eager", "x best peer"),
+    *(
+        "First step, s",
+        "Peak, MB",
+        "Graphs a step",
+        "Compiles",
+        "Breaks",
+        "lazy::",
+        "aten::",
+        "Host",
+    ),
 ]
 
 
@@ -20,6 +30,16 @@ def speedups(rows: list[Row], mode: str, engine: str, peer: str) -> dict[str, fl
         for name in (engine, peer)
     )
     return {model: theirs[model] / time for model, time in ours.items() if model in theirs}
+
+
+def _against_best_peer(row: Row, rows: list[Row]) -> float | None:
+    peers = {other.engine for other in rows} - {*OURS}
+    ratios = (speedups(rows, row.mode, row.engine, peer).get(row.model) for peer in peers)
+    return min(filter(None, ratios), default=None) if row.engine in OURS else None
+
+
+def _is_host_busy(row: Row) -> bool:
+    return (row.host_slowdown or 0) >= host.BUSY
 
 
 def brief(rows: Iterable[Row]) -> str:
@@ -43,12 +63,14 @@ def _cells(row: Row, rows: list[Row]) -> list[str]:
         f"{row.step_ms:.1f}",
         f"{(max(row.rounds_ms) - min(row.rounds_ms)) / row.step_ms:.0%}",
         shown(speedups(rows, row.mode, row.engine, "eager").get(row.model), ".2f"),
+        shown(_against_best_peer(row, rows), ".2f"),
         shown(row.first_step_s, ".1f"),
         shown(row.peak_mb),
         shown(row.graphs_per_step, ".3g"),
         shown(row.compiles),
         shown(row.graph_breaks),
         *(str(count) * (row.engine in OURS) for count in counts),
+        ("busy" if _is_host_busy(row) else "quiet") if row.host_slowdown else "",
     ]
 
 
@@ -95,8 +117,11 @@ def text(rows: list[Row], setting: dict[str, Any]) -> str:
     parts = [
         "{processor}, {threads} threads, PyTorch {torch}".format(**setting)
         + (f", backend {setting['backend']}" if "backend" in setting else "")
+        + (f", in {setting['dtype']}" if "dtype" in setting else "")
         + (f", quantized as {setting['quantized']}" if "quantized" in setting else ""),
         markdown(_HEADER, (_cells(row, rows) for row in rows)),
+        "The host was busy during some rows, so their ratios may be off. Repeat them with --fresh."
+        * any(map(_is_host_busy, rows)),
         _means(rows),
         _rates(rows),
         "\n".join(notes),

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .cases import peers_device
+from .cases import in_bfloat16, peers_device
 from .outputs import write_text
 from .quantizing import chosen_scheme
 
@@ -29,6 +29,8 @@ class Row:
     rounds_ms: list[float] = field(default_factory=list)
     first_step_s: float | None = None
     peak_mb: int | None = None
+    # How much longer than at best a fixed piece of arithmetic took between the rounds.
+    host_slowdown: float | None = None
     # Tokens a second, in the mode `generate`.
     prompt_rate: float | None = None
     token_rate: float | None = None
@@ -64,6 +66,7 @@ def setting(build: Path, backend: str = "cpu") -> dict[str, Any]:
         }
         | _on_backend(backend)
         | ({"quantized": chosen_scheme()} if chosen_scheme() else {})
+        | ({"dtype": "bfloat16"} if in_bfloat16() else {})
     )
 
 

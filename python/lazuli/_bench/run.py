@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import _C
-from . import chart, outputs, report, results, sources
+from . import chart, host, outputs, report, results, sources
 from .engines import ENGINES
 from .process import Failure, Worker
 from .results import OURS, Row
 from .suite import BUILT_IN, GENERATORS, SUITE
+from .workloads import WORKLOADS, mode_of
 
 _TURN_SECONDS = 0.5
-# Inductor's and ONNX Runtime's guides advise an allocator that keeps freed memory.
+# The peers' tuning guides advise an allocator that keeps freed memory.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
@@ -71,11 +72,17 @@ def _measure(rows: dict[str, Row], rounds: int, log: Path, timeout: float) -> No
             with surviving(engine) as worker:
                 worker.call("start", engine)
         print("  timing", file=sys.stderr)
+        probes = []
         for _ in range(rounds):
+            for engine in list(workers)[:1]:
+                with surviving(engine) as worker:
+                    probes.append(worker.call("probe_host"))
             for engine in list(workers):
                 with surviving(engine) as worker:
                     times = worker.call("take_turn", _TURN_SECONDS)
                     rows[engine].rounds_ms.append(1e3 * statistics.median(times))
+        for row in rows.values() if probes else ():
+            row.host_slowdown = host.slowdown(probes)
         print("  checking", file=sys.stderr)
         for engine in list(workers):
             with surviving(engine) as worker:
@@ -107,18 +114,21 @@ def _without_stale(rows: list[Row], models: Sequence[str]) -> list[Row]:
     return list(filter(is_current, rows))
 
 
+def _modes_of(name: str) -> Sequence[str]:
+    if name in WORKLOADS:
+        return [mode_of(name)]
+    return (
+        ["generate"] if name in GENERATORS else ["eval", "train"] if name in SUITE else [*ENGINES]
+    )
+
+
 def _tasks(models: Sequence[str], modes: Sequence[str]) -> list[tuple[str, str]]:
-    """No models stands for all that are built in."""
-    tasks = [
-        (name, mode)
-        for name in models or BUILT_IN
-        for mode in modes
-        if name not in (SUITE if mode == "generate" else GENERATORS)
-    ]
+    """No models stands for the suite and the generators."""
+    names = models or [*SUITE, *GENERATORS]
+    tasks = [(name, mode) for name in names for mode in modes if mode in _modes_of(name)]
     for name in models:
         if name not in dict(tasks):
-            own = "generate" if name in GENERATORS else "eval or train"
-            raise ValueError(f"{name} needs --modes {own}")
+            raise ValueError(f"{name} needs --modes {' or '.join(_modes_of(name))}")
     return tasks
 
 

@@ -1,35 +1,21 @@
 """TorchBench's models at its configurations, with random weights and batches that suit a CPU."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .cases import Case
-
-Builder = Callable[[bool], Case]
-
-
-class _Classifier(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor, labels: Tensor | None = None) -> Any:
-        logits = self.model(images)
-        return logits if labels is None else nn.functional.cross_entropy(logits, labels)
-
-
-class _Transformer(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, **inputs: Tensor) -> Any:
-        output = self.model(**inputs)
-        return output.loss if "labels" in inputs else output.logits
+from .models import (
+    Builder,
+    Transformer,
+    classify,
+    fit_statistics,
+    hugging_face,
+    torchvision_classifier,
+)
+from .workloads import WORKLOADS
 
 
 class _Detector(nn.Module):
@@ -41,63 +27,30 @@ class _Detector(nn.Module):
         return self.model([image], [target]) if target else self.model([image])[0]
 
 
-@torch.no_grad()
-def _fit_statistics(model: nn.Module, images: Tensor) -> None:
-    """With a new batch norm's statistics, activations vanish or overflow."""
-
-    def fit(norm: Any, inputs: tuple[Tensor, ...]) -> None:
-        norm.running_var, norm.running_mean = torch.var_mean(inputs[0], (0, 2, 3))
-
-    norms = [layer for layer in model.modules() if hasattr(layer, "running_var")]
-    hooks = [norm.register_forward_pre_hook(fit) for norm in norms]
-    model.eval()(images)
-    for hook in hooks:
-        hook.remove()
-
-
-def _classify(model: nn.Module, batch: int, trains: bool) -> Case:
-    images = torch.randn(batch, 3, 224, 224)
-    _fit_statistics(model, images)
-    return Case(_Classifier(model), (images, torch.randint(1000, (batch,)))[: 1 + trains])
-
-
-def _torchvision(name: str, batch: int, trains: bool) -> Case:
-    import torchvision
-
-    return _classify(torchvision.models.get_model(name), batch, trains)
-
-
 def _timm(name: str, batch: int, trains: bool) -> Case:
     import timm
 
-    return _classify(timm.create_model(name), batch, trains)
-
-
-def _hugging_face(model_class: str, **settings: Any) -> Any:
-    import transformers
-
-    kind = getattr(transformers, model_class)
-    return kind(kind.config_class(**settings, use_cache=False))
+    return classify(timm.create_model(name), batch, trains)
 
 
 def _text(model_class: str, lengths: tuple[int, int], batch: int = 1, **settings: Any) -> Builder:
     """`lengths` are for evaluation and for training."""
 
     def build(trains: bool) -> Case:
-        model = _hugging_face(model_class, **settings)
+        model = hugging_face(model_class, **settings)
         ids, labels = torch.randint(4, model.config.vocab_size, (2, batch, lengths[trains]))
         inputs = {"input_ids": ids.clone()}
         if trains or model.config.is_encoder_decoder:
             inputs["labels" if trains else "decoder_input_ids"] = labels.clone()
-        return Case(_Transformer(model), (), inputs)
+        return Case(Transformer(model), (), inputs)
 
     return build
 
 
 def _whisper(trains: bool) -> Case:
-    model = _hugging_face("WhisperForAudioClassification")
+    model = hugging_face("WhisperForAudioClassification")
     labels = {"labels": torch.randint(2, (1,))} if trains else {}
-    return Case(_Transformer(model), (), {"input_features": torch.randn(1, 80, 3000), **labels})
+    return Case(Transformer(model), (), {"input_features": torch.randn(1, 80, 3000), **labels})
 
 
 def _mask_rcnn(trains: bool) -> Case:
@@ -109,7 +62,7 @@ def _mask_rcnn(trains: bool) -> Case:
         backbone_name="resnet50", weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=3
     )
     model, image = MaskRCNN(backbone, num_classes=91), torch.rand(3, 480, 640)
-    _fit_statistics(backbone, model.transform([image])[0].tensors)
+    fit_statistics(backbone, model.transform([image])[0].tensors)
     if not trains:
         # No untrained score reaches the threshold, which would leave the mask head idle.
         model.roi_heads.box_predictor.cls_score.weight.data *= 4
@@ -159,7 +112,7 @@ SUITE: dict[str, Builder] = {
         num_attention_heads=8,
     ),
     **{
-        name: functools.partial(_torchvision, name, batch)
+        name: functools.partial(torchvision_classifier, name, batch)
         for name, batch in {
             "resnet18": 8,
             "resnet50": 4,
@@ -205,4 +158,4 @@ GENERATORS: dict[str, Builder] = {
     ]
     for suffix, dtype in [("", torch.float32), ("_bf16", torch.bfloat16)]
 }
-BUILT_IN = SUITE | GENERATORS
+BUILT_IN = SUITE | GENERATORS | WORKLOADS

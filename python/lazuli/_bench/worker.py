@@ -15,7 +15,7 @@ import torch._lazy.metrics
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from . import audit, llama_peer, sources, ties
+from . import audit, host, llama_peer, sources, ties
 from .cases import load
 from .engines import ENGINES
 from .generation import Replier
@@ -42,6 +42,7 @@ def _graph_breaks() -> int:
 
 class _Session:
     references = staticmethod(audit.references)
+    probe_host = staticmethod(host.probe)
     watch_sources = staticmethod(sources.watch)
     sources_seen = staticmethod(sources.seen)
 
