@@ -25,6 +25,8 @@ list(REMOVE_ITEM portable_sources ${avx2_sources})
 
 # As in eager's transforms, complex products need not recover infinities from NaN.
 set_source_files_properties(src/runtime/steps/fourier_step.cpp PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
+# A fused multiply-add would round an overlap otherwise than eager, and so keep other boxes.
+set_source_files_properties(src/runtime/steps/nms_step.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # What it shares with the compiler's process.
 add_library(lazuli_runtime_objects OBJECT ${portable_sources})
@@ -34,7 +36,7 @@ add_library(lazuli_standalone_objects OBJECT ${standalone_sources})
 foreach(objects lazuli_runtime_objects lazuli_avx2_objects lazuli_standalone_objects)
   target_link_libraries(${objects} PRIVATE lazuli_support lazuli_header_only)
   target_include_directories(${objects} PRIVATE include)
-  target_compile_options(${objects} PRIVATE -ffp-contract=fast -fopenmp-simd -Wno-psabi
+  target_compile_options(${objects} PRIVATE -ffp-contract=fast -fopenmp-simd -Wno-psabi -Wvector-operation-performance
                                             -ffunction-sections -fdata-sections)
 endforeach()
 # The linker keeps the first copy of an inline function, and an old processor must be able to refuse

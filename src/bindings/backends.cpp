@@ -4,6 +4,7 @@
 #include <pybind11/stl/filesystem.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "backends/early_return.h"
 #include "backends/exporting_backend.h"
 #include "backends/pjrt/pjrt_backend.h"
 #include "backends/serial_backend.h"
@@ -14,6 +15,7 @@
 #include "engine/graph_lock.h"
 #include "lazy/device.h"
 #include "lazy/kernels.h"
+#include "lazy/transfer.h"
 #include "observe/counters.h"
 
 namespace py = pybind11;
@@ -89,6 +91,13 @@ void bindBackends(py::module_& module) {
       WithoutGil());
   module.def("count", [](const std::string& counter) { count(counter); });
   module.def("record_text", lazy::recordText, WithoutGil());
+  module.def(
+      "lend",
+      [](const at::Tensor& tensor) {
+        const EarlyReturn wanted;
+        return lazy::lend(tensor, lazy::Cut::Collective);
+      },
+      WithoutGil());
   module.def("device_count", [] { return engine()->deviceCount(); });
   module.def("current_device", [] { return currentOrdinal; });
   module.def("set_device", [](int ordinal) {

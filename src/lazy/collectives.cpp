@@ -1,4 +1,5 @@
-// The ops of `torch.distributed`. The process group works on copies on the host.
+// The ops of `torch.distributed`. The process group works on copies on the host, unless it can
+// write a tensor where that lies.
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
@@ -12,6 +13,7 @@ namespace {
 /// Sends what the process group wrote to the device, once that has finished.
 class ReturningWork : public c10d::Work {
  public:
+  /// A tensor that is written in place has no copy.
   using Copies = std::vector<std::pair<at::Tensor, at::Tensor>>;
 
   ReturningWork(c10::intrusive_ptr<c10d::Work> onHost, Copies written)
@@ -23,7 +25,8 @@ class ReturningWork : public c10d::Work {
     if (onHost_ && !isDone_ && !onHost_->wait(timeout)) return false;
     isDone_ = true;
     at::AutoDispatchBelowADInplaceOrView unseenByAutograd;
-    for (const auto& [tensor, copy] : std::exchange(written_, {})) tensor.copy_(copy);
+    for (const auto& [tensor, copy] : std::exchange(written_, {}))
+      if (copy.defined()) tensor.copy_(copy);
     return true;
   }
 
@@ -59,6 +62,11 @@ void runCollective(const OperatorHandle& op, Stack* stack) {
     bool isWritten = host.empty() && name.ends_with('_');
     host.push_back(mapTensors(argument, [&](const at::Tensor& tensor) {
       if (!tensor.is_lazy()) return tensor;
+      if (isWritten && name == "c10d::allreduce_" && tensor.is_contiguous())
+        if (std::optional<at::Tensor> memory = lend(tensor, Cut::Collective)) {
+          written.emplace_back(tensor, at::Tensor());
+          return *memory;
+        }
       at::Tensor copy = download(tensor, Cut::Collective).contiguous();
       if (isWritten) written.emplace_back(tensor, copy);
       return copy;

@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/ScopeExit.h>
 #include <sys/mman.h>
@@ -98,6 +99,26 @@ at::Tensor download(const at::Tensor& tensor, Cut cause) {
 
 c10::Storage downloadStorage(const at::Tensor& tensor, Cut cause) {
   return downloadBytes(tensor, 0, Storage::of(tensor).bytes, cause);
+}
+
+std::optional<at::Tensor> lend(const at::Tensor& tensor, Cut cause) {
+  auto lock = graphLock();
+  if (Recorder::current()) return {};
+  claim(tensor);
+  if (!PendingWork::current().changed.empty() || !PendingWork::current().checks.empty())
+    runPending(cause);
+  settle(tensor, cause);
+  const Storage& storage = Storage::of(tensor);
+  const DeviceData* data = storage.contents().data();
+  // Nothing has been derived from a buffer that no graph has read.
+  if (!data || !data->fresh || data->holders != 1 || data->isLeasedToOthers()) return {};
+  const BufferPtr buffer = data->buffer;
+  std::byte* address = nullptr;
+  runUnlocked([&] { address = buffer->hostAddress(); });
+  if (!address) return {};
+  const auto memory = at::from_blob(
+      address, {int64_t(storage.bytes)}, [buffer](void*) {}, at::TensorOptions(at::kByte));
+  return hostView(memory.storage(), tensor, tensor.storage_offset());
 }
 
 void uploadInto(const at::Tensor& tensor, const at::Tensor& source) {

@@ -14,6 +14,10 @@ at::Tensor download(const at::Tensor& tensor, Cut cause = Cut::HostRead);
 c10::Storage downloadStorage(const at::Tensor& tensor, Cut cause);
 /// A CPU tensor that sees `storage` as `model` sees its own, but from `offset`.
 at::Tensor hostView(const c10::Storage& storage, const at::Tensor& model, int64_t offset);
+/// Runs what is pending, and gives a CPU tensor over the tensor's own memory, which the caller may
+/// write to before the tensor is next used. None unless the host can reach that memory, and nothing
+/// else depends on what it holds.
+std::optional<at::Tensor> lend(const at::Tensor& tensor, Cut cause);
 
 /// Copies a CPU tensor into a lazy one that fills its storage.
 void uploadInto(const at::Tensor& tensor, const at::Tensor& source);

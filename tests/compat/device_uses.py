@@ -132,6 +132,13 @@ def keep_pipelines_on_the_device():
     assert transformers.FeatureExtractionPipeline(model, None).device.type == "lazy"
 
 
+def treat_boxes_together():
+    transform = pytest.importorskip("torchvision.models.detection.transform")
+    torch._lazy.metrics.reset()
+    transform.paste_masks_in_image(ones(3, 1, 4, 4), ones(3, 4), (8, 8))
+    assert not torch._lazy.metrics.counter_value("CutAtHostRead")
+
+
 def is_needless(patch):
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0

@@ -108,6 +108,17 @@ CONVOLUTIONS = {
     "winograd-large": ((3, 64, 45, 54), (48, 64, 3, 3), {"padding": 1}),
     "winograd-unpadded": ((2, 208, 25, 19), (144, 208, 3, 3), {}),
     "winograd-small": ((1, 128, 14, 13), (128, 128, 3, 3), {"padding": 1}),
+    "winograd-few-tiles": ((4, 208, 7, 7), (384, 208, 3, 3), {"padding": 1}),
+    "winograd-wide-filter": ((3, 272, 37, 37), (144, 272, 3, 3), {"padding": 1}),
+    "strided-wide": ((2, 70, 31, 9), (300, 70, 3, 3), {"stride": 2, "padding": 1}),
+    "strided-past-the-filter": ((2, 33, 11, 12), (20, 33, 2, 2), {"stride": (3, 4)}),
+    "depthwise-7x7": ((2, 40, 9, 16), (40, 1, 7, 7), {"padding": 3, "groups": 40}),
+    "depthwise-5x5-strided": (
+        (2, 32, 9, 19),
+        (32, 1, 5, 5),
+        {"stride": 2, "padding": 2, "groups": 32},
+    ),
+    "depthwise-tall": ((1, 16, 9, 10), (16, 1, 2, 3), {"dilation": (3, 1), "groups": 16}),
     "depthwise": ((3, 58, 13, 11), (58, 1, 3, 3), {"padding": 1, "groups": 58}),
     "depthwise-wide": ((2, 480, 7, 7), (480, 1, 5, 5), {"padding": 2, "groups": 480}),
     "depthwise-strided": (
@@ -143,6 +154,52 @@ def test_narrow_groups_need_no_library_and_take_an_epilogue():
         result = F.conv2d(x.requires_grad_(), weight.requires_grad_(), stride=2, groups=8).tanh()
         result.backward(torch.ones_like(result))
     assert count("PlannedEpilogues") and "oneDNN" not in str(profile)
+
+
+@pytest.mark.parametrize("name", ["pointwise", "strided", "dilated", "deep", "stem"])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@torch.no_grad()
+def test_convolution_in_bfloat16(name, layout):
+    images, filters, options = CONVOLUTIONS[name]
+    x, weight = (torch.randn(s).bfloat16().to(memory_format=layout) for s in (images, filters))
+    expected = F.conv2d(x.double(), weight.double(), **options).relu().bfloat16()
+    moved = weight.to("lazy")
+    for _ in range(2):
+        found = F.conv2d(x.to("lazy"), moved, **options).relu()
+        torch.testing.assert_close(found.cpu(), expected, rtol=1e-2, atol=1e-3)
+    assert torch.equal(moved.cpu(), weight)
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(1, 512), (1, 33), (5, 66), (130, 1600)])
+@pytest.mark.parametrize("by_rows", [True, False])
+@torch.no_grad()
+def test_matmul_in_bfloat16(rows, depth, by_rows):
+    x, bias, weight = (torch.randn(s).bfloat16() for s in ((rows, depth), 200, (200, depth)))
+    weight = weight if by_rows else weight.t().contiguous().t()
+    expected = F.linear(x.double(), weight.double(), bias.double()).relu().bfloat16()
+    moved = weight.to("lazy")
+    for _ in range(2):
+        found = F.linear(x.to("lazy"), moved, bias.to("lazy")).relu()
+        torch.testing.assert_close(found.cpu(), expected, rtol=1e-2, atol=1e-3)
+    assert torch.equal(moved.cpu(), weight)
+
+
+@pytest.mark.parametrize("batch", [2, 12])
+@pytest.mark.parametrize("keeps_hidden", [False, True])
+@torch.no_grad()
+def test_a_depthwise_layer_takes_turns_with_its_neighbours(batch, keeps_hidden):
+    def block(x, widen, depthwise, narrow, scale):
+        hidden = (F.conv2d(x, widen) * scale).clamp(0, 6)
+        result = x + F.conv2d(F.silu(F.conv2d(hidden, depthwise, None, 1, 1, 1, 96)), narrow)
+        return [result, hidden][: 1 + keeps_hidden]
+
+    shapes = (batch, 16, 56, 50), (96, 16, 1, 1), (96, 1, 3, 3), (16, 96, 1, 1), (batch, 96, 1, 1)
+    inputs = list(map(torch.randn, shapes))
+    with lazuli.profile() as profile:
+        found = block(*(x.to("lazy") for x in inputs))
+    torch.testing.assert_close([y.cpu() for y in found], block(*inputs), rtol=1e-4, atol=1e-3)
+    is_chained = any(f"for each of {batch} images" in each.name for each in profile.kernels)
+    assert is_chained == (batch % torch.get_num_threads() == 0)
 
 
 def convolve_both_ways(x, weight):

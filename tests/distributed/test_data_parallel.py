@@ -1,4 +1,5 @@
 import copy
+import itertools
 import os
 import signal
 import time
@@ -7,7 +8,7 @@ import lazuli
 import pytest
 import torch
 import torch.distributed as dist
-from counters import compiles
+from counters import compiles, count
 from export_models import bert, tokens
 from lazuli._lazy import distributed
 from processes import TIMEOUT, exit_codes
@@ -38,6 +39,7 @@ def train_bert_each_way(rank):
     expected = train(model, model, joined)
 
     distributed._BUCKET_BYTES = dist._DEFAULT_FIRST_BUCKET_BYTES = 100_000
+    distributed._LARGE_BYTES = 10_000
     model = copy.deepcopy(start).to("lazy")
     torch.testing.assert_close(train(model, model, own, "lazy", lazuli.average_gradients), expected)
 
@@ -59,7 +61,7 @@ def test_two_processes_give_the_weights_of_one_on_the_joined_batch(tmp_path):
 def average_strided_gradients(rank):
     values = torch.arange(24.0).view(2, 3, 2, 2)
     layouts = values.contiguous(memory_format=torch.channels_last), values.mT, values
-    for device in "cpu", "lazy":
+    for device, distributed._LARGE_BYTES in itertools.product(("cpu", "lazy"), (1, 1000)):
         weights = [nn.Parameter(x.to(device, copy=True)) for x in layouts]
         sum(w.square().sum() * (rank + 1) for w in weights[rank:]).backward()
         lazuli.average_gradients(weights)
@@ -70,6 +72,29 @@ def average_strided_gradients(rank):
 
 def test_averaged_gradients_have_their_weights_strides(tmp_path):
     assert exit_codes(average_strided_gradients, tmp_path) == [0, 0]
+
+
+def average_in_place(rank):
+    weights = [nn.Parameter(torch.ones(600, 600, device="lazy")) for _ in range(4)]
+    first, second, *twins = weights
+    (first @ second).sum().mul(rank + 1).backward()
+    earlier = first.grad.clone()
+    twins[0].grad = twins[1].grad = torch.full_like(first, rank)
+    lazuli.average_gradients(weights)
+    assert count("RunInBackground") == 1
+    assert [set(w.grad.flatten().tolist()) for w in weights] == [{900}, {900}, {0.5}, {0.5}]
+    assert earlier.unique().item() == 600 * (rank + 1)
+
+    total = first.detach() * (rank + 1)
+    lazuli.mark_step()
+    before, copy = total + 0.5, total.clone()
+    dist.all_reduce(total)
+    dist.all_reduce(before)
+    assert [x.unique().item() for x in (total, before, copy)] == [3, 4, rank + 1]
+
+
+def test_reducing_in_place_changes_no_other_tensor(tmp_path):
+    assert exit_codes(average_in_place, tmp_path) == [0, 0]
 
 
 def miss_gradients_and_then_a_process(rank):

@@ -1,4 +1,5 @@
 // `bind_plan FILE CPU THREADS` prints how each step of a function's plan would run on that machine.
+// Then come, for each, the threads that work on average, its operations, its bytes and its name.
 
 #include <llvm/Support/MemoryBuffer.h>
 
@@ -17,6 +18,10 @@ int main(int argc, char** argv) {
   auto [planned, symbols] = planExport(module.op(), argv[2]);
   runtime::Machine machine{planned.plan.isa, std::stoi(argv[3]), kCacheBytes};
   runtime::KernelTable noCode(planned.kernels.size());
-  std::cout << toString(runtime::BoundPlan(planned.plan, noCode, machine, symbols,
-                                           /*areWeightsBorrowed=*/false, nullptr));
+  const runtime::BoundPlan bound(planned.plan, noCode, machine, symbols,
+                                 /*areWeightsBorrowed=*/false, nullptr);
+  std::cout << toString(bound);
+  for (auto [step, own] : llvm::zip(planned.plan.steps, bound.steps))
+    std::cout << std::format("busy {:.1f}\t{}\t{}\t{} {}\n", own->busyThreads, own->cost.operations,
+                             step.bytes.evaluate(symbols), step.provenance.name, own->cost.detail);
 }

@@ -21,7 +21,7 @@ from torch.nn.modules.module import (
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from lazuli import _C
+from lazuli import _C, _backends, _detection
 from lazuli._compat.importing import when_imported
 from lazuli._compat.patching import intercepted
 from lazuli._lazy import branches, optimizers
@@ -78,6 +78,7 @@ def _adapt_ltc_functions() -> None:
     for name in ("tensor_id", "tensors_text", "tensors_dot", "tensors_backend", "graph_hash"):
         setattr(ltc, f"_get_{name}", _on_storages(getattr(ltc, f"_get_{name}")))
     ltc._sync_multi = lambda *args, **kwargs: ltc._mark_step("", [], wait=True)
+    ltc._wait_device_ops = lambda devices: _backends.synchronize()
 
     def reset(original: Callable[[], None]) -> None:
         original()
@@ -321,6 +322,28 @@ def _keep_pipelines_on_the_device() -> None:
     )
 
 
+def _treat_boxes_together() -> None:
+    """torchvision would end a graph several times for each class, and for each mask."""
+
+    def restate(module: Any, name: str, restated: Callable[..., Any]) -> None:
+        def choose(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            is_ours = args and _is_lazy_tensor(args[0]) and len(args[0])
+            return (restated if is_ours else original)(*args, **kwargs)
+
+        scriptable = getattr(module, name)
+        wrap(module, name, choose)
+        getattr(module, name).__prepare_scriptable__ = lambda: scriptable
+
+    when_imported(
+        "torchvision.ops.boxes",
+        lambda boxes: restate(boxes, "_batched_nms_vanilla", _detection.nms_by_class),
+    )
+    when_imported(
+        "torchvision.models.detection.transform",
+        lambda module: restate(module, "paste_masks_in_image", _detection.paste_masks_in_image),
+    )
+
+
 PATCHES = [
     _take_the_cpus_precision,
     _prefer_foreach,
@@ -338,10 +361,12 @@ PATCHES = [
     _make_sparse_updates,
     _unfuse_before_scaling,
     _keep_pipelines_on_the_device,
+    _treat_boxes_together,
 ]
 
 
 def install() -> None:
     _hide_from_dynamo(_is_lazy)
+    _hide_from_dynamo(_is_lazy_tensor)
     for patch in PATCHES:
         patch()

@@ -7,6 +7,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from lazuli import _C
+
+# A gradient of this size is worth a collective of its own. Smaller ones are joined.
+_LARGE_BYTES = 1 << 20
 _BUCKET_BYTES = 25 << 20
 
 
@@ -31,24 +35,46 @@ def _used_anywhere(weights: Sequence[Tensor], group: dist.ProcessGroup | None) -
     return [weight for weight, count in zip(weights, users.tolist(), strict=True) if count]
 
 
-def _take_gradient(weight: Tensor) -> Tensor:
-    """The step then computes only the bucket, and no second copy of each gradient."""
-    gradient, weight.grad = weight.grad, None
-    return weight.new_zeros(weight.numel()) if gradient is None else gradient.reshape(-1)
+def _joined_gradients(weights: Sequence[Tensor]) -> Tensor:
+    return torch.cat(
+        [w.new_zeros(w.numel()) if w.grad is None else w.grad.flatten() for w in weights]
+    )
 
 
-def _hand_out(joined: Tensor, weights: Sequence[Tensor]) -> None:
-    for weight, part in zip(weights, joined.split([w.numel() for w in weights]), strict=True):
-        weight.grad = part.view(weight.shape)
-
-
-def _restride_gradient(weight: Tensor) -> None:
-    """As autograd lays a gradient out. Fused optimizers walk it and its weight by address."""
+def _own_gradient(weight: Tensor) -> Tensor:
+    """As autograd lays it out, so that it lies alike in all processes, and shares no memory."""
+    alike, given = torch.empty_like(weight), weight.grad
+    if given is None:
+        weight.grad = alike.zero_()
+    elif given.stride() != alike.stride() or given.untyped_storage().nbytes() != given.nbytes:
+        weight.grad = alike.copy_(given)
     assert weight.grad is not None
-    if weight.grad.stride() != weight.stride():
-        alike = torch.empty_like(weight)
-        if alike.stride() == weight.stride():  # or else the weight has gaps
-            weight.grad = alike.copy_(weight.grad)
+    return weight.grad
+
+
+def _without_shared_memory(weights: Sequence[Tensor]) -> None:
+    """Memory that two gradients share would be summed twice."""
+    seen = set()
+    for weight in weights:
+        if weight.grad is not None and (weight.device, weight.grad.data_ptr()) in seen:
+            weight.grad = weight.grad.clone()
+        if weight.grad is not None:
+            seen.add((weight.device, weight.grad.data_ptr()))
+
+
+def _sum_in_place(tensors: Iterable[Tensor], group: dist.ProcessGroup | None) -> None:
+    """Each is sent once it is ready, while the graph that makes them goes on. All must be dense."""
+    works, copies = [], []
+    for tensor in tensors:
+        memory = _C.lend(tensor) if tensor.device.type == "lazy" else tensor
+        if memory is None:
+            copies.append((tensor, memory := tensor.cpu()))
+        flat = memory.as_strided([memory.numel()], [1])
+        works.append(dist.all_reduce(flat, group=group, async_op=True))
+    for work in filter(None, works):
+        work.wait()
+    for tensor, memory in copies:
+        tensor.copy_(memory)
 
 
 @torch.no_grad()
@@ -61,17 +87,26 @@ def average_gradients(
     unless all of them miss it.
     """
     parameters = model.parameters() if isinstance(model, nn.Module) else model
-    weights = [weight for weight in parameters if weight.requires_grad]
+    weights = [weight for weight in dict.fromkeys(parameters) if weight.requires_grad]
     if any(weight.grad is not None and weight.grad.is_sparse for weight in weights):
         raise NotImplementedError("average_gradients does not take sparse gradients")
     count = dist.get_world_size(group)
-    buckets = list(_buckets(_used_anywhere(weights, group)))
-    # All are traced before the first is sent, so that one graph computes them.
-    joined = [torch.cat([_take_gradient(w) for w in bucket]).div_(count) for bucket in buckets]
+    # Backward makes the last layer's gradients first.
+    weights = _used_anywhere(weights, group)[::-1]
+    large = [weight for weight in weights if weight.nbytes >= _LARGE_BYTES]
+    buckets = list(_buckets(weight for weight in weights if weight.nbytes < _LARGE_BYTES))
+    _without_shared_memory(large)
+    joined = list(map(_joined_gradients, buckets))
+    parts = [*map(_own_gradient, large), *joined]
+    # Dividing first would hold every gradient up until the graph's end. But a sum in float16 could
+    # overflow.
+    for part in parts:
+        if part.dtype == torch.float16:
+            part.div_(count)
+    _sum_in_place(parts, group)
+    for part in parts:
+        if part.dtype != torch.float16:
+            part.div_(count)
     for flat, bucket in zip(joined, buckets, strict=True):
-        _hand_out(flat, bucket)
-    for flat in joined:
-        dist.all_reduce(flat, group=group)
-    for bucket in buckets:
-        for weight in bucket:
-            _restride_gradient(weight)
+        for weight, part in zip(bucket, flat.split([w.numel() for w in bucket]), strict=True):
+            weight.grad = torch.empty_like(weight).copy_(part.view(weight.shape))

@@ -73,7 +73,8 @@ class Pool {
   Tensor maximaBackward(const Tensor& grad, const Tensor& places) const {
     require(grad.shape == pooled_ && places.shape == pooled_, "the gradient needs the shape {}",
             pooled_);
-    return spread(grad, places);
+    constexpr int64_t kFewWindows = 4;
+    return windowsOverBlock() <= kFewWindows ? collect(grad, places) : spread(grad, places);
   }
 
   Tensor averages(bool countPadding, optional<int64_t> given) const {
@@ -133,6 +134,56 @@ class Pool {
   /// The image in which each of `values` is added at its place.
   Tensor spread(const Tensor& values, const Tensor& places) const {
     return finish(spreadInto(image_.shape, count_, values, places, Fn::Add));
+  }
+
+  /// A block is a stride of pixels. Along dimension `i`, block b lies in the windows from
+  /// `b - windowsBefore(i)`, which are `windowsAlong(i)`.
+  int64_t windowsBefore(int64_t i) const {
+    return (((taps_[i] - 1) * dilations_[i] - low_[i]) / strides_[i]).example();
+  }
+  int64_t windowsAlong(int64_t i) const {
+    return windowsBefore(i) + ceilDiv(low_[i], strides_[i]).example() + 1;
+  }
+  int64_t windowsOverBlock() const {
+    int64_t count = 1;
+    for (int64_t i = 0; i < count_; ++i) count *= windowsAlong(i);
+    return count;
+  }
+
+  /// `spread` for one value in each window, without a scatter: each pixel asks the windows over its
+  /// block whether they chose it.
+  Tensor collect(const Tensor& values, const Tensor& places) const {
+    const int64_t rank = image_.rank(), first = rank - count_;
+    Shape low(rank), padded = pooled_, blocks = pooled_, whole = pooled_;
+    Shape inBlocks(pooled_.begin(), pooled_.begin() + first), oneInBlock = inBlocks;
+    Tensor own = full({}, 0, DType::Int32);
+    for (int64_t i = 0; i < count_; ++i) {
+      low[first + i] = windowsBefore(i);
+      padded[first + i] += 2 * windowsAlong(i) + 1;
+      blocks[first + i] = ceilDiv(extents()[i], strides_[i]);
+      whole[first + i] = blocks[first + i] * strides_[i];
+      inBlocks.insert(inBlocks.end(), {blocks[first + i], strides_[i]});
+      oneInBlock.insert(oneInBlock.end(), {blocks[first + i], 1});
+      auto counting = [&](Size length, int64_t dim) {
+        return along(iota(length, DType::Int32), first + 2 * i + dim, rank + count_);
+      };
+      own = own * extents()[i] + counting(blocks[first + i], 0) * strides_[i] +
+            counting(strides_[i], 1);
+    }
+    const Tensor allChosen = place(places.to(DType::Int32), -1, low, padded),
+                 allValues = place(values, 0, low, padded);
+    optional<Tensor> total;
+    for (int64_t number = 0; number < windowsOverBlock(); ++number) {
+      Shape starts(rank);
+      for (int64_t i = 0, rest = number; i < count_; rest /= windowsAlong(i++))
+        starts[first + i] = rest % windowsAlong(i);
+      auto shifted = [&](const Tensor& all) {
+        return broadcast(reshape(slice(all, starts, blocks, Shape(rank, 1)), oneInBlock), inBlocks);
+      };
+      const Tensor share = where(shifted(allChosen) == own, shifted(allValues), 0);
+      total = total ? *total + share : share;
+    }
+    return finish(slice(reshape(total.value(), whole), Shape(rank), image_.shape, Shape(rank, 1)));
   }
 
   /// What each window's sum is divided by.

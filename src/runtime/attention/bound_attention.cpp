@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/platform/half.h"
+
 namespace lazuli::runtime {
 
 BoundAttention::BoundAttention(const AttentionInputs& inputs, Binder& binder)
@@ -26,23 +28,28 @@ StepCost BoundAttention::cost(int ofQueryWidth, int ofValueWidth) const {
 
 QueryPanel BoundAttention::panelOf(const Frame& frame, int64_t firstHead, int64_t heads,
                                    Span columns) const {
-  QueryPanel panel{columns.size(), divideCeil(columns.size(), machine.lanes()) * machine.lanes()};
-  for (int64_t i = 0; i < panel.size; ++i) {
-    int64_t head = firstHead + (columns.begin + i) % heads, position = (columns.begin + i) / heads;
-    panel.heads[i] = head;
-    panel.positions[i] = uint32_t(position);
-    panel.firstElements[i] = uint32_t((head * query.rows + position) * key.rows);
-    if (mask_)
-      panel.maskRows[i] = mask_->at(head, frame) + position * mask_->down * byteWidth(mask_->dtype);
+  QueryPanel panel{columns.size(), divideCeil(columns.size(), machine.lanes()) * machine.lanes(),
+                   heads};
+  const int64_t maskRowBytes = mask_ ? mask_->down * byteWidth(mask_->dtype) : 0;
+  for (int64_t first = 0; first < std::min(heads, panel.size); ++first) {
+    const int64_t head = firstHead + (columns.begin + first) % heads;
+    const std::byte* mask = mask_ ? mask_->at(head, frame) : nullptr;
+    for (int64_t i = first, position = (columns.begin + first) / heads; i < panel.size;
+         i += heads, ++position) {
+      panel.heads[i] = head;
+      panel.positions[i] = uint32_t(position);
+      panel.firstElements[i] = uint32_t((head * query.rows + position) * key.rows);
+      panel.maskRows[i] = mask + position * maskRowBytes;
+    }
   }
   return panel;
 }
 
 void BoundAttention::stage(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
                            float factor, const Matrix& staging) const {
-  for (int64_t i = 0; i < panel.size; ++i)
-    copyRows(machine.isa, all.source(panel.heads[i], frame).from(panel.positions[i], 0), 1,
-             all.columns, staging.from(i, 0), factor);
+  for (int64_t i = 0; i < std::min(panel.headCount, panel.size); ++i)
+    copyRows(machine.isa, all.source(panel.heads[i], frame).from(panel.positions[i], 0),
+             panel.queriesFrom(i), all.columns, panel.rowsFrom(i, staging), factor);
 }
 
 void BoundAttention::pack(const Frame& frame, const QueryPanel& panel, const MatrixBatch& all,
@@ -57,15 +64,25 @@ void BoundAttention::unpack(const Frame& frame, const QueryPanel& panel, const f
   for (int64_t at = 0; at < all.columns; at += kPanel)
     packPanel(machine.isa, {packed + at * kPanel, 1, kPanel}, panel.width,
               std::min(kPanel, all.columns - at), staging.data + at, staging.down);
-  for (int64_t i = 0; i < panel.size; ++i)
-    copyRows(machine.isa, staging.from(i, 0), 1, all.columns,
-             all.matrix(panel.heads[i], frame).from(panel.positions[i], 0), factors[i]);
+  vectorized(machine.isa, [&, columns = all.columns]<typename V>() {
+    for (int64_t first = 0; first < std::min(panel.headCount, panel.size); ++first) {
+      const Matrix head = all.matrix(panel.heads[first], frame);
+      for (int64_t i = first; i < panel.size; i += panel.headCount) {
+        const float *from = &staging.at(i, 0), factor = factors[i];
+        float* to = &head.at(panel.positions[i], 0);
+        int64_t at = 0;
+        for (; at + kLanes<V> <= columns; at += kLanes<V>)
+          store(to + at, load<V>(from + at) * factor);
+        for (; at < columns; ++at) to[at] = from[at] * factor;
+      }
+    }
+  });
 }
 
 Span BoundAttention::keysOf(int64_t block, const QueryPanel& panel) const {
   int64_t end =
       causal_ ? std::min<int64_t>(key.rows, panel.positions[panel.size - 1] + 1) : key.rows;
-  return {std::min(end, block * kKeysInBlock), std::min(end, (block + 1) * kKeysInBlock)};
+  return {std::min(end, block * keysInBlock), std::min(end, (block + 1) * keysInBlock)};
 }
 
 BoundAttention::Seen BoundAttention::seenThroughFlags(const QueryPanel& panel, Span keys) const {
@@ -84,9 +101,16 @@ void BoundAttention::stageMaskRow(const std::byte* row, Span keys, const Matrix&
   if (mask_->dtype != DType::Bool)
     return copyRows(machine.isa, SourceMatrix(row, 0, step, mask_->dtype).from(0, keys.begin), 1,
                     keys.size(), to);
-  constexpr std::array kAdded{kHidden, 0.0F};
-  for (int64_t i = 0; i < keys.size(); ++i)
-    to.data[i] = kAdded[row[(keys.begin + i) * step] != std::byte(0)];
+  const auto* flags = reinterpret_cast<const uint8_t*>(row) + keys.begin * step;
+  vectorized(machine.isa, [=, added = to.data, count = keys.size()]<typename V>() {
+    int64_t at = 0;
+    for (; step == 1 && at + kLanes<V> <= count; at += kLanes<V>) {
+      WordsLike<V> words;
+      widen(flags + at, words);
+      store(added + at, whereEqual(words, WordsLike<V>(), V() + kHidden, V()));
+    }
+    for (; at < count; ++at) added[at] = flags[at * step] ? 0 : kHidden;
+  });
 }
 
 BoundAttention::Seen BoundAttention::stageMask(const QueryPanel& panel, Span keys,

@@ -28,9 +28,15 @@ struct QueryPanel {
   WordsLike<V> firstElementsAt(int64_t column) const {
     return WordsLike<V>(load<V>(reinterpret_cast<const float*>(&firstElements[column])));
   }
+  /// The queries of the head whose first column this is, and their rows among those of all.
+  int64_t queriesFrom(int64_t column) const { return divideCeil(size - column, headCount); }
+  Matrix rowsFrom(int64_t column, const Matrix& all) const {
+    return {&all.at(column, 0), all.down * headCount, 1};
+  }
 
   int64_t size;
-  int64_t width;  ///< The size, rounded up to whole vectors.
+  int64_t width;      ///< The size, rounded up to whole vectors.
+  int64_t headCount;  ///< They take turns.
   std::array<int64_t, kPanel> heads;
   std::array<uint32_t, kPanel> positions, firstElements;
   std::array<const std::byte*, kPanel> maskRows;
@@ -103,6 +109,7 @@ class BoundAttention {
   Machine machine;
   MatrixBatch query, key, value;
   float scale;
+  int64_t keysInBlock = kKeysInBlock;  ///< It may be lowered.
 
  private:
   Seen seenThroughFlags(const QueryPanel& panel, Span keys) const;

@@ -116,8 +116,7 @@ class FewQueries : BoundAttention {
     vectorized(machine.isa, [&, columns = value.columns]<typename V>() {
       const float before = gathered.peaks[number];
       V peaks = V() + before, totals = {};
-      for (int64_t at = 0; at < keys; at += kLanes<V>)
-        peaks = load<V>(scores + at) > peaks ? load<V>(scores + at) : peaks;
+      for (int64_t at = 0; at < keys; at += kLanes<V>) peaks = greater(load<V>(scores + at), peaks);
       float peak = before, total = 0;
       for (int lane = 0; lane < kLanes<V>; ++lane) peak = std::max(peak, peaks[lane]);
       const float base = finitePeak(peak), correction = expOfNegative(V() + (before - base))[0];

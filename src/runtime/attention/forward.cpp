@@ -1,6 +1,8 @@
 // Attention with a running softmax. A few panels of queries go through the keys block by block.
 // When a block raises a query's peak, what that query has summed so far is scaled down to match.
 
+#include <tuple>
+
 #include "runtime/attention/bound_attention.h"
 #include "runtime/attention/few_queries.h"
 #include "runtime/steps/bind.h"
@@ -23,17 +25,20 @@ class AttentionForward : BoundAttention {
         result_(step.result, binder),
         sharingHeads_(sharingHeads()),
         groups_(query.size() / sharingHeads_),
-        columns_(sharingHeads_ * query.rows),
-        blocks_(divideCeil(key.rows, kKeysInBlock)) {
-    const int64_t panels = panelsOf(columns_), lanes = machine.lanes();
-    threads_ = binder.useThreads(threadsFor(
-        machine, groups_ * panels * blocks_,
-        groups_ * std::max(columns_, lanes) * key.rows * (key.columns + value.columns) / 4));
+        columns_(sharingHeads_ * query.rows) {
+    const int64_t work = groups_ * std::max<int64_t>(columns_, machine.lanes()) * key.rows *
+                         (key.columns + value.columns) / 4;
+    cutFinelyFor(threadsFor(machine, machine.threads, work));
+    const int64_t panels = panelCount();
+    blocks_ = blockCount();
+    threads_ = threadsFor(machine, groups_ * panels * blocks_, work);
     auto keepsAllBusy = [&](int64_t items) {
       return threads_ == 1 || balancesWell(machine, items);
     };
     while (panelsInItem_ > 1 && (panelsInItem_ > panels || !keepsAllBusy(tiles()))) --panelsInItem_;
     while (keyParts_ < blocks_ && !keepsAllBusy(tiles() * keyParts_)) ++keyParts_;
+
+    binder.useThreads(threads_, busyShare(tiles() * keyParts_, threads_));
 
     ScratchCutter own, gathered;
     takeBuffers(own);
@@ -83,7 +88,23 @@ class AttentionForward : BoundAttention {
     float* scores;
   };
 
-  int64_t tilesInGroup() const { return divideCeil(panelsOf(columns_), panelsInItem_); }
+  int64_t panelCount() const { return divideCeil(columns_, width_); }
+  int64_t blockCount() const { return divideCeil(key.rows, keysInBlock); }
+
+  /// Narrower panels and shorter blocks are slower, but keep more threads busy.
+  void cutFinelyFor(int threads) {
+    auto share = [&] { return busyShare(groups_ * panelCount() * blockCount(), threads); };
+    double best = 0;
+    std::pair<int64_t, int64_t> chosen;
+    for (auto [narrower, shorter] : {std::pair(1, 1), {2, 1}, {4, 1}, {2, 2}, {4, 2}, {4, 3}}) {
+      width_ = kPanel / narrower, keysInBlock = kKeysInBlock / shorter;
+      if (share() > best) best = share(), chosen = {width_, keysInBlock};
+      if (best >= kBusyEnough || groups_ * panelCount() * blockCount() >= 4 * threads) break;
+    }
+    std::tie(width_, keysInBlock) = chosen;
+  }
+
+  int64_t tilesInGroup() const { return divideCeil(panelCount(), panelsInItem_); }
   int64_t tiles() const { return groups_ * tilesInGroup(); }
 
   Buffers takeBuffers(ScratchCutter& cutter) const {
@@ -104,11 +125,12 @@ class AttentionForward : BoundAttention {
   std::span<RunningPanel> begin(const Frame& frame, int64_t tile, const Buffers& buffers,
                                 std::byte* memory) const {
     ScratchCutter cutter(memory);
-    Span numbers = Span{0, panelsOf(columns_)}.share(tile % tilesInGroup(), tilesInGroup());
+    Span numbers = Span{0, panelCount()}.share(tile % tilesInGroup(), tilesInGroup());
     std::span panels(takePanels(cutter), numbers.size());
     for (int64_t number = numbers.begin; RunningPanel& panel : panels) {
       panel.queries = panelOf(frame, tile / tilesInGroup() * sharingHeads_, sharingHeads_,
-                              columnsOf(number++, columns_));
+                              {number * width_, std::min((number + 1) * width_, columns_)});
+      ++number;
       pack(frame, panel.queries, query, scale, buffers.staging, panel.packedQueries);
       panel.peaks.fill(kHidden);
       panel.totals.fill(0);
@@ -173,7 +195,7 @@ class AttentionForward : BoundAttention {
         const Dropout drop = *dropout;
         const auto first = panel.queries.firstElementsAt<V>(column) + uint32_t(keys.begin);
         for (int64_t row = 0; row < rows; ++row) {
-          V factor = drop.keeps(first + uint32_t(row)) ? V() + drop.factor : V();
+          V factor = drop.factorFor<V>(first + uint32_t(row));
           store(weights + row * kPanel, load<V>(weights + row * kPanel) * factor);
         }
       }
@@ -184,8 +206,7 @@ class AttentionForward : BoundAttention {
     vectorized(machine.isa, [&]<typename V>() {
       for (int64_t column = 0; column < whole.queries.width; column += kLanes<V>) {
         const V ours = load<V>(&whole.peaks[column]), theirs = load<V>(&part.peaks[column]),
-                peak = ours > theirs ? ours : theirs,
-                forOurs = expOfNegative(ours - finitePeak(peak)),
+                peak = greater(ours, theirs), forOurs = expOfNegative(ours - finitePeak(peak)),
                 forTheirs = expOfNegative(theirs - finitePeak(peak));
         auto add = [&](float* to, const float* from) {
           store(to + column, load<V>(to + column) * forOurs + load<V>(from + column) * forTheirs);
@@ -206,6 +227,7 @@ class AttentionForward : BoundAttention {
 
   MatrixBatch result_;
   int64_t sharingHeads_, groups_, columns_, blocks_;
+  int64_t width_ = kPanel;  ///< The most queries of a panel.
   /// Several panels share the cost of fetching a block. If the keys are cut, there is only one.
   int64_t panelsInItem_ = 6, keyParts_ = 1;
   int threads_;

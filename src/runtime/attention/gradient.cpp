@@ -20,8 +20,9 @@ class AttentionBackward : BoundAttention {
         blocks_(divideCeil(key.rows, kKeysInBlock)) {
     const int64_t heads = query.size(), panels = panelsOf(query.rows);
     binder.cost = cost(3, 2);
-    threads_ = binder.useThreads(threadsFor(machine, heads * panels, binder.cost.operations / 8));
+    threads_ = threadsFor(machine, heads * panels, binder.cost.operations / 8);
     while (threads_ > 1 && parts_ < panels && !balancesWell(machine, heads * parts_)) ++parts_;
+    binder.useThreads(threads_, busyShare(heads * parts_, threads_));
     ScratchCutter own, partial;
     takeBuffers(own);
     takeSums(partial);
@@ -190,9 +191,9 @@ class AttentionBackward : BoundAttention {
           V weight = expOfNegative(load<V>(weights + at) - base), grad = load<V>(forWeights + at),
             marked = weight;
           if (drop) {
-            auto isKept = drop->keeps(first + uint32_t(row));
-            marked = isKept ? weight : -weight;
-            store(forWeights + at, grad *= isKept ? V() + drop->factor : V());
+            const V factor = drop->factorFor<V>(first + uint32_t(row));
+            marked = whereEqual(factor, V(), -weight, weight);
+            store(forWeights + at, grad *= factor);
           }
           store(weights + at, marked);
           total += weight;
@@ -214,9 +215,8 @@ class AttentionBackward : BoundAttention {
                 mean = load<V>(&columnSums.weightedGrads[column]) * inverse;
         for (int64_t at = column; at < rows * kPanel; at += kPanel) {
           V marked = load<V>(weights + at) * inverse;
-          auto isDropped = marked < 0;
-          store(grads + at, (isDropped ? -marked : marked) * (load<V>(grads + at) - mean));
-          store(weights + at, isDropped ? V() : marked * keptFactor);
+          store(grads + at, whereLess(marked, V(), -marked, marked) * (load<V>(grads + at) - mean));
+          store(weights + at, whereLess(marked, V(), V(), marked * keptFactor));
         }
       }
     });

@@ -21,7 +21,7 @@ V expOfNegative(V x) {
   // Adding this rounds to an integer, and leaves that with the exponent's bias in the lowest bits.
   constexpr float kRounder = 0x1.8p23F + 127, kLog2E = std::numbers::log2e_v<float>;
   const V least = V() - 88;  // gives the exponent's bits of 0
-  x = least > x ? least : x;
+  x = greater(least, x);
   V rounded = x * kLog2E + kRounder, rest = x * kLog2E - (rounded - kRounder);
   // The minimax polynomial for 2 to the power of `rest`.
   V power = rest * 0x1.5bba14p-10F + 0x1.3cea88p-7F;
@@ -34,7 +34,6 @@ V expOfNegative(V x) {
 /// The greatest of `peak` and `rows` rows of a panel. It passes over NaN.
 template <typename V>
 V peakOf(V peak, const float* scores, int64_t rows) {
-  auto greater = [](V a, V b) { return a > b ? a : b; };
   V other = peak;  // a second chain, so that neither waits for its last result
   for (int64_t row = 0; row + 1 < rows; row += 2) {
     peak = greater(load<V>(scores + row * kPanel), peak);
@@ -46,11 +45,11 @@ V peakOf(V peak, const float* scores, int64_t rows) {
 /// A query that sees no key gets weights of 0, and not NaN.
 template <typename V>
 V finitePeak(V peak) {
-  return peak == kHidden ? V() : peak;
+  return whereEqual(peak, V() + kHidden, V(), peak);
 }
 template <typename V>
 V inverseOfTotal(V total) {
-  return total == 0 ? V() : 1 / total;
+  return whereEqual(total, V(), V(), 1 / total);
 }
 
 /// Draws the mask that `keepMask` defines.
@@ -63,11 +62,11 @@ struct Dropout {
     static W rotateLeft(W a, int count) { return a << count | a >> (32 - count); }
   };
 
-  /// All ones where the element with this number stays.
-  template <typename W>
-  auto keeps(W element) const {
+  /// `factor` where the element with this number stays, and otherwise 0.
+  template <typename V, typename W>
+  V factorFor(W element) const {
     W bits = threefry(Words<W>(), W() + uint32_t(key), W() + uint32_t(key >> 32), element, W());
-    return (bits & ((1U << kDropoutBits) - 1)) >= threshold;
+    return whereLess(bits & ((1U << kDropoutBits) - 1), W() + threshold, V(), V() + factor);
   }
 
   uint64_t key;

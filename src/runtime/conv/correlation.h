@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "runtime/conv/filter_block.h"
 #include "runtime/gemm/blocked_gemm.h"
 #include "runtime/gemm/skinny_gemm.h"
 
@@ -27,36 +28,12 @@ struct Filter {
   int64_t offset = 0;
 
   int64_t taps() const { return height * width; }
-
-  /// Calls `visit(plain, packed)` with the position of each weight of one panel of outputs, both
-  /// in the filter and in a block `[tap][input][output]`, of `depth` inputs from `chosen.begin`.
-  void forEachWeight(int64_t panel, Span chosen, int64_t depth, const auto& visit) const {
-    Span columns = columnsOf(panel, outputs);
-    const int64_t across = strides[0], down = strides[1];
-    for (int64_t y = 0; y < height; ++y) {
-      for (int64_t x = 0; x < width; ++x) {
-        int64_t plain = offset + columns.begin * across + chosen.begin * down + y * strides[2] +
-                        x * strides[3],
-                packed = (y * width + x) * depth * kPanel;
-        for (int64_t column = 0; column < columns.size(); ++column)
-#pragma GCC unroll 8
-          for (int64_t row = 0; row < chosen.size(); ++row)
-            visit(plain + column * across + row * down, packed + row * kPanel + column);
-      }
-    }
-  }
-
-  /// Few enough that the weights of a panel for them stay in the first cache.
-  static constexpr int64_t kInputsAtOnce = 8;
-  /// Shares out `visit(panel, inputs)` for the whole filter.
-  void forEachBlock(const Machine& machine, const auto& visit) const {
-    int64_t deep = divideCeil(inputs, kInputsAtOnce), blocks = panelsOf(outputs) * deep;
-    parallelFor(machine, threadsFor(machine, blocks, 4 * outputs * inputs * taps()), blocks,
-                [&](int, int64_t begin, int64_t end) {
-                  for (int64_t i = begin; i < end; ++i)
-                    visit(i / deep, Span{i % deep * kInputsAtOnce,
-                                         std::min((i % deep + 1) * kInputsAtOnce, inputs)});
-                });
+  PlainFilter plain() const {
+    PlainFilter all{outputs, inputs, strides[0], strides[1]};
+    for (int64_t y = 0; y < height; ++y)
+      for (int64_t x = 0; x < width; ++x)
+        all.tapOffsets.push_back(offset + y * strides[2] + x * strides[3]);
+    return all;
   }
 };
 
@@ -78,23 +55,32 @@ struct Correlation {
   };
 };
 
+/// Of a convolution in two dimensions, whichever its direction.
+Correlation forwardSizes(const Convolution& conv, Binder& binder);
+
 /// A matrix product whose left operand is read from the input through a pointer for each row of
 /// each window.
 class DirectConvolution {
  public:
-  DirectConvolution(const Machine& machine, const Correlation& sizes);
+  /// `isPaired` is as for `MicroGemm`.
+  DirectConvolution(const Machine& machine, const Correlation& sizes, bool isPaired = false);
 
   int64_t filterFloats() const;
   void pack(const float* plain, float* packed) const;
   void unpack(float* plain, const float* packed) const;
 
   int threads() const { return threads_; }
+  double busyShare() const {
+    return runtime::busyShare(gemm_.parts(), threads_) * gemm_.evenness();
+  }
   size_t scratchBytes() const { return gemm_.scratchBytesPerThread() * threads_; }
   void run(const Correlation::Operands& operands, std::byte* scratch) const;
 
  private:
   Machine machine_;
   Correlation sizes_;
+  PlainFilter filter_;
+  bool isPaired_;
   int threads_;
   BlockedGemm gemm_;
 };

@@ -43,6 +43,23 @@ class WindowRows : public LeftOperand {
     }
   }
 
+  /// A pixel of the output stands for a stride of the input, in the lowest lines of its window.
+  PrefetchRange memoryOf(Span rows) const override {
+    const Images &in = sizes_.input, &out = sizes_.output;
+    const int64_t down = sizes_.strides[0], newLines = std::min(down, sizes_.filter.height),
+                  firstNew = (sizes_.filter.height - 1) * sizes_.dilations[0] + 1 - newLines -
+                             sizes_.padding[0];
+    auto placeOf = [&](int64_t pixel) {
+      const int64_t line = pixel / out.width;
+      return in.pixel(line / out.height, line % out.height * down + firstNew,
+                      pixel % out.width * sizes_.strides[1] * newLines) *
+             in.channels;
+    };
+    if (newLines < down) return {};
+    return {input_ + placeOf(rows.begin),
+            std::max<int64_t>(placeOf(rows.end) - placeOf(rows.begin), 0)};
+  }
+
  private:
   float* copyTaps(const float* line, int64_t y, int64_t x, int64_t skipped, int64_t count,
                   float* to) const {
@@ -59,13 +76,24 @@ class WindowRows : public LeftOperand {
   const float* input_;
 };
 
+/// A packed filter is `[panel][tap][input][output]`.
+int64_t placeOfTap(const PlainFilter& filter, const FilterBlock& block, int64_t tap) {
+  const int64_t panel = block.outputs().begin / kPanel;
+  return ((panel * filter.taps() + tap) * filter.inputs + block.inputs().begin) * kPanel;
+}
+
 }  // namespace
 
-DirectConvolution::DirectConvolution(const Machine& machine, const Correlation& sizes)
+DirectConvolution::DirectConvolution(const Machine& machine, const Correlation& sizes,
+                                     bool isPaired)
     : machine_(machine),
       sizes_(sizes),
+      filter_(sizes.filter.plain()),
+      isPaired_(isPaired),
+      // Few pixels take as long as a whole tile, since they wait for the filter.
       threads_(threadsFor(machine_, sizes.output.pixels() * sizes.filter.outputs,
-                          sizes.multiplications() / 8)),
+                          std::max(sizes.output.pixels(), kTileRows) * filter_.outputs *
+                              filter_.inputs * filter_.taps() / 8)),
       gemm_(machine,
             {sizes.output.pixels(), sizes.filter.outputs, sizes.filter.height,
              sizes.filter.width * sizes.filter.inputs},
@@ -76,23 +104,18 @@ int64_t DirectConvolution::filterFloats() const {
 }
 
 void DirectConvolution::pack(const float* plain, float* packed) const {
-  const Filter& filter = sizes_.filter;
-  int64_t panelFloats = filter.taps() * filter.inputs * kPanel;
-  if (filter.outputs % kPanel)
-    std::fill_n(packed + filterFloats() - panelFloats, panelFloats, 0.0F);
-  filter.forEachBlock(machine_, [&](int64_t panel, Span inputs) {
-    float* block = packed + panel * panelFloats + inputs.begin * kPanel;
-    filter.forEachWeight(panel, inputs, filter.inputs,
-                         [=](int64_t from, int64_t to) { block[to] = plain[from]; });
+  forEachBlock(machine_, filter_, [&](FilterBlock& block) {
+    block.read(plain);
+    for (int64_t tap = 0; tap < filter_.taps(); ++tap)
+      block.storeTap(tap, packed + placeOfTap(filter_, block, tap));
   });
 }
 
 void DirectConvolution::unpack(float* plain, const float* packed) const {
-  const Filter& filter = sizes_.filter;
-  filter.forEachBlock(machine_, [&](int64_t panel, Span inputs) {
-    const float* block = packed + (panel * filter.taps() * filter.inputs + inputs.begin) * kPanel;
-    filter.forEachWeight(panel, inputs, filter.inputs,
-                         [=](int64_t to, int64_t from) { plain[to] = block[from]; });
+  forEachBlock(machine_, filter_, [&](FilterBlock& block) {
+    for (int64_t tap = 0; tap < filter_.taps(); ++tap)
+      block.loadTap(tap, packed + placeOfTap(filter_, block, tap));
+    block.write(plain);
   });
 }
 
@@ -103,7 +126,8 @@ void DirectConvolution::run(const Correlation::Operands& operands, std::byte* sc
                {operands.filter, 0, 0},
                {operands.output, sizes_.filter.outputs, 1},
                operands.bias,
-               operands.epilogue},
+               operands.epilogue,
+               isPaired_},
               int(part), scratch + thread * gemm_.scratchBytesPerThread());
   });
 }

@@ -37,6 +37,8 @@ class GroupedConvolution {
  private:
   size_t bytesPerThread() const;
   void forEachWeight(const auto& visit) const;
+  /// False if it has no code for these sizes.
+  bool runLines(const Indirection::Table& table, const Correlation::Operands& operands) const;
 
   Machine machine_;
   Filter filter_;
@@ -44,6 +46,8 @@ class GroupedConvolution {
   int64_t vectors_;
   int threads_;
   Indirection indirection_;
+  int64_t stride_;
+  int64_t lineWidth_ = 0;  ///< Of the result, if the windows of a depthwise filter slide along it.
 };
 
 }  // namespace lazuli::runtime

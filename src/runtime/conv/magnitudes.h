@@ -15,6 +15,9 @@ using Magnitude = int32_t;
 
 inline constexpr Magnitude kAllButSign = 0x7fffffff, kInfiniteMagnitude = 0x7f800000;
 
+/// A value that is this many bits below another of its tile takes on too much of that one's error.
+inline constexpr int kWeakBits = 7;
+
 inline Magnitude magnitudeOf(float value) { return std::bit_cast<Magnitude>(value) & kAllButSign; }
 
 /// Divided by two to the power of `bits`, but above zero.
@@ -46,8 +49,6 @@ class Greatest {
   }
 
  private:
-  static Lanes greater(Lanes a, Lanes b) { return a > b ? a : b; }
-
   Lanes lanes_ = {};
 };
 

@@ -57,36 +57,10 @@ std::optional<uint16_t> blankWindows(const std::array<const float*, (M + 2) * (M
 
 }  // namespace
 
-int chooseWinogradTile(const Machine& machine, const Correlation& sizes, bool isFilterPrepared) {
-  constexpr std::array<int64_t, 2> kOnes{1, 1};
-  constexpr int64_t kFewestMultiplications = 1 << 24;
-  const Filter& filter = sizes.filter;
-  if (filter.height != 3 || filter.width != 3 || sizes.strides != kOnes ||
-      sizes.dilations != kOnes || filter.inputs % 16 || filter.outputs % 16 ||
-      sizes.multiplications() < kFewestMultiplications)
-    return 0;
-
-  // In cycles of one core, which does two vectors of multiplications in each, or fetches one
-  // weight.
-  auto cycles = [&](int tile) {
-    constexpr double kPerTransformedVector = 5, kNotOverlapped = 0.3, kPerPackedWeight = 1;
-    const Images& out = sizes.output;
-    auto points = double(tile ? (tile + 2) * (tile + 2) : 9), lanes = double(machine.lanes());
-    auto tiles =
-        double(tile ? out.batch * divideCeil(out.height, tile) * divideCeil(out.width, tile)
-                    : out.pixels());
-    double weights = points * double(filter.inputs * filter.outputs),
-           arithmetic = tiles * weights / (2 * lanes),
-           vectors = tile ? tiles * points * double(filter.inputs + filter.outputs) / lanes : 0;
-    return std::max(arithmetic, weights) + kNotOverlapped * std::min(arithmetic, weights) +
-           kPerTransformedVector * vectors + (isFilterPrepared ? 0 : kPerPackedWeight * weights);
-  };
-  return std::ranges::min({0, 2, 4}, {}, cycles);
-}
-
 WinogradTiles::WinogradTiles(const Machine& machine, const Correlation& sizes, int tile)
     : machine_(machine),
       sizes_(sizes),
+      filter_(sizes.filter.plain()),
       tile_(tile),
       points_((tile + 2) * (tile + 2)),
       down_(divideCeil(sizes.output.height, tile)),
@@ -95,16 +69,45 @@ WinogradTiles::WinogradTiles(const Machine& machine, const Correlation& sizes, i
       zeros_(std::max(sizes.filter.inputs, sizes.filter.outputs)) {}
 
 void WinogradTiles::divide(int64_t blockTiles, bool separately) {
-  int threads = threadsFor(machine_, points_, sizes_.multiplications() / 32);
+  int threads = threadsFor(machine_, points_ * tiles_, sizes_.multiplications() / 32);
   (separately && tiles_ >= threads * blockTiles ? teams_ : teamSize_) = threads;
-  blockTiles_ = std::min({blockTiles, tiles_, kMostBlockTiles});
+  // A large team has a large cache, and would wait for its members three times in each block.
+  constexpr int64_t kTilesPerMember = 12;
+  blockTiles_ =
+      std::min({std::max(blockTiles, teamSize_ * kTilesPerMember), tiles_, kMostBlockTiles});
+}
+
+double WinogradTiles::shareOfTeam(int64_t inputItems, int64_t productItems,
+                                  int64_t outputItems) const {
+  // In the time of a multiply-add of vectors, for one point of one tile.
+  constexpr double kPerTransformedChannel = 10;
+  const auto inputs = double(filter_.inputs), outputs = double(filter_.outputs);
+  double work = 0, time = 0;
+  for (auto [part, items] : {std::pair(kPerTransformedChannel * inputs, inputItems),
+                             std::pair(inputs * outputs, productItems),
+                             std::pair(kPerTransformedChannel * outputs, outputItems)})
+    work += part, time += part / runtime::busyShare(items, teamSize_);
+  return work / time;
+}
+
+PrefetchRange WinogradTiles::linesOf(const Images& images, const float* data, Span tiles,
+                                     int64_t shift) const {
+  auto placeOf = [&](int64_t tile) {
+    auto [image, y, x] = cornerOf(tile);
+    return images.pixel(image, y + shift, 0) * images.channels;
+  };
+  // The tiles before these have fetched the lines that they share.
+  const int64_t begin = placeOf(tiles.begin + across_ - 1 - (tiles.begin + across_ - 1) % across_),
+                end = placeOf(tiles.end + across_ - 1 - (tiles.end + across_ - 1) % across_);
+  return {data + begin, std::max<int64_t>(end - begin, 0)};
 }
 
 bool WinogradTiles::transformInput(const float* input, Span tiles, int64_t first, const Points& to,
                                    OutputMask* blanks) const {
   const Images& out = sizes_.output;
   bool suits = false;
-  withTile(machine_.isa, tile_, [&]<int M, typename V>() {
+  withTile(machine_.isa, tile_, [&, to]<int M, typename V>() {
+    const int64_t nextTile = M * sizes_.input.channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       auto [image, y, x] = cornerOf(tile);
       auto pixels = squareAt<M + 2>(sizes_.input, input, image, y - sizes_.padding[0],
@@ -112,7 +115,10 @@ bool WinogradTiles::transformInput(const float* input, Span tiles, int64_t first
       Greatest<V> seen;
       for (int64_t channel = 0; channel < sizes_.input.channels; channel += kLanes<V>)
         bothWays<V, M + 2, M + 2, Transforms<M, V>::input>(
-            [&](size_t i) { return seen(load<V>(pixels[i] + channel)); },
+            [&](size_t i) {
+              if (i % (M + 2) >= 2) __builtin_prefetch(pixels[i] + channel + nextTile, 0, 2);
+              return seen(load<V>(pixels[i] + channel));
+            },
             to.writer(tile - first, channel));
       Magnitude greatest = seen.overall();
       if (greatest >= kInfiniteMagnitude) return;
@@ -129,16 +135,62 @@ bool WinogradTiles::transformInput(const float* input, Span tiles, int64_t first
   return suits;
 }
 
+bool WinogradTiles::transformOutput(const Points& from, Span tiles, int64_t first, Span channels,
+                                    const OutputMask* blanks,
+                                    const Correlation::Operands& operands) const {
+  const Images& out = sizes_.output;
+  const float* bias = (operands.bias ? operands.bias : zeros_.data()) + channels.begin;
+  bool isFinite = true;
+  withTile(machine_.isa, tile_, [&]<int M, typename V>() {
+    constexpr int64_t kPixelsPerEpilogue = 16;
+    FiniteCheck<V> check;
+    const int64_t nextTile = M * out.channels;
+    for (int64_t tile = tiles.begin, waiting = 0; tile < tiles.end; ++tile) {
+      auto [image, y, x] = cornerOf(tile);
+      const int64_t height = std::min<int64_t>(M, out.height - y),
+                    width = std::min<int64_t>(M, out.width - x), corner = out.pixel(image, y, x),
+                    right = out.channels, below = out.width * out.channels;
+      float* const result = operands.output + corner * out.channels + channels.begin;
+      for (int64_t channel = 0; channel < channels.size(); channel += kLanes<V>) {
+        V added = load<V>(bias + channel), sum = {};
+        bothWays<V, M + 2, M, Transforms<M, V>::output>(
+            from.reader<V>(tile - first, channel), [&](size_t i, V value) {
+              sum += value;
+              __builtin_prefetch(result + channel + i / M * below + i % M * right + nextTile, 1);
+              if (int64_t(i / M) < height && int64_t(i % M) < width)
+                store(result + channel + i / M * below + i % M * right, value + added);
+            });
+        check(sum);
+      }
+      for (unsigned rest = blanks[tile - first]; rest; rest &= rest - 1) {
+        int i = std::countr_zero(rest);
+        std::copy_n(bias, channels.size(), result + i / M * below + i % M * right);
+      }
+      waiting += width;
+      if (x + width < out.width && tile + 1 < tiles.end && waiting < kPixelsPerEpilogue) continue;
+      for (int64_t row = 0, end = corner + width; row < height; ++row, end += out.width)
+        operands.epilogue({end - waiting, end}, channels);
+      waiting = 0;
+    }
+    isFinite = check.passed();
+  });
+  return isFinite;
+}
+
 void WinogradTiles::transformOutputGradient(const float* grad, Span tiles, int64_t first,
                                             const Points& to, Magnitude* greatest) const {
-  withTile(machine_.isa, tile_, [&]<int M, typename V>() {
+  withTile(machine_.isa, tile_, [&, to]<int M, typename V>() {
+    const int64_t nextTile = M * sizes_.output.channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       auto [image, y, x] = cornerOf(tile);
       auto pixels = squareAt<M>(sizes_.output, grad, image, y, x, zeros_.data());
       Greatest<V> seen;
       for (int64_t channel = 0; channel < sizes_.output.channels; channel += kLanes<V>)
         bothWays<V, M, M + 2, Transforms<M, V>::outputBack>(
-            [&](size_t i) { return seen(load<V>(pixels[i] + channel)); },
+            [&](size_t i) {
+              __builtin_prefetch(pixels[i] + channel + nextTile, 0, 2);
+              return seen(load<V>(pixels[i] + channel));
+            },
             to.writer(tile - first, channel));
       greatest[tile] = seen.overall();
     }

@@ -35,6 +35,7 @@ struct Frame {
   std::byte* const* plainSlots;
   Statistics* statistics;
   const Run* run;
+  int64_t item = 0;  ///< Of a chain's batch, for a step that was bound for one.
 };
 
 /// All that can fail for lack of resources is done in binding, so that a task fails only if the
@@ -76,6 +77,15 @@ class Binder {
         symbols_(symbols),
         areWeightsBorrowed_(areWeightsBorrowed) {}
 
+  /// Binds with one thread, for one of so many items of a chain's batch.
+  Binder forOneOf(int64_t count) const {
+    Machine alone = machine;
+    alone.threads = 1;
+    Binder one(plan_, kernels_, alone, symbols_, areWeightsBorrowed_);
+    one.items = count;
+    return one;
+  }
+
   int64_t evaluate(Size size) {
     int64_t value = size.evaluate(symbols_);
     if (!size.isConstant()) sizesRead.emplace_back(size, value);
@@ -108,16 +118,19 @@ class Binder {
   }
 
   void needScratch(size_t bytes) { scratchBytes = std::max(scratchBytes, bytes); }
-  /// Gives the number back.
-  int useThreads(int count) {
+  /// Gives the number back. `share` of their time is work, and the rest waiting for each other.
+  int useThreads(int count, double share = 1) {
     threads = std::max(threads, count);
+    busyThreads = count * share;
     return count;
   }
 
   const Machine machine;
+  int64_t items = 1;
 
   size_t scratchBytes = 0;
   int threads = 1;
+  double busyThreads = 1;           ///< On average.
   std::map<int, Packing> packings;  ///< By slot.
   StepCost cost;
   /// The task serves all values of the symbols for which these sizes stay the same.

@@ -44,28 +44,29 @@ struct EpilogueCall {
     if (!kernel.function) return;
     int shift = std::countr_zero(uint64_t(width));
     for (int64_t block = columns.begin >> shift; block < columns.end >> shift; ++block)
-      kernel(block * rows + someRows.begin, block * rows + someRows.end);
+      kernel(block * rows + firstRow + someRows.begin, block * rows + firstRow + someRows.end);
   }
 
   KernelCall kernel;
-  int64_t rows = 0, width = 1;
+  int64_t rows = 0, width = 1, firstRow = 0;
 };
 
 /// An `Epilogue`, or none, for a result with a known number of rows.
 class BoundEpilogue {
  public:
   BoundEpilogue(const std::optional<Epilogue>& epilogue, Binder& binder, int64_t rows)
-      : rows_(rows), width_(epilogue ? epilogue->width : 1) {
+      : rows_(rows), items_(binder.items), width_(epilogue ? epilogue->width : 1) {
     if (epilogue) kernel_.emplace(epilogue->launch, binder);
   }
 
   EpilogueCall in(const Frame& frame) const {
-    return {kernel_ ? kernel_->in(frame) : KernelCall(), rows_, width_};
+    return {kernel_ ? kernel_->in(frame) : KernelCall(), rows_ * items_, width_,
+            rows_ * frame.item};
   }
 
  private:
   std::optional<BoundKernel> kernel_;
-  int64_t rows_, width_;
+  int64_t rows_, items_, width_;
 };
 
 }  // namespace lazuli::runtime

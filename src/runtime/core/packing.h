@@ -21,6 +21,7 @@ struct PackedLayout {
     GroupedFilter = 64,
     GeneralFilter,
     Library,
+    PairedFilter,
   } kind;
   Ints numbers;
 

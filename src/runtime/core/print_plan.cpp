@@ -50,13 +50,6 @@ std::string textOf(const MatmulGroup& group) {
          textOf(group.epilogue);
 }
 
-std::string textOf(const Chain& chain) {
-  std::string text = std::format("for each of {}", chain.batch);
-  for (const auto& link : chain.links)
-    text += "\n  " + std::visit([](const auto& each) { return textOf(each); }, link);
-  return text;
-}
-
 std::string textOf(const AttentionInputs& inputs) {
   return std::format("{}attention of {}{}{}", inputs.causal ? "causal " : "",
                      textOf(std::vector{inputs.query, inputs.key, inputs.value}),
@@ -80,6 +73,13 @@ std::string textOf(const Convolution& conv) {
       kNames[conv.direction], textOf(conv.input), textOf(conv.filter), plusBias(conv.bias),
       textOf(conv.output), toShape(conv.strides), toShape(conv.padding), toShape(conv.dilations),
       conv.groups, textOf(conv.epilogue));
+}
+
+std::string textOf(const Chain& chain) {
+  std::string text = std::format("for each of {}", chain.batch);
+  for (const auto& link : chain.links)
+    text += "\n  " + std::visit([](const auto& each) { return textOf(each); }, link);
+  return text;
 }
 
 std::string textOf(const QuantizedContraction& step) {

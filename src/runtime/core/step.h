@@ -78,16 +78,6 @@ struct MatmulGroup {
   std::optional<Epilogue> epilogue;
 };
 
-/// Batched matmuls and kernels that a thread can run one after another for one item of the batch,
-/// such as one head of attention that a model spells out.
-struct Chain {
-  Size batch;
-  std::vector<std::variant<Matmul, KernelLaunch>> links;
-  std::vector<int> slots;
-  /// Slots, with their bytes, that nothing else uses. They lie in scratch memory.
-  std::vector<std::pair<int, Size>> inner;
-};
-
 /// The composite of this name. All views but the seed have the same leading dimensions, and all but
 /// that and the mask have contiguous rows. What is read may be in half precision.
 struct AttentionInputs {
@@ -126,6 +116,7 @@ struct Convolution {
   View& result() { return direction == Forward ? output : direction == GradInput ? input : filter; }
   DType operandType() const { return (direction == Forward ? input : output).dtype; }
   bool takesEpilogue() const {
+    if (operandType() != DType::Float32) return direction == Forward;
     return direction != GradFilter && method != ConvolutionMethod::General;
   }
 };
@@ -134,6 +125,16 @@ struct Convolution {
 Convolution inTwoDimensions(Convolution convolution);
 /// It compares sizes, and so belongs to planning.
 ConvolutionMethod chooseMethod(const Convolution& convolution, InstructionSet isa);
+
+/// Steps that a thread can run one after another for one item of the batch, such as one head of
+/// attention that a model spells out, or one image. Its convolutions go forward.
+struct Chain {
+  Size batch;
+  std::vector<std::variant<Matmul, KernelLaunch, Convolution>> links;
+  std::vector<int> slots;
+  /// Slots, with their bytes, that nothing else uses. They lie in scratch memory.
+  std::vector<std::pair<int, Size>> inner;
+};
 
 /// The composite of this name: a convolution by a weight of int8, or without strides a matmul by
 /// its transpose. `input` and `result` are channels-last, and the others are dense in any order.

@@ -12,14 +12,15 @@ void BlockedGemm::divide(int threads) {
   constexpr double kImbalance = 0.5;  // the parts that a thread waits for at the end
   double least = std::numeric_limits<double>::infinity();
   for (int each = 1; each <= (threads > 1 ? kMostPartsPerThread : 1); ++each) {
-    for (int down = 1, parts = each * threads; down <= parts; ++down) {
-      if (parts % down) continue;
+    const int64_t parts = int64_t(each) * threads, panels = panelsOf(sizes_.columns);
+    for (int64_t across = std::clamp<int64_t>(panels, 1, parts); across > 0; --across) {
+      const int64_t down = parts / across;
       auto height = double(divideCeil(sizes_.rows, down)),
-           width = double(divideCeil(panelsOf(sizes_.columns), parts / down) * kPanel);
+           width = double(divideCeil(panels, across) * kPanel);
       double cost = (each + kImbalance) * (height * width + kReadingCost * (height + width) +
                                            kPartCost / double(sizes_.segments * sizes_.depth));
       if (cost >= least) continue;
-      least = cost, rowParts_ = down, panelParts_ = parts / down;
+      least = cost, rowParts_ = int(down), panelParts_ = int(across);
     }
   }
 }
@@ -56,6 +57,10 @@ BlockedGemm::BlockedGemm(const Machine& machine, Sizes sizes, int threads, bool 
   layout_.end = layout_.pointers + packedFloats(2 * segments, blockRows_);
 }
 
+double BlockedGemm::evenness() const {
+  return busyShare(sizes_.rows, rowParts_) * busyShare(panelsOf(sizes_.columns), panelParts_);
+}
+
 Span BlockedGemm::rowsOfRight(const Slice& slice) const {
   return {slice.segments.begin * sizes_.depth + slice.depth.begin,
           (slice.segments.end - 1) * sizes_.depth + slice.depth.end};
@@ -80,6 +85,9 @@ void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) co
   for (int64_t i = 0, blocks = divideCeil(rows.size(), blockRows_); i < blocks; ++i) {
     Span block = rows.share(i, blocks);
     bool readsRight = i == 0 || !keepsRight_;
+    const Span nextBlock{block.end, std::min(block.end + block.size(), sizes_.rows)};
+    const PrefetchRange nextLeft =
+        keepsRight_ && nextBlock.size() ? operands.left.memoryOf(nextBlock) : PrefetchRange();
     for (const Slice& slice : slices_) {
       bool isFirst = &slice == &slices_.front(), isLast = &slice == &slices_.back();
       for (int64_t j = 0; j < slice.segments.size(); ++j)
@@ -103,7 +111,8 @@ void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) co
             columns,
             operands.result,
             isFirst ? Matrix{operands.bias, 0, 1} : operands.result,
-            isLast ? &operands.epilogue : nullptr};
+            isLast ? &operands.epilogue : nullptr,
+            operands.isPaired};
         if (isPacked_ && sizes_.rows == 1 && product.segments == 1 && columns.size() == kPanel) {
           streamPanel(machine_.isa, product);
           continue;
@@ -115,7 +124,11 @@ void BlockedGemm::run(const Operands& operands, int part, std::byte* scratch) co
           next = upcoming(operands.right, (&slice)[1], panels.begin, isPacked_);
         else if (i + 1 == blocks && panel + 1 == panels.end && columns.end < sizes_.columns)
           next = upcoming(operands.right, slices_[0], panels.end, isPacked_);  // of the next part
-        multiply(machine_.isa, product, next);
+        const PrefetchRange besides = nextLeft.share(panel - panels.begin, panels.size());
+        if (next.start)
+          multiply(machine_.isa, product, next, besides);
+        else
+          multiply(machine_.isa, product, besides);
       }
     }
   }

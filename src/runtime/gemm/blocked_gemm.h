@@ -15,6 +15,8 @@ class LeftOperand {
   /// `spare`, which holds that much and `kSlack` more for each row.
   virtual void locate(Span rows, int64_t segment, Span depth, const float** pointers,
                       float* spare) const = 0;
+  /// What some rows read beyond what the rows before them do, if that is one run.
+  virtual PrefetchRange memoryOf(Span rows) const = 0;
 };
 
 /// A matrix product, cut into parts for threads and into blocks for the cache.
@@ -29,12 +31,15 @@ class BlockedGemm {
     Matrix result;
     float* bias;  ///< May be null.
     const EpilogueCall& epilogue;
+    bool isPaired = false;  ///< As for `MicroGemm`.
   };
 
   BlockedGemm(const Machine& machine, Sizes sizes, int threads, bool isPacked);
 
   bool isPacked() const { return isPacked_; }
   int parts() const { return rowParts_ * panelParts_; }
+  /// The mean size of a part, against that of the largest.
+  double evenness() const;
   size_t scratchBytesPerThread() const { return layout_.end * sizeof(float); }
   void run(const Operands& operands, int part, std::byte* scratch) const;
 

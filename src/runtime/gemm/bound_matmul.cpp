@@ -6,7 +6,8 @@ namespace {
 /// Rows that are contiguous are read where they are. Others are copied, a block at a time.
 class MatrixRows : public LeftOperand {
  public:
-  MatrixRows(InstructionSet isa, const Matrix& matrix) : isa_(isa), matrix_(matrix) {}
+  MatrixRows(InstructionSet isa, const Matrix& matrix, int64_t depth)
+      : isa_(isa), matrix_(matrix), depth_(depth) {}
 
   void locate(Span rows, int64_t /*segment*/, Span depth, const float** pointers,
               float* spare) const override {
@@ -21,9 +22,15 @@ class MatrixRows : public LeftOperand {
     for (int64_t row = 0; row < rows.size(); ++row) pointers[row] = &part.at(row, 0);
   }
 
+  PrefetchRange memoryOf(Span rows) const override {
+    if (matrix_.across != 1 || matrix_.down != depth_) return {};
+    return {&matrix_.at(rows.begin, 0), rows.size() * depth_};
+  }
+
  private:
   InstructionSet isa_;
   Matrix matrix_;
+  int64_t depth_;
 };
 
 }  // namespace
@@ -79,7 +86,7 @@ void BoundMatmul::run(const Frame& frame, int64_t item, std::byte* scratch,
                       const EpilogueCall& epilogue) const {
   int64_t batch = result_.size(), number = item % batch;
   gemm_.run(
-      {MatrixRows(isa_, left_.matrix(number, frame)), right_.source(number, frame),
+      {MatrixRows(isa_, left_.matrix(number, frame), left_.columns), right_.source(number, frame),
        result_.matrix(number, frame), bias_ ? elementsAt<float>(*bias_, frame) : nullptr, epilogue},
       int(item / batch), scratch);
 }

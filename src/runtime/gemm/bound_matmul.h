@@ -19,6 +19,7 @@ class BoundMatmul {
 
   int threads() const { return threads_; }
   int64_t items() const { return result_.size() * gemm_.parts(); }
+  double evenness() const { return gemm_.evenness(); }
   StepCost cost() const { return costOf(left_, right_, result_); }
   size_t scratchBytesPerThread() const { return gemm_.scratchBytesPerThread(); }
 

@@ -20,6 +20,12 @@ inline int64_t conflictFreeStride(int64_t columns) { return (divideCeil(columns,
 
 /// Memory to fetch into the cache while the arithmetic goes on: `runs` runs of `length` floats.
 struct PrefetchRange {
+  /// Of a single run.
+  PrefetchRange share(int64_t number, int64_t count) const {
+    const Span part = Span{0, length}.share(number, count);
+    return {start + part.begin, part.size()};
+  }
+
   const float* start = nullptr;
   int64_t length = 0, runs = 1, stride = 0;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/gemm/prefetcher.h"
+#include "runtime/gemm/terms.h"
 #include "runtime/platform/transpose.h"
 
 namespace lazuli::runtime {
@@ -22,7 +23,7 @@ struct Tile {
   }
 };
 
-template <typename V, int Rows, int Vectors>
+template <typename Terms, typename V, int Rows, int Vectors>
 void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared) {
   constexpr int kRowsAhead = 8;  // of the panel, on their way from the second cache to the first
   V sums[Rows][Vectors] = {};
@@ -47,8 +48,9 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
     for (int row = 0; row < Rows; ++row) left[row] = tile.left[segment * product.rows.size() + row];
     const float* end = panel + product.depth * kPanel;
     auto addRowOfPanel = [&](int64_t at) {
-      forEachSum(
-          [&](V& sum, int row, int column) { sum += left[row][at] * load<V>(panel + column); });
+      forEachSum([&](V& sum, int row, int column) {
+        sum = Terms::multiplyAdd(sum, left[row][at], load<V>(panel + column));
+      });
     };
     if (fetchesNothing) {
 #pragma GCC unroll 2
@@ -85,21 +87,48 @@ constexpr int vectorsAcross(int lanes, int64_t rows) {
 }
 
 /// By rows and vectors. Each is a function of its own, so that it has all the registers.
-template <size_t... I>
+template <typename Terms, size_t... I>
 constexpr auto tileFunctions(std::index_sequence<I...>) {
   return std::array<TileFunction*, sizeof...(I)>{[](InstructionSet isa, const MicroGemm& product,
                                                     const Tile& first, int64_t count,
                                                     Prefetcher& prefetcher) {
-    vectorized(isa, [&]<typename V>() {
+    Terms::run(isa, [&]<typename V>() {
       constexpr int kRows = I / kMostVectors + 1, kVectors = I % kMostVectors + 1;
       if constexpr (kVectors <= vectorsAcross(kLanes<V>, kRows))
         for (int64_t i = 0; i < count; ++i)
-          multiplyTile<V, kRows, kVectors>(product, first.rightOf(i * kVectors * kLanes<V>),
-                                           prefetcher);
+          multiplyTile<Terms, V, kRows, kVectors>(product, first.rightOf(i * kVectors * kLanes<V>),
+                                                  prefetcher);
     });
   }...};
 }
-constexpr auto kTileFunctions = tileFunctions(std::make_index_sequence<kTileRows * kMostVectors>());
+template <typename Terms>
+constexpr auto kTileFunctions =
+    tileFunctions<Terms>(std::make_index_sequence<kTileRows * kMostVectors>());
+
+template <typename Terms>
+void streamWith(InstructionSet isa, const MicroGemm& product) {
+  Terms::run(isa, [&]<typename V>() {
+    constexpr int kVectors = kPanel / kLanes<V>;
+    V sums[kVectors] = {};
+    auto addRow = [&, left = product.left[0], panel = product.panel](int64_t at) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kVectors; ++i)
+        sums[i] =
+            Terms::multiplyAdd(sums[i], left[at], load<V>(panel + at * kPanel + i * kLanes<V>));
+    };
+    const int64_t length = product.depth / kStreams;
+    for (int64_t at = 0; at < length; ++at)
+#pragma GCC unroll 4
+      for (int stream = 0; stream < kStreams; ++stream) addRow(stream * length + at);
+    for (int64_t at = length * kStreams; at < product.depth; ++at) addRow(at);
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) {
+      const int64_t row = product.rows.begin, column = product.columns.begin + i * kLanes<V>;
+      if (product.addend.data) sums[i] += load<V>(&product.addend.at(row, column));
+      store(&product.result.at(row, column), sums[i]);
+    }
+  });
+}
 
 }  // namespace
 
@@ -146,7 +175,8 @@ void copyRows(InstructionSet isa, const SourceMatrix& source, int64_t rows, int6
   });
 }
 
-void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming) {
+void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming,
+              const PrefetchRange& besides) {
   const int lanes = floatLanes(isa), shift = std::countr_zero(unsigned(lanes)),
             stripWidth = lanes * vectorsAcross(lanes, std::min(product.rows.size(), kTileRows));
   const int64_t tiles = divideCeil(product.rows.size(), kTileRows);
@@ -154,12 +184,21 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
   const int64_t lowest = product.rows.size() / tiles, taller = product.rows.size() % tiles;
   const int64_t strips = product.columns.size() / stripWidth,
                 rest = product.columns.size() % stripWidth;
+  const auto& functions =
+      product.isPaired ? kTileFunctions<PairedTerms> : kTileFunctions<FloatTerms>;
   Prefetcher prefetcher(upcoming, product.panel,
                         tiles * (strips + (rest > 0)) * product.segments * product.depth);
-  for (int64_t number = 0, first = product.rows.begin; number < tiles; ++number) {
+  constexpr int64_t kLine = 16;
+  const int64_t floatsPerTile =
+      besides.length ? divideCeil(besides.length, tiles * kLine) * kLine : 0;
+  // Beside a shallow tile, a call of the epilogue costs much.
+  const int64_t rowsPerEpilogue = product.segments * product.depth <= kPanel ? 8 * kTileRows : 1;
+  for (int64_t number = 0, first = product.rows.begin, finished = first; number < tiles; ++number) {
+    for (int64_t at = 0; at < floatsPerTile; at += kLine)
+      __builtin_prefetch(besides.start + number * floatsPerTile + at, 0, 2);
     int64_t rows = lowest + (number < taller);
     auto functionFor = [&](int64_t width) {
-      return kTileFunctions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
+      return functions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
     };
     Tile tile{product.left + (first - product.rows.begin),
               product.panel,
@@ -182,32 +221,14 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
     } else if (rest) {
       functionFor(rest)(isa, product, tile, 1, prefetcher);
     }
-    if (product.epilogue) (*product.epilogue)({first, first + rows}, product.columns);
     first += rows;
+    if (product.epilogue && (first - finished >= rowsPerEpilogue || first == product.rows.end))
+      (*product.epilogue)({std::exchange(finished, first), first}, product.columns);
   }
 }
 
 void streamPanel(InstructionSet isa, const MicroGemm& product) {
-  vectorized(isa, [&]<typename V>() {
-    constexpr int kVectors = kPanel / kLanes<V>;
-    V sums[kVectors] = {};
-    auto addRow = [&, left = product.left[0], panel = product.panel](int64_t at) {
-#pragma GCC unroll 16
-      for (int i = 0; i < kVectors; ++i)
-        sums[i] += left[at] * load<V>(panel + at * kPanel + i * kLanes<V>);
-    };
-    const int64_t length = product.depth / kStreams;
-    for (int64_t at = 0; at < length; ++at)
-#pragma GCC unroll 4
-      for (int stream = 0; stream < kStreams; ++stream) addRow(stream * length + at);
-    for (int64_t at = length * kStreams; at < product.depth; ++at) addRow(at);
-#pragma GCC unroll 16
-    for (int i = 0; i < kVectors; ++i) {
-      const int64_t row = product.rows.begin, column = product.columns.begin + i * kLanes<V>;
-      if (product.addend.data) sums[i] += load<V>(&product.addend.at(row, column));
-      store(&product.result.at(row, column), sums[i]);
-    }
-  });
+  (product.isPaired ? streamWith<PairedTerms> : streamWith<FloatTerms>)(isa, product);
   if (product.epilogue) (*product.epilogue)(product.rows, product.columns);
 }
 

@@ -38,9 +38,13 @@ struct MicroGemm {
   /// Added to the product, unless its data is null. It may be the result itself.
   Matrix addend;
   const EpilogueCall* epilogue = nullptr;
+  /// Each float of both operands really is two terms in bfloat16. The machine must multiply those.
+  bool isPaired = false;
 };
 
-void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming);
+/// `upcoming` is fetched evenly. `besides` is a single run, of which each tile fetches a share.
+void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange& upcoming,
+              const PrefetchRange& besides = {});
 
 /// Memory is fastest when it is read in a few long streams, which the processor fetches by itself.
 inline constexpr int kStreams = 4;

@@ -1,4 +1,4 @@
-// Numbers of 16 bits, which stay so in memory and become float32 as they are loaded.
+// Narrow numbers, which stay so in memory and get 32 bits as they are loaded.
 
 #pragma once
 
@@ -31,6 +31,9 @@ inline void widen(const BFloat16* from, Floats4& to) {
 inline void widen(const Float16* from, Floats4& to) {
   to = vcvt_f32_f16(float16x4_t(vld1_u16(reinterpret_cast<const uint16_t*>(from))));
 }
+inline void widen(const uint8_t* from, Words4& to) {
+  to = Words4{from[0], from[1], from[2], from[3]};
+}
 
 #else
 
@@ -51,6 +54,12 @@ inline void widen(const Float16* from, Floats4& to) {
 }
 [[gnu::target("avx512f")]] inline void widen(const Float16* from, Floats16& to) {
   to = _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+[[gnu::target("avx2")]] inline void widen(const uint8_t* from, Words8& to) {
+  to = Words8(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+[[gnu::target("avx512f")]] inline void widen(const uint8_t* from, Words16& to) {
+  to = Words16(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 }
 
 #endif

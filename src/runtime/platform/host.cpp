@@ -27,6 +27,8 @@ ByteDots findByteDots() {
   return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ByteDots::Neon : ByteDots::None;
 }
 
+bool hasMatrixUnit() { return false; }
+
 #else
 
 InstructionSet findInstructionSet() {
@@ -44,6 +46,8 @@ ByteDots findByteDots() {
     return ByteDots::EvexVnni;
   return __builtin_cpu_supports("avxvnni") ? ByteDots::VexVnni : ByteDots::None;
 }
+
+bool hasMatrixUnit() { return __builtin_cpu_supports("amx-bf16"); }
 
 #endif
 
@@ -67,7 +71,8 @@ Machine hostMachine(int threads) {
   static const int64_t cacheBytes =
       std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
   static const ByteDots byteDots = findByteDots();
-  return {hostInstructionSet(), isInsideTeam() ? 1 : threads, cacheBytes, byteDots};
+  return {hostInstructionSet(), isInsideTeam() ? 1 : threads, cacheBytes, byteDots,
+          hasMatrixUnit()};
 }
 
 int usableProcessors() {

@@ -37,6 +37,7 @@ struct Machine {
   int threads;
   int64_t privateCacheBytes;  ///< Of the largest cache that one core has to itself.
   ByteDots byteDots = ByteDots::None;
+  bool hasMatrixUnit = false;  ///< For bfloat16, which only oneDNN uses.
 
   int lanes() const { return floatLanes(isa); }
   bool operator==(const Machine&) const = default;

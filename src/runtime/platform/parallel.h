@@ -25,11 +25,22 @@ struct Span {
 /// Below this many scalar operations, waking another thread costs more than it saves.
 inline constexpr int64_t kWorkPerThread = 1 << 16;
 
-/// The threads that are worth using on independent items.
+/// The threads that are worth using on independent items. They are woken together, so the further
+/// ones cost far less than the second.
 inline int threadsFor(const Machine& machine, int64_t items, int64_t work) {
-  return int(
-      std::max<int64_t>(std::min<int64_t>({machine.threads, items, work / kWorkPerThread}), 1));
+  constexpr int64_t kWorkPerFurtherThread = kWorkPerThread / 16;
+  if (work < 2 * kWorkPerThread) return 1;
+  return int(std::max<int64_t>(
+      std::min<int64_t>({machine.threads, items, work / kWorkPerFurtherThread}), 1));
 }
+
+/// The share of their time that threads work, on so many equal items.
+inline double busyShare(int64_t items, int threads) {
+  return items ? double(items) / double(divideCeil(items, threads) * threads) : 1;
+}
+
+/// Cutting work finer than this needs costs more than it gains.
+inline constexpr double kBusyEnough = 0.89;
 
 /// Whether this many equal pieces of work keep all threads busy.
 inline bool balancesWell(const Machine& machine, int64_t items) {

@@ -38,6 +38,35 @@ void store(float* to, V value) {
   reinterpret_cast<Unaligned<V>*>(to)->value = value;
 }
 
+/// `a < b ? yes : no` and `a == b ? yes : no`, in each lane. gcc does a comparison lane by lane
+/// unless the very function that holds it is for AVX-512, so kernels compare only through these.
+template <typename T, typename V>
+V whereLess(T a, T b, V yes, V no) {
+  return a < b ? yes : no;
+}
+template <typename T, typename V>
+V whereEqual(T a, T b, V yes, V no) {
+  return a == b ? yes : no;
+}
+#ifndef __aarch64__
+template <typename T, typename V>
+  requires(kLanes<V> == 16)
+[[gnu::target("avx512f,avx512dq")]] V whereLess(T a, T b, V yes, V no) {
+  return a < b ? yes : no;
+}
+template <typename T, typename V>
+  requires(kLanes<V> == 16)
+[[gnu::target("avx512f,avx512dq")]] V whereEqual(T a, T b, V yes, V no) {
+  return a == b ? yes : no;
+}
+#endif
+
+/// `b`, if either is NaN.
+template <typename V>
+V greater(V a, V b) {
+  return whereLess(b, a, a, b);
+}
+
 /// Calls `body<V>()` with the instruction set's vector type. All that it calls is inlined, and so
 /// is compiled for the same instructions.
 #ifdef __aarch64__
@@ -54,6 +83,11 @@ void store(float* to, V value) {
 
 [[gnu::target("avx2,fma,f16c"), gnu::flatten]] void withAvx2(const auto& body) {
   body.template operator()<Floats8>();
+}
+
+[[gnu::target("avx512f,avx512vl,avx512dq,avx512bf16,fma,f16c"), gnu::flatten]] void
+withAvx512Bfloat16(const auto& body) {
+  body.template operator()<Floats16>();
 }
 
 void vectorized(InstructionSet isa, const auto& body) {

@@ -12,7 +12,7 @@ std::shared_ptr<const BoundStep> bindWithUndo(const Step& step, Binder binder) {
     task = std::visit([&](const auto& action) { return bindStep(action, binder); }, step.action);
   Task undo = step.undo ? bindStep(*step.undo, binder) : nullptr;
   return std::make_shared<BoundStep>(std::move(task), std::move(undo), std::move(binder.cost),
-                                     binder.scratchBytes, binder.threads,
+                                     binder.scratchBytes, binder.threads, binder.busyThreads,
                                      std::move(binder.packings), std::move(binder.sizesRead));
 }
 

@@ -9,6 +9,7 @@ struct BoundStep {
   StepCost cost;
   size_t scratchBytes;
   int threads;
+  double busyThreads;
   std::map<int, Packing> packings;
   std::vector<std::pair<Size, int64_t>> sizesRead;
 };

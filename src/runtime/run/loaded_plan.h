@@ -13,6 +13,21 @@ struct Input {
 
 using Outputs = std::vector<std::shared_ptr<HostBuffer>>;
 
+/// Hears how far a run has come, on the run's own thread.
+class RunWatcher {
+ public:
+  explicit RunWatcher(bool wantsResultsEarly) : wantsResultsEarly(wantsResultsEarly) {}
+  virtual ~RunWatcher() = default;
+
+  /// All checks have passed, and these have their memory. A run that takes its memory step by step
+  /// never says so.
+  virtual void noteSureResults(const Outputs& outputs) = 0;
+  virtual void noteStepsDone(size_t count) = 0;
+
+  /// Then a run takes all its memory first, even if that is more.
+  const bool wantsResultsEarly;
+};
+
 /// What a run shares with those of its subplans.
 struct RunContext {
   Machine machine;
@@ -21,6 +36,10 @@ struct RunContext {
   /// Called between steps, until an input has been overwritten for good. It may throw.
   void (*poll)() = nullptr;
   bool isTimed = true;  ///< The body of a loop counts as part of the step that runs it.
+  RunWatcher* watcher = nullptr;
+
+  /// For a subplan, whose steps and results are not the run's.
+  RunContext unwatched() const { return {machine, symbols, statistics, poll, isTimed}; }
 };
 
 /// A plan with the code of its kernels. Any number of threads may run it at once.

@@ -66,7 +66,7 @@ HostBuffer::Form Preparer::derive(const Preparation& preparation, const Packing*
   }
   std::shared_ptr<HostBuffer> result = operands[0].buffer;
   if (preparation.subplan)
-    result = loaded_.subplan(*preparation.subplan).run(operands, context_)[0];
+    result = loaded_.subplan(*preparation.subplan).run(operands, context_.unwatched())[0];
   if (!packing) return {sources, result->bytes()};
 
   size_t bytes = packing->bytesFor ? packing->bytesFor(result->bytes().get()) : packing->bytes;

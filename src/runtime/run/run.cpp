@@ -4,6 +4,19 @@
 #include "runtime/run/preparer.h"
 
 namespace lazuli::runtime {
+namespace {
+
+/// Up to the last that is a check, or takes memory as it runs.
+size_t stepsThatMayFail(const Plan& plan) {
+  auto last = std::find_if(plan.steps.rbegin(), plan.steps.rend(), [](const Step& step) {
+    const Action& action = step.action;
+    return std::holds_alternative<Check>(action) || std::holds_alternative<Control>(action) ||
+           std::holds_alternative<Fourier>(action) || std::holds_alternative<GroupedMatmul>(action);
+  });
+  return plan.steps.rend() - last;
+}
+
+}  // namespace
 
 Run::Run(const LoadedPlan& loaded, const BoundPlan& bound, std::span<const Input> inputs,
          const RunContext& context)
@@ -45,7 +58,7 @@ Outputs Run::perform() && {
 }
 
 Outputs Run::runSubplan(int number, std::span<const Input> inputs) const {
-  RunContext inner = context_;
+  RunContext inner = context_.unwatched();
   inner.isTimed = false;
   return loaded_.subplan(number).run(inputs, inner);
 }
@@ -53,6 +66,7 @@ Outputs Run::runSubplan(int number, std::span<const Input> inputs) const {
 bool Run::gainsFromAllocatingLate() const {
   constexpr int64_t kWorthSaving = 16 << 20;
   constexpr size_t kCheapToCopy = 1 << 20;
+  if (context_.watcher && context_.watcher->wantsResultsEarly) return false;
   size_t toCopy = 0;
   for (std::span<std::byte> bytes : overwritten_) toCopy += bytes.size();
   if (toCopy > kCheapToCopy) return false;
@@ -70,7 +84,13 @@ void Run::performInArena() {
     if (plan_.slots[i].kind == Slot::Temporary && plan_.slots[i].reuses < 0)
       addresses_[i] = arena.data() + bound_.offsets[i];
   for (int i = 0; i < std::ssize(addresses_); ++i) locate(i);
-  performSteps([&](size_t step) { perform(step, arena.data() + bound_.scratchOffset); });
+  RunWatcher* const watcher = context_.watcher;
+  const size_t firstSure = watcher ? stepsThatMayFail(plan_) : 0;
+  performSteps([&](size_t step) {
+    if (watcher && step == firstSure) watcher->noteSureResults(outputs_);
+    perform(step, arena.data() + bound_.scratchOffset);
+    if (watcher) watcher->noteStepsDone(step + 1);
+  });
 }
 
 /// Each slot has memory only while it is needed, so results take the place of spent inputs. Memory

@@ -8,15 +8,18 @@
 //   the gradient for the input, with a stride            General
 //   any other                                            Planar: im2col, Winograd or direct
 //
-// General is oneDNN in a process that has it, and otherwise `conv/general_convolution.h`.
+// General is `conv/general_convolution.h`. For groups and for three dimensions it is oneDNN, in a
+// process that has it. For bfloat16 it is `bfloat16_steps.h`.
 
 #include <algorithm>
 #include <utility>
 
 #include "runtime/conv/filter_packing.h"
+#include "runtime/conv/general_convolution.h"
 #include "runtime/conv/grouped_convolution.h"
 #include "runtime/conv/winograd.h"
 #include "runtime/platform/memory.h"
+#include "runtime/steps/bfloat16_steps.h"
 #include "runtime/steps/bind.h"
 #include "runtime/steps/library.h"
 
@@ -50,21 +53,6 @@ Matmul asMatmul(const Convolution& conv) {
   return {transposed(input), output, {}, filter};
 }
 
-Correlation forwardSizes(const Convolution& conv, Binder& binder) {
-  auto imagesOf = [&](const View& view) {
-    Ints shape = binder.evaluate(view.shape);
-    return Images{shape[0], shape[1], shape[2], shape[3]};
-  };
-  Ints shape = binder.evaluate(conv.filter.shape), strides = binder.evaluate(conv.filter.strides);
-  return {
-      imagesOf(conv.input),
-      imagesOf(conv.output),
-      {shape[0], shape[1], shape[2], shape[3], {strides[0], strides[1], strides[2], strides[3]}},
-      {conv.strides[0], conv.strides[1]},
-      {conv.padding[0], conv.padding[1]},
-      {conv.dilations[0], conv.dilations[1]}};
-}
-
 Correlation correlationOf(const Convolution& conv, Binder& binder) {
   Correlation sizes = forwardSizes(conv, binder);
   if (conv.direction != Convolution::GradInput) return sizes;
@@ -85,6 +73,9 @@ void creditWinograd(StepCost& cost, int tile) {
   cost.detail += std::format(", Winograd {0}x{0}", tile);
   cost.operations = cost.operations / (9 * tile * tile) * (tile + 2) * (tile + 2);
 }
+
+/// In a chain, several threads may do so at once.
+void noteDeclined(const Frame& frame) { ++std::atomic_ref(frame.statistics->winogradDeclined); }
 
 /// Finds the operands of a convolution, or of its gradient for the input, in a run.
 class CorrelationPlaces {
@@ -128,7 +119,7 @@ Task bindDirect(const Correlation& sizes, const View& filter, const CorrelationP
   // Beside many pixels, packing in every run costs next to nothing, and saves a second copy.
   constexpr int64_t kManyPixels = 256, kSmallFloats = 1 << 18;
   DirectConvolution method(binder.machine, sizes);
-  binder.useThreads(method.threads());
+  binder.useThreads(method.threads(), method.busyShare());
   bool isKept = binder.mayPack(filter) &&
                 (!binder.isBorrowed(filter) || sizes.output.pixels() < kManyPixels ||
                  method.filterFloats() < kSmallFloats);
@@ -148,7 +139,7 @@ Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
                   const CorrelationPlaces& places, Binder& binder) {
   creditWinograd(binder.cost, tile);
   WinogradConvolution winograd(binder.machine, sizes, tile);
-  binder.useThreads(winograd.threads());
+  binder.useThreads(winograd.threads(), winograd.busyShare());
   DirectConvolution direct(binder.machine, sizes);
   // A kept filter holds the direct form too, which lets the plain one be shed. If that stays
   // anyway, the direct form is made when it is needed, which is seldom.
@@ -171,9 +162,28 @@ Task bindWinograd(const Correlation& sizes, int tile, const View& filter,
       return;
     // This writes all of the result again before the epilogue, which overwrites no operand, reads
     // it.
-    ++frame.statistics->winogradDeclined;
+    noteDeclined(frame);
     if (!keepsDirect) direct.pack(isKept ? places.borrowedFilter(frame) : operands.filter, spare);
     direct.run(withFilter(operands, keepsDirect ? operands.filter : spare), frame.scratch + staged);
+  };
+}
+
+Task bindStreamingWinograd(const Correlation& sizes, int tile, const CorrelationPlaces& places,
+                           Binder& binder) {
+  creditWinograd(binder.cost, tile);
+  binder.cost.detail += ", streaming";
+  const StreamingWinograd winograd(binder.machine, sizes, tile);
+  binder.useThreads(winograd.threads(), winograd.busyShare());
+  const DirectConvolution direct(binder.machine, sizes);
+  const size_t staged = direct.filterFloats() * sizeof(float);
+  binder.needScratch(std::max(staged + direct.scratchBytes(), winograd.scratchBytes()));
+  return [=](const Frame& frame) {
+    const Correlation::Operands operands = places.in(frame);
+    if (winograd.run(operands, frame.scratch)) return;
+    noteDeclined(frame);
+    auto* packed = reinterpret_cast<float*>(frame.scratch);
+    direct.pack(operands.filter, packed);
+    direct.run(withFilter(operands, packed), frame.scratch + staged);
   };
 }
 
@@ -183,7 +193,9 @@ Task bindPlanar(const Convolution& conv, Binder& binder) {
   bool isPrepared = binder.mayPack(conv.filter), isBorrowed = binder.isBorrowed(conv.filter);
   if ((isBorrowed || !isPrepared) && Im2colConvolution::suits(binder.machine, sizes))
     return bindIm2col(sizes, places, binder);
-  int tile = conv.allowsWinograd ? chooseWinogradTile(binder.machine, sizes, isPrepared) : 0;
+  auto [tile, streamsFilter] =
+      conv.allowsWinograd ? chooseWinograd(binder.machine, sizes, isPrepared) : WinogradChoice();
+  if (streamsFilter) return bindStreamingWinograd(sizes, tile, places, binder);
   // Beside a plain filter that stays, a form that is four times as large must not be huge.
   constexpr int64_t kMostWeightsForLargeTiles = 2 << 20;
   if (isBorrowed && binder.evaluate(numel(conv.filter.shape)) > kMostWeightsForLargeTiles)
@@ -194,23 +206,23 @@ Task bindPlanar(const Convolution& conv, Binder& binder) {
 
 Task bindFilterGradient(const Convolution& conv, Binder& binder) {
   StepCost cost = binder.cost;
-  Task direct = bindLibraryConvolution(conv, binder);
+  Task direct = bindGeneralConvolution(conv, binder);
   Correlation sizes = correlationOf(conv, binder);
   int tile = conv.allowsWinograd
-                 ? chooseWinogradTile(binder.machine, sizes, /*isFilterPrepared=*/false)
+                 ? chooseWinograd(binder.machine, sizes, /*isFilterPrepared=*/false).tile
                  : 0;
   if (!tile) return direct;
   binder.cost = cost;
   creditWinograd(binder.cost, tile);
   WinogradFilterGradient winograd(binder.machine, sizes, tile);
-  binder.useThreads(winograd.threads());
+  binder.useThreads(winograd.threads(), winograd.busyShare());
   binder.needScratch(winograd.scratchBytes());
   return [=, input = binder.address(conv.input), grad = binder.address(conv.output),
           filter = binder.address(conv.filter)](const Frame& frame) {
     if (winograd.run(elementsAt<float>(input, frame), elementsAt<float>(grad, frame),
                      elementsAt<float>(filter, frame), frame.scratch))
       return;
-    ++frame.statistics->winogradDeclined;
+    noteDeclined(frame);
     direct(frame);
   };
 }
@@ -249,6 +261,12 @@ Task bindGrouped(const Convolution& conv, Binder& binder) {
                 bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
                frame.scratch + staged);
   };
+}
+
+Task bindGeneral(const Convolution& conv, Binder& binder) {
+  if (conv.operandType() != DType::Float32) return bindBfloat16(conv, binder);
+  return conv.groups == 1 && conv.strides.size() == 2 ? bindGeneralConvolution(conv, binder)
+                                                      : bindLibraryConvolution(conv, binder);
 }
 
 StepCost costOf(const Convolution& conv, Binder& binder) {
@@ -291,7 +309,7 @@ Task bindStep(const Convolution& conv, Binder& binder) {
     case ConvolutionMethod::Grouped: return bindGrouped(conv, binder);
     case ConvolutionMethod::Planar: return bindPlanar(conv, binder);
     case ConvolutionMethod::FilterGradient: return bindFilterGradient(conv, binder);
-    default: return bindLibraryConvolution(conv, binder);
+    default: return bindGeneral(conv, binder);
   }
 }
 

@@ -1,6 +1,6 @@
 // Chooses how matmuls run. The first row that fits decides.
 //
-//   both operands in bfloat16                          oneDNN
+//   both operands in bfloat16                          `bfloat16_steps.h`
 //   a small result, and a long sum                     split-K
 //   few rows, and a plain weight that lies by rows     row sums
 //   few rows, and one that lies by columns             the skinny GEMM
@@ -10,8 +10,8 @@
 #include "runtime/gemm/row_sums.h"
 #include "runtime/gemm/skinny_gemm.h"
 #include "runtime/gemm/split_k.h"
+#include "runtime/steps/bfloat16_steps.h"
 #include "runtime/steps/bind.h"
-#include "runtime/steps/library.h"
 
 namespace lazuli::runtime {
 namespace {
@@ -56,7 +56,7 @@ Task bindSkinnyGemms(const MatmulGroup& group, Binder& binder) {
     binder.needScratch(bound.gemm.scratchBytes());
     binder.cost.add(costOf(bound.left, bound.right, bound.result));
   }
-  binder.useThreads(threads);
+  binder.useThreads(threads, busyShare(parts, threads));
   return
       [=, finish = BoundEpilogue(group.epilogue, binder, all[0].result.rows)](const Frame& frame) {
         const EpilogueCall epilogue = finish.in(frame);
@@ -86,7 +86,8 @@ Task bindBlockedGemms(const MatmulGroup& group, Binder& binder) {
     scratch = std::max(scratch, bound.scratchBytesPerThread());
     binder.cost.add(bound.cost());
   }
-  binder.needScratch(scratch * binder.useThreads(threads));
+  binder.useThreads(threads, busyShare(items, threads) * all[0].evenness());
+  binder.needScratch(scratch * threads);
   int64_t rows = binder.evaluate(group.matmuls[0].result.shape[0]);
   return [=, finish = BoundEpilogue(group.epilogue, binder, rows)](const Frame& frame) {
     EpilogueCall epilogue = finish.in(frame);
@@ -119,7 +120,7 @@ Task bindStep(const MatmulGroup& group, Binder& binder) {
   const auto& [matmuls, epilogue] = group;
   if (std::ranges::any_of(matmuls, [&](const Matmul& each) { return isEmpty(each, binder); }))
     return bindOneByOne(group, binder);
-  if (matmuls[0].lhs.dtype != DType::Float32) return bindLibraryMatmul(matmuls[0], binder);
+  if (matmuls[0].lhs.dtype != DType::Float32) return bindBfloat16(matmuls[0], epilogue, binder);
   for (auto* bind : {bindSplitK, bindRowSums})
     if (Task task = matmuls.size() == 1 ? bind(matmuls[0], epilogue, binder) : nullptr) return task;
   return std::ranges::all_of(matmuls, [&](const Matmul& each) { return isSkinny(each, binder); })

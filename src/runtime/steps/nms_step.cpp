@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/platform/simd.h"
 #include "runtime/steps/bind.h"
 #include "runtime/steps/typed_step.h"
 
@@ -19,8 +20,10 @@ class Suppressor {
  public:
   static constexpr size_t kScratchPerBox = sizeof(int64_t) + 5 * sizeof(T);
 
-  Suppressor(std::span<const Box<T>> boxes, double threshold, std::byte* scratch)
-      : boxes_(boxes),
+  Suppressor(InstructionSet isa, std::span<const Box<T>> boxes, double threshold,
+             std::byte* scratch)
+      : isa_(isa),
+        boxes_(boxes),
         order_(reinterpret_cast<int64_t*>(scratch), boxes.size()),
         columns_(reinterpret_cast<T*>(scratch + order_.size_bytes())),
         threshold_(T(threshold)) {
@@ -45,6 +48,10 @@ class Suppressor {
 
  private:
   void runGroup(std::span<const int64_t> group, bool* kept) {
+    vectorized(isa_, [&]<typename>() { suppress(group, kept); });
+  }
+
+  void suppress(std::span<const int64_t> group, bool* kept) {
     size_t pitch = group.size(), count = 0;
     T *left = columns_, *top = left + pitch, *right = top + pitch, *bottom = right + pitch,
       *area = bottom + pitch;
@@ -69,6 +76,7 @@ class Suppressor {
   static T larger(T a, T b) { return a < b ? b : a; }
   static T smaller(T a, T b) { return b < a ? b : a; }
 
+  InstructionSet isa_;
   std::span<const Box<T>> boxes_;
   std::span<int64_t> order_;
   T* columns_;  // of the boxes of the group that are kept so far
@@ -81,11 +89,12 @@ Task bindStep(const Nms& step, Binder& binder) {
   return forFloat(step.boxes.dtype, [&]<typename T>(T) {
     auto count = size_t(binder.evaluate(step.boxes.shape[0]));
     binder.needScratch(count * Suppressor<T>::kScratchPerBox);
-    return [count, threshold = step.threshold, from = binder.address(step.boxes),
-            to = binder.address(step.result)](const Frame& frame) {
-      Suppressor<T>({elementsAt<Box<T>>(from, frame), count}, threshold, frame.scratch)
-          .run(elementsAt<bool>(to, frame));
-    };
+    return
+        [count, isa = binder.machine.isa, threshold = step.threshold,
+         from = binder.address(step.boxes), to = binder.address(step.result)](const Frame& frame) {
+          Suppressor<T>(isa, {elementsAt<Box<T>>(from, frame), count}, threshold, frame.scratch)
+              .run(elementsAt<bool>(to, frame));
+        };
   });
 }
 

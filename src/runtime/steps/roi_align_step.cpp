@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "runtime/platform/simd.h"
@@ -66,6 +67,46 @@ void addScaled(T* to, const T* from, T weight, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] += weight * from[i];
 }
 
+/// Adds several taps to a bin in one pass, so that their loads are under way together.
+template <typename T>
+class TapBatch {
+ public:
+  explicit TapBatch(int64_t channels) : channels_(channels) {}
+
+  void add(T* bin, const T* pixel, T weight) {
+    if (bin != bin_ || count_ == kTaps) flush();
+    bin_ = bin, pixels_[count_] = pixel, weights_[count_++] = weight;
+  }
+
+  void flush() {
+    if (count_ < kTaps) {
+      for (int tap = 0; tap < count_; ++tap)
+        addScaled(bin_, pixels_[tap], weights_[tap], channels_);
+    } else {
+      const auto pixels = pixels_;  // no store can change a local copy
+      const auto weights = weights_;
+      T* const bin = bin_;
+#pragma omp simd
+      for (int64_t i = 0; i < channels_; ++i) {
+        T sum = bin[i];
+#pragma GCC unroll 8
+        for (int tap = 0; tap < kTaps; ++tap) sum += weights[tap] * pixels[tap][i];
+        bin[i] = sum;
+      }
+    }
+    count_ = 0;
+  }
+
+ private:
+  static constexpr int kTaps = 8;
+
+  const int64_t channels_;
+  T* bin_ = nullptr;
+  int count_ = 0;
+  std::array<const T*, kTaps> pixels_;
+  std::array<T, kTaps> weights_;
+};
+
 template <typename T>
 Task bindPooling(const RoiAlign& step, const Geometry& geometry, Binder& binder) {
   const Machine& machine = binder.machine;
@@ -79,10 +120,12 @@ Task bindPooling(const RoiAlign& step, const Geometry& geometry, Binder& binder)
       vectorized(machine.isa, [&]<typename>() {
         for (int64_t i = begin; i < end; ++i) {
           std::fill_n(result + i * size, size, 0);
+          TapBatch<T> batch(channels);
           geometry.forEachTap(
               elementsAt<T>(boxes, frame), i, [&](int64_t bin, int64_t pixel, T weight) {
-                addScaled(result + bin * channels, pixels + pixel * channels, weight, channels);
+                batch.add(result + bin * channels, pixels + pixel * channels, weight);
               });
+          batch.flush();
         }
       });
     });

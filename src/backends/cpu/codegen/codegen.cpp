@@ -112,6 +112,22 @@ class Generator {
     return op.getResults();
   }
 
+  /// As in pooling. Its passes then share their loads, and the tests for padding.
+  bool isSmallWindow() const {
+    constexpr int64_t kMostTaps = 9;
+    const Size taps = nest_.count(true);
+    return !nest_.chunk && nest_.vectorLoop >= 0 && nest_.vectorLoop < int(firstInner_) &&
+           taps.isConstant() && taps.example() <= kMostTaps;
+  }
+
+  Values unrolled(Size extent, Values carried, function_ref<Values(Value, ValueRange)> body) {
+    for (int64_t counter = 0; counter < extent.example(); ++counter) {
+      llvm::SaveAndRestore outside(values_);
+      carried = body(number(counter), carried);
+    }
+    return carried;
+  }
+
   void emitItems(Value begin, Value end) {
     auto forEach = [&](Value from, Value to, function_ref<void(Value)> body) {
       loop(from, to, 1, {}, [&](Value counter, ValueRange) { return body(counter), Values(); });
@@ -205,6 +221,7 @@ class Generator {
       counters_[level] = counter;
       return emitLoops(pass, level + 1, carried);
     };
+    if (int(level) != nest_.vectorLoop && isSmallWindow()) return unrolled(extent, sums, body);
     if (int(level) != nest_.vectorLoop) return loop(begin, end, 1, sums, body);
     if (fillsVectors(extent)) return loop(begin, end, nest_.lanes, sums, body);
     // Whole vectors, then at most one under a mask. A generic kernel is compiled with masks alone.
@@ -276,6 +293,7 @@ class Generator {
                                  : code_.integer(type, node.bits);
     if (node.kind == Node::Index)
       return isVector ? perLane(node.at, type) : narrowed(firstLane(node.at), type);
+    if (node.kind == Node::Load && node.isFetchedAhead) fetchAhead(node);
     if (node.kind == Node::Load)
       return load(access(node.slot, node.at, node.inputs.empty() ? -1 : node.inputs[0], node.dtype),
                   node.dtype);
@@ -319,6 +337,16 @@ class Generator {
           offset, kind == Access::Scattered ? spread(emit(indirect)) : emit(indirect));
     return {kind, make<LLVM::GEPOp>(ScalarCode::shapedLike(offset, pointer_),
                                     code_.memoryType(dtype), pointers_[slot], ValueRange(offset))};
+  }
+
+  void fetchAhead(const Node& node) {
+    constexpr int64_t kRowsAhead = 12;
+    Value ahead =
+        make<arith::MulIOp>(valueOf(node.at.strides[firstInner_ - 1]), number(kRowsAhead));
+    Value address = make<LLVM::GEPOp>(pointer_, code_.memoryType(node.dtype), pointers_[node.slot],
+                                      ValueRange(make<arith::AddIOp>(firstLane(node.at), ahead)));
+    constexpr int kRead = 0, kSecondCache = 2, kData = 1;
+    builder_.create<LLVM::Prefetch>(address, kRead, kSecondCache, kData);
   }
 
   Value lanesInUse() { return mask_ ? mask_ : code_.integer(vectorOf(builder_.getI1Type()), 1); }

@@ -96,7 +96,8 @@ Value ScalarCode::apply(Fn fn, DType from, DType to, ValueRange inputs) {
   Value result = fn == Fn::Cast  ? convert(inputs[0], from, to)
                  : isFloat(from) ? applyReal(fn, inputs)
                                  : applyInteger(fn, from, inputs);
-  return isHalf(to) ? fromMemory(toMemory(result, to), to) : result;
+  const bool isExact = fn == Fn::Max || fn == Fn::Min || fn == Fn::Neg || fn == Fn::Abs;
+  return isHalf(to) && !isExact ? fromMemory(toMemory(result, to), to) : result;
 }
 
 Value ScalarCode::convert(Value value, DType from, DType to) {

@@ -33,6 +33,9 @@ struct Entry {
     const auto* group = action ? std::get_if<runtime::MatmulGroup>(&*action) : nullptr;
     return group && group->matmuls[0].lhs.dtype == DType::Float32 ? group->matmuls.data() : nullptr;
   }
+  const runtime::Convolution* convolution() const {
+    return action ? std::get_if<runtime::Convolution>(&*action) : nullptr;
+  }
 
   /// For a copy whose result has taken over the memory of its source.
   void skipCopy() {
@@ -69,9 +72,10 @@ std::vector<Entry> updateInPlace(std::vector<Entry> entries, std::vector<runtime
 /// A step for a kernel that only changes a layout, which generated code would do lane by lane.
 std::optional<runtime::Transpose> asTransposingCopy(const Kernel& kernel);
 
-/// Groups neighbouring matmuls that have one left operand, as the query, key and value do, and
-/// batched matmuls with the kernels between them, as in attention that is spelled out.
-std::vector<Entry> groupMatmuls(std::vector<Entry> entries,
+/// Groups neighbouring matmuls that have one left operand, as the query, key and value do. Chains
+/// batched matmuls with the kernels between them, as in attention that is spelled out, and a
+/// depthwise convolution with its neighbours.
+std::vector<Entry> groupEntries(std::vector<Entry> entries,
                                 const std::vector<runtime::Slot>& slots);
 
 /// Sets the lifetime of each slot. With `inPlace`, a kernel's store takes over the memory of a

@@ -272,9 +272,23 @@ class Planner {
     views_[source] = copied;
   }
 
+  /// If the result must be row-major, a source in another order would be stored lane by lane.
+  void transposeSourceFirst(prim::ScatterOp op) {
+    Value source = op.getSource();
+    const int64_t last = rankOf(source) - 1;
+    if (!optimize_ || !views_.contains(source) || rankOf(op) < 3 || last < 2 ||
+        op.getFollows().back() != last ||
+        !transposesFaster(source, naturalOrder(source), rowMajor(source)) ||
+        chooseOrder(op, channelsLastOrder(rankOf(op))) != rowMajor(op))
+      return;
+    View copied = copy(source, rowMajor(source));
+    views_[source] = copied;
+  }
+
   void planTyped(prim::ScatterOp op) {
     View view = allocate(op, rowMajor(op));
     continueState(op.getBase(), op.getSource(), view);
+    transposeSourceFirst(op);
     KernelBuilder builder(views_, shapeOf(op.getSource()));
     int value = builder.element(op.getSource(), builder.here());
     KernelBuilder::Position position =

@@ -91,6 +91,9 @@ std::optional<Kernel> asEpilogue(Kernel kernel, const MatrixSlot& matrix) {
   Affine inOrder{0, contiguousStrides(extents)};
   for (const Node& node : kernel.nodes)
     if (node.slot == matrix.slot && !(node.inputs.empty() && node.at.same(inOrder))) return {};
+  for (Node& node : kernel.nodes)
+    node.isFetchedAhead = node.kind == Node::Load && node.slot != matrix.slot &&
+                          node.inputs.empty() && !matrix.rows.same(1) && node.at.same(inOrder);
   // The loops over blocks of columns go first.
   Ints order = range(0, std::ssize(extents));
   std::stable_partition(order.begin(), order.end() - 1, [&](int64_t loop) {

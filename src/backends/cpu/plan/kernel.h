@@ -43,6 +43,8 @@ struct Node {
   int slot = -1;
   int64_t bits = 0;
   int pass = 0;  ///< For a reduction, once the passes are assigned.
+  /// For a load in an epilogue, whose rows lie too far apart for the processor's own prefetching.
+  bool isFetchedAhead = false;
 
   bool hasAffine() const { return kind == Index || kind == Load; }
 };

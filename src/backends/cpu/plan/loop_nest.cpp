@@ -88,10 +88,13 @@ int chooseLanes(const LoopNest& nest, int lanes) {
     DType dtype = nest.nodes[store.value].dtype;
     return dtype == DType::Int8 || dtype == DType::UInt8;
   });
-  int widest = !reduces && narrows && loop.inner      ? 32 / lanes
-               : !reduces || nest.nodes.size() > 64   ? 1
-               : loop.inner || nest.nodes.size() > 24 ? 2
-                                                      : 4;
+  // Positions are mostly the same for all lanes.
+  const int64_t nodes =
+      std::ssize(nest.nodes) - std::ranges::count(nest.nodes, DType::Int64, &Node::dtype);
+  int widest = !reduces && narrows && loop.inner ? 32 / lanes
+               : !reduces || nodes > 64          ? 1
+               : loop.inner || nodes > 24        ? 2
+                                                 : 4;
   while (widest > 1 && extent % (uint64_t(lanes) * widest) && extent < kLongRow) widest /= 2;
   return lanes * widest;
 }
@@ -241,6 +244,7 @@ Hash LoopNest::signature() const {
         .add(node.slot)
         .add(node.bits)
         .add(node.pass)
+        .add(node.isFetchedAhead)
         .add(node.inputs.size());
     for (int input : node.inputs) hash.add(input);
     addAffine(node.at);

@@ -6,23 +6,6 @@
 namespace lazuli::cpu {
 namespace {
 
-runtime::Action actionOfGroup(const Entry& group, const std::set<int>& touched,
-                              const std::vector<runtime::Slot>& slots, KernelList& kernels) {
-  if (!group.chainBatch) {
-    runtime::MatmulGroup independent;
-    for (const Entry& member : group.members) independent.matmuls.push_back(*member.matmul());
-    return independent;
-  }
-  runtime::Chain chain{*group.chainBatch, {}, {touched.begin(), touched.end()}};
-  for (const Entry& member : group.members)
-    if (member.matmul())
-      chain.links.emplace_back(*member.matmul());
-    else
-      chain.links.emplace_back(kernels.add(*member.nest));
-  for (int slot : group.innerSlots) chain.inner.emplace_back(slot, slots[slot].bytes);
-  return chain;
-}
-
 void giveEpilogue(Entry& entry, KernelList& kernels) {
   count("PlannedEpilogues");
   runtime::Epilogue epilogue{kernels.add(*entry.nest), entry.nest->loops.back().extent.example(),
@@ -40,6 +23,27 @@ void giveEpilogue(Entry& entry, KernelList& kernels) {
   auto& group = std::get<runtime::MatmulGroup>(*entry.action);
   group.matmuls[0].result.slot = entry.contraction->slot;
   group.epilogue = epilogue;
+}
+
+runtime::Action actionOfGroup(Entry& group, const std::set<int>& touched,
+                              const std::vector<runtime::Slot>& slots, KernelList& kernels) {
+  if (!group.chainBatch) {
+    runtime::MatmulGroup independent;
+    for (const Entry& member : group.members) independent.matmuls.push_back(*member.matmul());
+    return independent;
+  }
+  runtime::Chain chain{*group.chainBatch, {}, {touched.begin(), touched.end()}};
+  for (Entry& member : group.members) {
+    if (member.convolution() && member.nest) giveEpilogue(member, kernels);
+    if (member.convolution())
+      chain.links.emplace_back(*member.convolution());
+    else if (member.matmul())
+      chain.links.emplace_back(*member.matmul());
+    else
+      chain.links.emplace_back(kernels.add(*member.nest));
+  }
+  for (int slot : group.innerSlots) chain.inner.emplace_back(slot, slots[slot].bytes);
+  return chain;
 }
 
 runtime::Step stepOfKernel(Entry entry, KernelList& kernels) {

@@ -74,7 +74,7 @@ void Schedule::addMatmul(const runtime::Matmul& matmul) {
               .writes = {result.slot}};
   if (!optimize_)
     entry.action = runtime::ReferenceContraction{matmul};
-  else if (entry.matmul() && result.shape.size() == 2)
+  else if (result.shape.size() == 2)
     entry.contraction = {result.slot, result.shape[0], result.shape[1]};
   append(std::move(entry));
 }
@@ -169,7 +169,7 @@ runtime::Plan Schedule::finish(const std::vector<int>& donors, KernelList& kerne
   attachEpilogues(entries, plan_.slots, donors);
   if (optimize_) entries = updateInPlace(std::move(entries), plan_.slots, donors);
   entries = nested(std::move(entries));
-  if (optimize_) entries = groupMatmuls(std::move(entries), plan_.slots);
+  if (optimize_) entries = groupEntries(std::move(entries), plan_.slots);
   assignMemory(entries, plan_.slots, donors, optimize_);
   for (Entry& entry : entries)
     plan_.steps.push_back(makeStep(std::move(entry), plan_.slots, kernels));
