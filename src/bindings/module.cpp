@@ -17,9 +17,11 @@
 #include "lazy/device.h"
 #include "lazy/kernels.h"
 #include "lazy/schemas.h"
+#include "lazy/transfer.h"
 #include "observe/op_log.h"
 #include "ops/eager_variant.h"
 #include "runtime/platform/host.h"
+#include "runtime/platform/memory.h"
 #include "runtime/platform/roofline.h"
 #include "support/switches.h"
 
@@ -94,6 +96,12 @@ void countFallback(const std::string& name, const py::str& file, int line, int64
   count(name);
 }
 
+c10::DataPtr takeBlock(size_t bytes) {
+  auto* block = new runtime::Block(bytes);
+  return {block->data(), block, [](void* own) { delete static_cast<runtime::Block*>(own); },
+          c10::kCPU};
+}
+
 py::handle refusalType;
 
 void raiseInPython(std::exception_ptr thrown) {
@@ -124,6 +132,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("install", [](std::vector<std::string> framework, std::vector<std::string> installed) {
     bindings::setLibraryFolders(std::move(framework), std::move(installed));
     lazy::install(bindings::findSite);
+    lazy::takeReusedMemory = takeBlock;
     lazy::meetTorchao = [] {
       py::gil_scoped_acquire gil;
       return py::module_::import("lazuli._compat.torchao_patches").attr("install")().cast<bool>();

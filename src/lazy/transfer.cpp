@@ -5,7 +5,6 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/ScopeExit.h>
-#include <sys/mman.h>
 
 #include "backends/serial_backend.h"
 #include "lazy/functionalize.h"
@@ -17,14 +16,12 @@ namespace lazuli::lazy {
 namespace {
 
 c10::Storage hostStorage(size_t bytes) {
-  c10::Storage host(c10::Storage::use_byte_size_t(), int64_t(bytes), c10::GetCPUAllocator(),
-                    /*resizable=*/true);
-  // Faulting in small pages takes several times as long as filling them.
-  constexpr size_t kHugePage = 2 << 20;
-  void* start = host.mutable_data();
-  if (std::align(kHugePage, kHugePage, start, bytes))
-    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return host;
+  // Faulting in fresh pages takes several times as long as filling them.
+  constexpr size_t kWorthReusing = 1 << 20;
+  c10::Allocator* const usual = c10::GetCPUAllocator();
+  return {c10::Storage::use_byte_size_t(), bytes,
+          bytes < kWorthReusing ? usual->allocate(bytes) : takeReusedMemory(bytes), usual,
+          /*resizable=*/true};
 }
 
 c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count, Cut cause) {
@@ -80,6 +77,8 @@ void uploadBytes(const at::Tensor& tensor, const void* source, size_t count) {
 }
 
 }  // namespace
+
+c10::DataPtr (*takeReusedMemory)(size_t bytes);
 
 at::Tensor hostView(const c10::Storage& storage, const at::Tensor& model, int64_t offset) {
   auto view = at::detail::make_tensor<c10::TensorImpl>(

@@ -8,6 +8,9 @@
 
 namespace lazuli::lazy {
 
+/// Memory on the host from the pool that runs use. The bindings set it.
+extern c10::DataPtr (*takeReusedMemory)(size_t bytes);
+
 /// A CPU tensor with the same values, which holds just the stretch of storage that `tensor` sees.
 at::Tensor download(const at::Tensor& tensor, Cut cause = Cut::HostRead);
 /// A CPU copy of the tensor's whole storage.

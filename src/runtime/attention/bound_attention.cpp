@@ -5,6 +5,17 @@
 #include "runtime/platform/half.h"
 
 namespace lazuli::runtime {
+namespace {
+
+bool hidesAll(const SourceMatrix& added, int64_t rows, int64_t columns) {
+  for (int64_t row = rows; row-- > 0;)
+    if (std::ranges::any_of(std::span(added.address<float>(row), columns),
+                            [](float each) { return each != kHidden; }))
+      return false;
+  return true;
+}
+
+}  // namespace
 
 BoundAttention::BoundAttention(const AttentionInputs& inputs, Binder& binder)
     : machine(binder.machine),
@@ -119,17 +130,32 @@ BoundAttention::Seen BoundAttention::stageMask(const QueryPanel& panel, Span key
   if (!mask_) return Seen::All;
   if (mask_->dtype == DType::Bool && mask_->across == 1)
     if (Seen seen = seenThroughFlags(panel, keys); seen != Seen::Some) return seen;
-  bool seesNone = true;
-  for (int64_t i = 0; i < panel.size; ++i) {
+  for (int64_t i = 0; i < panel.size; ++i)
     stageMaskRow(panel.maskRows[i], keys, staging.from(i, 0));
-    seesNone = seesNone && std::ranges::all_of(std::span(&staging.at(i, 0), keys.size()),
-                                               [](float added) { return added == kHidden; });
-  }
-  return seesNone ? Seen::None : Seen::Some;
+  return hidesAll(staging, panel.size, keys.size()) ? Seen::None : Seen::Some;
+}
+
+bool BoundAttention::addsPlainRows(const QueryPanel& panel) const {
+  return mask_ && mask_->dtype == DType::Float32 && mask_->across == 1 && panel.headCount == 1;
+}
+
+SourceMatrix BoundAttention::maskOf(const QueryPanel& panel) const {
+  return {panel.maskRows[0], mask_->down, 1};
+}
+
+PrefetchRange BoundAttention::maskMemory(const QueryPanel& panel, Span keys) const {
+  return addsPlainRows(panel) && mask_->down ? maskOf(panel).memoryOf({0, panel.size}, keys)
+                                             : PrefetchRange();
 }
 
 BoundAttention::Seen BoundAttention::applyMask(const QueryPanel& panel, Span keys,
                                                const Matrix& staging, float* scores) const {
+  if (keys.size() && addsPlainRows(panel)) {
+    const SourceMatrix rows = maskOf(panel).from(0, keys.begin);
+    if (hidesAll(rows, panel.size, keys.size())) return Seen::None;
+    packPanel(machine.isa, rows.transposed(), keys.size(), panel.size, scores);
+    return Seen::Some;
+  }
   const Seen seen = stageMask(panel, keys, staging);
   if (seen == Seen::Some)
     packPanel(machine.isa, SourceMatrix(staging).transposed(), keys.size(), panel.size, scores);

@@ -95,6 +95,8 @@ class BoundAttention {
   Seen stageMask(const QueryPanel& panel, Span keys, const Matrix& staging) const;
   /// Stages that, and packs its transpose into `scores`.
   Seen applyMask(const QueryPanel& panel, Span keys, const Matrix& staging, float* scores) const;
+  /// What that will read, if it is much.
+  PrefetchRange maskMemory(const QueryPanel& panel, Span keys) const;
   /// `rows` are those keys, in float32.
   void score(const QueryPanel& panel, const float* packedQueries, Span keys,
              const SourceMatrix& rows, Seen seen, float* scores,
@@ -112,6 +114,9 @@ class BoundAttention {
   int64_t keysInBlock = kKeysInBlock;  ///< It may be lowered.
 
  private:
+  /// Then the panel's rows of the mask are a matrix, which needs no staging.
+  bool addsPlainRows(const QueryPanel& panel) const;
+  SourceMatrix maskOf(const QueryPanel& panel) const;
   Seen seenThroughFlags(const QueryPanel& panel, Span keys) const;
   void stageMaskRow(const std::byte* row, Span keys, const Matrix& to) const;
 

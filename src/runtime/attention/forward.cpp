@@ -5,6 +5,7 @@
 
 #include "runtime/attention/bound_attention.h"
 #include "runtime/attention/few_queries.h"
+#include "runtime/gemm/prefetcher.h"
 #include "runtime/steps/bind.h"
 
 namespace lazuli::runtime {
@@ -60,6 +61,7 @@ class AttentionForward : BoundAttention {
     };
     parallelForStealing(machine, threads_, tiles() * keyParts_, [&](int thread, int64_t item) {
       const Buffers buffers = buffersOf(thread);
+      fetchFirstKeys(frame, item);
       std::span panels =
           begin(frame, item / keyParts_, buffers, gatheredAt(keyParts_ > 1 ? item : thread));
       gather(frame, panels, item % keyParts_, buffers);
@@ -122,6 +124,13 @@ class AttentionForward : BoundAttention {
     return panels;
   }
 
+  /// They arrive while the queries are packed.
+  void fetchFirstKeys(const Frame& frame, int64_t item) const {
+    const int64_t first = item % keyParts_ * keysInBlock;
+    fetchNow(key.source(item / keyParts_ / tilesInGroup() * sharingHeads_, frame)
+                 .memoryOf({first, std::min(first + keysInBlock, key.rows)}, {0, key.columns}));
+  }
+
   std::span<RunningPanel> begin(const Frame& frame, int64_t tile, const Buffers& buffers,
                                 std::byte* memory) const {
     ScratchCutter cutter(memory);
@@ -165,9 +174,13 @@ class AttentionForward : BoundAttention {
               isFirst ? allValues.memoryOf(whole, {0, value.columns}) : PrefetchRange());
         weigh(panel, keys, dropout, buffers.scores);
         if (isFirst && copiesValues) copy(valueRows, value.columns, buffers.values);
-        multiplyPanel(valueRows.transposed(), value.columns, keys.size(), buffers.scores,
-                      panel.queries.width, {panel.sums, kPanel, 1}, /*accumulates=*/true,
-                      isFirst ? allKeys.memoryOf(next, {0, key.columns}) : PrefetchRange());
+        const PrefetchRange nextMask = &panel == &panels.back()
+                                           ? maskMemory(panels[0].queries, next)
+                                           : maskMemory((&panel)[1].queries, whole);
+        multiplyPanel(
+            valueRows.transposed(), value.columns, keys.size(), buffers.scores, panel.queries.width,
+            {panel.sums, kPanel, 1}, /*accumulates=*/true,
+            nextMask.start || !isFirst ? nextMask : allKeys.memoryOf(next, {0, key.columns}));
         isFirst = false;
       }
     }

@@ -147,8 +147,6 @@ class GeneralFilterGradient : Geometry {
         const Matrix result{sums + number * terms * kPanel, kPanel, 1};
         packPanel(machine.isa, grad.from(some.begin, columns.begin), some.size(), columns.size(),
                   panel);
-        // Whole vectors, since the sums have room for them.
-        const int64_t lanes = machine.lanes(), padded = divideCeil(columns.size(), lanes) * lanes;
         multiply(machine.isa,
                  {left.data(),
                   1,
@@ -156,7 +154,7 @@ class GeneralFilterGradient : Geometry {
                   windowStride(),
                   panel,
                   {0, terms},
-                  {0, padded},
+                  {0, columns.size()},
                   result,
                   round ? result : Matrix()},
                  columns.end < width

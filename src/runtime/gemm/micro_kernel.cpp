@@ -5,6 +5,7 @@
 
 #include "runtime/gemm/prefetcher.h"
 #include "runtime/gemm/terms.h"
+#include "runtime/platform/partial_vectors.h"
 #include "runtime/platform/transpose.h"
 
 namespace lazuli::runtime {
@@ -16,10 +17,11 @@ struct Tile {
   float* result;
   const float* addend;
   int64_t resultStride, addendStride;
+  int lastLanes = 0;  ///< If not 0, the rows end after so many lanes of their last vector.
 
   Tile rightOf(int64_t columns) const {
     return {left,         panel + columns, result + columns, addend ? addend + columns : nullptr,
-            resultStride, addendStride};
+            resultStride, addendStride,    lastLanes};
   }
 };
 
@@ -66,12 +68,16 @@ void multiplyTile(const MicroGemm& product, const Tile& tile, Prefetcher& shared
     }
   }
   shared = prefetcher;
+  const int lastLanes = tile.lastLanes;
+  auto isPartial = [=](int column) { return column == (Vectors - 1) * kLanes<V> && lastLanes; };
   if (tile.addend)
     forEachSum([&](V& sum, int row, int column) {
-      sum += load<V>(tile.addend + row * tile.addendStride + column);
+      const float* from = tile.addend + row * tile.addendStride + column;
+      sum += isPartial(column) ? loadFirst(from, lastLanes, V()) : load<V>(from);
     });
-  forEachSum([result = tile.result, stride = tile.resultStride](V& sum, int row, int column) {
-    store(result + row * stride + column, sum);
+  forEachSum([&, result = tile.result, stride = tile.resultStride](V& sum, int row, int column) {
+    float* to = result + row * stride + column;
+    isPartial(column) ? storeFirst(to, lastLanes, sum) : store(to, sum);
   });
 }
 
@@ -194,8 +200,7 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
   // Beside a shallow tile, a call of the epilogue costs much.
   const int64_t rowsPerEpilogue = product.segments * product.depth <= kPanel ? 8 * kTileRows : 1;
   for (int64_t number = 0, first = product.rows.begin, finished = first; number < tiles; ++number) {
-    for (int64_t at = 0; at < floatsPerTile; at += kLine)
-      __builtin_prefetch(besides.start + number * floatsPerTile + at, 0, 2);
+    fetchNow({besides.start + number * floatsPerTile, floatsPerTile});
     int64_t rows = lowest + (number < taller);
     auto functionFor = [&](int64_t width) {
       return functions[(rows - 1) * kMostVectors + ((width - 1) >> shift)];
@@ -208,19 +213,8 @@ void multiply(InstructionSet isa, const MicroGemm& product, const PrefetchRange&
               product.addend.down};
     if (strips) functionFor(stripWidth)(isa, product, tile, strips, prefetcher);
     tile = tile.rightOf(strips * stripWidth);
-    if (rest & (lanes - 1)) {
-      // Whole vectors would reach past the row.
-      std::array<float, kTileRows * kPanel> spare;
-      functionFor(rest)(isa, product, {tile.left, tile.panel, spare.data(), nullptr, kPanel}, 1,
-                        prefetcher);
-      for (int64_t row = 0; row < rows; ++row)
-        for (int64_t i = 0; i < rest; ++i)
-          tile.result[row * tile.resultStride + i] =
-              spare[row * kPanel + i] +
-              (tile.addend ? tile.addend[row * tile.addendStride + i] : 0);
-    } else if (rest) {
-      functionFor(rest)(isa, product, tile, 1, prefetcher);
-    }
+    tile.lastLanes = int(rest & (lanes - 1));
+    if (rest) functionFor(rest)(isa, product, tile, 1, prefetcher);
     first += rows;
     if (product.epilogue && (first - finished >= rowsPerEpilogue || first == product.rows.end))
       (*product.epilogue)({std::exchange(finished, first), first}, product.columns);

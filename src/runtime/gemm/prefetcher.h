@@ -5,6 +5,14 @@
 
 namespace lazuli::runtime {
 
+/// In one burst, which suits a range that is short or is needed at once.
+inline void fetchNow(const PrefetchRange& range) {
+  constexpr int64_t kLine = kAlignment / sizeof(float);
+  for (int64_t run = 0; run < range.runs; ++run)
+    for (int64_t at = 0; at < range.length; at += kLine)
+      __builtin_prefetch(range.start + run * range.stride + at, 0, 2);
+}
+
 /// Spreads the fetching of `PrefetchRange` memory evenly over a number of touches. In bursts it
 /// would take all the buffers through which the cache is filled, and stall the arithmetic.
 class Prefetcher {

@@ -46,8 +46,8 @@ bool isAttentionStep(prim::CompositeOp op) {
 }
 
 bool attentionAccepts(OpOperand& use, const View& view) {
-  return roleOf(use) == "mask" || roleOf(use) == "seed" || view.shape.back().same(1) ||
-         view.strides.back().same(1);
+  return view.shape.empty() || roleOf(use) == "seed" || view.shape.back().same(1) ||
+         view.strides.back().same(1) || (roleOf(use) == "mask" && view.strides.back().same(0));
 }
 
 Value repeatedHeads(OpOperand& use) {
