@@ -6,6 +6,9 @@ import numpy
 import torch
 from torch import Tensor
 
+#: Up to so many coordinates, torchvision on a CPU parts the classes by offsets that it rounds.
+MOST_WITH_OFFSETS = 4000
+
 
 def largest(x: Tensor) -> Tensor:
     return torch.cat([x.flatten(), x.new_full([1], -torch.inf)]).max()
@@ -13,6 +16,8 @@ def largest(x: Tensor) -> Tensor:
 
 def parted_exactly(boxes: Tensor, classes: Tensor) -> Tensor:
     """In float64, and moved so that boxes of different classes cannot meet."""
+    if classes.is_floating_point():
+        classes = torch.searchsorted(classes.sort().values, classes.contiguous())
     reach = largest(boxes.abs().nan_to_num(0, 0)).double()
     return boxes.double() + (classes * (2 * reach + 1))[:, None]
 

@@ -92,11 +92,14 @@ void bindBackends(py::module_& module) {
   module.def("count", [](const std::string& counter) { count(counter); });
   module.def("record_text", lazy::recordText, WithoutGil());
   module.def(
-      "lend",
-      [](const at::Tensor& tensor) {
+      "start_pending",
+      [] {
         const EarlyReturn wanted;
-        return lazy::lend(tensor, lazy::Cut::Collective);
+        lazy::runPending(lazy::Cut::Collective);
       },
+      WithoutGil());
+  module.def(
+      "lend", [](const at::Tensor& tensor) { return lazy::lend(tensor, lazy::Cut::Collective); },
       WithoutGil());
   module.def("device_count", [] { return engine()->deviceCount(); });
   module.def("current_device", [] { return currentOrdinal; });

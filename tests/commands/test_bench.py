@@ -191,6 +191,7 @@ def test_results_that_cannot_be_continued_are_left_alone(capsys):
     [
         ("bench resnet81", "did you mean resnet18?"),
         ("bench bert_infer --modes train", "bert_infer needs --modes eval"),
+        ("bench tiny.py --modes train --engines capture", "capture needs --modes eval or generate"),
         ("bench --workloads --modes generate", "needs --modes eval or train"),
         ("bench tiny.py --bfloat16 --engines onnxruntime", "onnxruntime cannot take bfloat16"),
         ("bench compare nowhere nowhere", "neither a Python nor an environment"),

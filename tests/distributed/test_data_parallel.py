@@ -97,6 +97,22 @@ def test_reducing_in_place_changes_no_other_tensor(tmp_path):
     assert exit_codes(average_in_place, tmp_path) == [0, 0]
 
 
+def fail_alone_and_try_again(rank):
+    table = nn.Embedding(3, 2).to("lazy")
+    if rank:
+        table(torch.tensor([7]).to("lazy")).sum().backward()
+        with pytest.raises(IndexError):
+            lazuli.average_gradients(table)
+        table.zero_grad()
+    table(torch.tensor([rank]).to("lazy")).sum().backward()
+    lazuli.average_gradients(table)
+    assert table.weight.grad[:, 0].tolist() == [0.5, 0.5, 0]
+
+
+def test_a_process_whose_step_fails_stays_in_step_with_the_others(tmp_path):
+    assert exit_codes(fail_alone_and_try_again, tmp_path) == [0, 0]
+
+
 def miss_gradients_and_then_a_process(rank):
     both, one, none = weights = [nn.Parameter(torch.ones(2, device="lazy")) for _ in range(3)]
     (both * 2 + one * 6 if rank else both * 4).sum().backward()

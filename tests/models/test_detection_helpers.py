@@ -13,8 +13,10 @@ def random_boxes(number):
 
 
 @pytest.mark.parametrize("threshold", [0.3, 0.5, 0.7])
-def test_suppression_by_class_keeps_the_same_boxes_at_a_tie(threshold):
-    inputs = random_boxes(26_000), torch.randperm(26_000).float(), torch.randint(-5, 90, (26_000,))
+@pytest.mark.parametrize(("number", "unit"), [(26_000, 1), (2_000, 0.01)])
+def test_suppression_by_class_keeps_the_same_boxes_at_a_tie(threshold, number, unit):
+    classes = torch.randint(-5, 90, (number,)) * unit
+    inputs = random_boxes(number), torch.randperm(number).float(), classes
     inputs[0][3, 2], inputs[0][9, 0] = torch.nan, -torch.inf
     found = box_ops.batched_nms(*(x.to("lazy") for x in inputs), threshold)
     assert torch.equal(found.cpu(), box_ops.batched_nms(*inputs, threshold))

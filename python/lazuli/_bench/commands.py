@@ -80,6 +80,10 @@ def _bench(options: argparse.Namespace) -> int:
         engines = _without(onnx_peers.ENGINES, "torchao's models", options)
     if options.bfloat16:
         engines = _without(["onnxruntime"], "bfloat16", options)
+    for engine in engines if options.engines is not options.installed else ():
+        own = [mode for mode in ENGINES if engine in ENGINES[mode]]
+        if not {*own} & {*modes}:
+            raise ValueError(f"{engine} needs --modes {' or '.join(own)}")
     if options.workloads:
         models += [name for name in WORKLOADS if mode_of(name) in modes and name not in models]
         if not models:

@@ -42,9 +42,13 @@ def _is_host_busy(row: Row) -> bool:
     return (row.host_slowdown or 0) >= host.BUSY
 
 
+def _milliseconds(row: Row) -> str:
+    return f"{row.step_ms:.{1 if row.step_ms >= 1 else 3}f}"
+
+
 def brief(rows: Iterable[Row]) -> str:
     return ", ".join(
-        f"{row.engine} {f'{row.step_ms:.1f} ms' if row.status == 'right' else row.status}"
+        f"{row.engine} {f'{_milliseconds(row)} ms' if row.status == 'right' else row.status}"
         for row in rows
     )
 
@@ -60,7 +64,7 @@ def _cells(row: Row, rows: list[Row]) -> list[str]:
     counts = [sum(row.counters.values()) - fallbacks, fallbacks]
     return [
         *start,
-        f"{row.step_ms:.1f}",
+        _milliseconds(row),
         f"{(max(row.rounds_ms) - min(row.rounds_ms)) / row.step_ms:.0%}",
         shown(speedups(rows, row.mode, row.engine, "eager").get(row.model), ".2f"),
         shown(_against_best_peer(row, rows), ".2f"),

@@ -25,6 +25,7 @@ from lazuli import _C, _backends, _detection
 from lazuli._compat.importing import when_imported
 from lazuli._compat.patching import intercepted
 from lazuli._lazy import branches, optimizers
+from lazuli._lazy.optimizers import is_lazy_tensor
 from lazuli._observe import reporting
 
 
@@ -52,10 +53,6 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any], static: bool = F
 
 def _is_lazy(device: object) -> bool:
     return str(device).partition(":")[0] == "lazy"
-
-
-def _is_lazy_tensor(value: object) -> bool:
-    return isinstance(value, Tensor) and _is_lazy(value.device)
 
 
 def _prefer_foreach() -> None:
@@ -269,7 +266,7 @@ def _branch_on_the_host() -> None:
 
     def call(original: Callable[..., Any], function: Any, args: Any, kwargs: Any = None) -> Any:
         is_cond = function.__name__ == "_cond_op_wrapper"
-        if is_cond and (branches.is_rehearsing() or any(map(_is_lazy_tensor, tree_leaves(args)))):
+        if is_cond and (branches.is_rehearsing() or any(map(is_lazy_tensor, tree_leaves(args)))):
             return branches.cond(*args)
         return original(function, args, kwargs)
 
@@ -287,7 +284,7 @@ def _make_sparse_updates() -> None:
         return original(model, *args, **kwargs)
 
     def update(original: Callable[..., None], params: Any, *args: Any, **kwargs: Any) -> None:
-        is_lazy = any(map(_is_lazy_tensor, params))
+        is_lazy = any(map(is_lazy_tensor, params))
         with intercepted(Tensor, "new", new) if is_lazy else contextlib.nullcontext():
             original(params, *args, **kwargs)
 
@@ -325,19 +322,22 @@ def _keep_pipelines_on_the_device() -> None:
 def _treat_boxes_together() -> None:
     """torchvision would end a graph several times for each class, and for each mask."""
 
-    def restate(module: Any, name: str, restated: Callable[..., Any]) -> None:
+    def restate(module: Any, name: str, restated: Callable[..., Any], beyond: int = 0) -> None:
         def choose(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            is_ours = args and _is_lazy_tensor(args[0]) and len(args[0])
+            is_ours = args and is_lazy_tensor(args[0]) and args[0].numel() > beyond
             return (restated if is_ours else original)(*args, **kwargs)
 
         scriptable = getattr(module, name)
         wrap(module, name, choose)
         getattr(module, name).__prepare_scriptable__ = lambda: scriptable
 
-    when_imported(
-        "torchvision.ops.boxes",
-        lambda boxes: restate(boxes, "_batched_nms_vanilla", _detection.nms_by_class),
-    )
+    def restate_suppression(boxes: Any) -> None:
+        restate(boxes, "_batched_nms_vanilla", _detection.nms_by_class)
+        # It would round far more often than on the CPU, since it takes any other device for a GPU.
+        beyond = _detection.MOST_WITH_OFFSETS
+        restate(boxes, "_batched_nms_coordinate_trick", _detection.nms_by_class, beyond)
+
+    when_imported("torchvision.ops.boxes", restate_suppression)
     when_imported(
         "torchvision.models.detection.transform",
         lambda module: restate(module, "paste_masks_in_image", _detection.paste_masks_in_image),
@@ -367,6 +367,6 @@ PATCHES = [
 
 def install() -> None:
     _hide_from_dynamo(_is_lazy)
-    _hide_from_dynamo(_is_lazy_tensor)
+    _hide_from_dynamo(is_lazy_tensor)
     for patch in PATCHES:
         patch()

@@ -11,15 +11,12 @@ from torch import Tensor
 from lazuli import _detection
 from lazuli._compat.patching import intercepted, replaced, shared
 
-# Up to so many coordinates, torchvision parts the classes by offsets that it rounds.
-_MOST_WITH_OFFSETS = 4000
-
 
 def _batched_nms(
     _: Callable[..., Any], boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float
 ) -> Any:
     rounded = boxes + (idxs.to(boxes.dtype) * (_detection.largest(boxes) + 1))[:, None]
-    is_few = torch.scalar_tensor(boxes.numel(), dtype=torch.int64) <= _MOST_WITH_OFFSETS
+    is_few = torch.scalar_tensor(boxes.numel(), dtype=torch.int64) <= _detection.MOST_WITH_OFFSETS
     parted = torch.where(is_few, rounded, _detection.parted_exactly(boxes, idxs))
     threshold = _detection.threshold_in_float64(iou_threshold, boxes.dtype)
     return torch.ops.torchvision.nms(parted, scores.double(), threshold)

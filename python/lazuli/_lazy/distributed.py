@@ -29,10 +29,10 @@ def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
         yield bucket
 
 
-def _used_anywhere(weights: Sequence[Tensor], group: dist.ProcessGroup | None) -> list[Tensor]:
+def _used_anywhere(weights: Sequence[Tensor], group: dist.ProcessGroup | None) -> set[Tensor]:
     users = torch.tensor([w.grad is not None for w in weights], dtype=torch.int32, device="cpu")
     dist.all_reduce(users, group=group)
-    return [weight for weight, count in zip(weights, users.tolist(), strict=True) if count]
+    return {weight for weight, count in zip(weights, users.tolist(), strict=True) if count}
 
 
 def _joined_gradients(weights: Sequence[Tensor]) -> Tensor:
@@ -41,25 +41,23 @@ def _joined_gradients(weights: Sequence[Tensor]) -> Tensor:
     )
 
 
-def _own_gradient(weight: Tensor) -> Tensor:
-    """As autograd lays it out, so that it lies alike in all processes, and shares no memory."""
-    alike, given = torch.empty_like(weight), weight.grad
-    if given is None:
-        weight.grad = alike.zero_()
-    elif given.stride() != alike.stride() or given.untyped_storage().nbytes() != given.nbytes:
-        weight.grad = alike.copy_(given)
-    assert weight.grad is not None
-    return weight.grad
-
-
-def _without_shared_memory(weights: Sequence[Tensor]) -> None:
-    """Memory that two gradients share would be summed twice."""
+def _separate_gradients(weights: Iterable[Tensor]) -> None:
+    """Each then lies alike in all processes, as autograd lays it out, and shares no memory."""
     seen = set()
     for weight in weights:
-        if weight.grad is not None and (weight.device, weight.grad.data_ptr()) in seen:
-            weight.grad = weight.grad.clone()
-        if weight.grad is not None:
-            seen.add((weight.device, weight.grad.data_ptr()))
+        if (given := weight.grad) is None:
+            continue
+        alike, place = torch.empty_like(weight), (weight.device, given.data_ptr())
+        fills_storage = given.untyped_storage().nbytes() == given.nbytes
+        if given.stride() != alike.stride() or not fills_storage or place in seen:
+            weight.grad = alike.copy_(given)
+        seen.add(place)
+
+
+def _gradient_or_zeros(weight: Tensor) -> Tensor:
+    if weight.grad is None:
+        weight.grad = torch.zeros_like(weight)
+    return weight.grad
 
 
 def _sum_in_place(tensors: Iterable[Tensor], group: dist.ProcessGroup | None) -> None:
@@ -92,21 +90,25 @@ def average_gradients(
         raise NotImplementedError("average_gradients does not take sparse gradients")
     count = dist.get_world_size(group)
     # Backward makes the last layer's gradients first.
-    weights = _used_anywhere(weights, group)[::-1]
-    large = [weight for weight in weights if weight.nbytes >= _LARGE_BYTES]
+    large = [weight for weight in reversed(weights) if weight.nbytes >= _LARGE_BYTES]
     buckets = list(_buckets(weight for weight in weights if weight.nbytes < _LARGE_BYTES))
-    _without_shared_memory(large)
+    _separate_gradients(large)
     joined = list(map(_joined_gradients, buckets))
-    parts = [*map(_own_gradient, large), *joined]
     # Dividing first would hold every gradient up until the graph's end. But a sum in float16 could
     # overflow.
-    for part in parts:
-        if part.dtype == torch.float16:
+    for part in *(weight.grad for weight in large), *joined:
+        if part is not None and part.dtype == torch.float16:
             part.div_(count)
+    # Before any collective, so that a process whose step fails can try again.
+    if any(weight.device.type == "lazy" for weight in weights):
+        _C.start_pending()
+    used = _used_anywhere(weights, group)
+    parts = [_gradient_or_zeros(weight) for weight in large if weight in used] + joined
     _sum_in_place(parts, group)
     for part in parts:
         if part.dtype != torch.float16:
             part.div_(count)
     for flat, bucket in zip(joined, buckets, strict=True):
         for weight, part in zip(bucket, flat.split([w.numel() for w in bucket]), strict=True):
-            weight.grad = torch.empty_like(weight).copy_(part.view(weight.shape))
+            if weight in used:
+                weight.grad = torch.empty_like(weight).copy_(part.view(weight.shape))

@@ -52,7 +52,7 @@ class _ThreadState(threading.local):
 this_thread = _ThreadState()
 
 
-def _is_lazy(value: object) -> bool:
+def is_lazy_tensor(value: object) -> bool:
     return isinstance(value, Tensor) and value.device.type == "lazy"
 
 
@@ -93,7 +93,7 @@ def _is_traced_whole(optimizer: Optimizer) -> bool:
         type(optimizer) in _TRACED_WHOLE
         and not _before_step[optimizer].has_scalars_on_device
         and not any(group.get("capturable") for group in optimizer.param_groups)
-        and all(_is_lazy(p) and not p.is_complex() for p in _parameters(optimizer))
+        and all(is_lazy_tensor(p) and not p.is_complex() for p in _parameters(optimizer))
     )
 
 
@@ -101,17 +101,17 @@ def _forget_failed_step(optimizer: Optimizer) -> None:
     if before := _before_step.pop(optimizer, None):
         before.restore()
     for parameter in _parameters(optimizer):
-        values = filter(_is_lazy, optimizer.state.get(parameter, {}).values())
+        values = filter(is_lazy_tensor, optimizer.state.get(parameter, {}).values())
         if any(map(torch.ops.lazuli._is_lost, values)):
             del optimizer.state[parameter]
-        if _is_lazy(parameter.grad) and torch.ops.lazuli._follows_failure(parameter.grad):
+        if is_lazy_tensor(parameter.grad) and torch.ops.lazuli._follows_failure(parameter.grad):
             parameter.grad = None
 
 
 def unfuse(optimizer: Optimizer) -> None:
     """PyTorch refuses ``fused=True`` on this device, where the foreach form is fused anyway."""
     for group in optimizer.param_groups:
-        if not group.get("fused") or not any(map(_is_lazy, group["params"])):
+        if not group.get("fused") or not any(map(is_lazy_tensor, group["params"])):
             continue
         group.update(fused=False, foreach=True)
         vars(optimizer)["_step_supports_amp_scaling"] = False
@@ -143,7 +143,9 @@ def _before_updates(optimizer: Optimizer, closure: Callable[..., Any]) -> Callab
 
 
 def _is_on_device(optimizer: Optimizer) -> bool:
-    return not torch.compiler.is_dynamo_compiling() and any(map(_is_lazy, _parameters(optimizer)))
+    return not torch.compiler.is_dynamo_compiling() and any(
+        map(is_lazy_tensor, _parameters(optimizer))
+    )
 
 
 def _begin_step(
