@@ -50,12 +50,12 @@ V whereEqual(T a, T b, V yes, V no) {
 }
 #ifndef __aarch64__
 template <typename T, typename V>
-  requires(kLanes<V> == 16)
+  requires(sizeof(V) == sizeof(Floats16))
 [[gnu::target("avx512f,avx512dq")]] V whereLess(T a, T b, V yes, V no) {
   return a < b ? yes : no;
 }
 template <typename T, typename V>
-  requires(kLanes<V> == 16)
+  requires(sizeof(V) == sizeof(Floats16))
 [[gnu::target("avx512f,avx512dq")]] V whereEqual(T a, T b, V yes, V no) {
   return a == b ? yes : no;
 }
