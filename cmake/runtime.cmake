@@ -15,6 +15,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   set(quantized_folders src/runtime/quantized/*.cpp src/runtime/quantized/x86/*.cpp)
   set(quantized_options -mavx2 -mfma)
+  # Names a vector operation that gcc would do lane by lane.
+  set(vector_warning -Wvector-operation-performance)
 endif()
 file(GLOB avx2_sources CONFIGURE_DEPENDS ${quantized_folders} src/runtime/platform/fingerprint.cpp)
 set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "${quantized_options}")
@@ -36,7 +38,7 @@ add_library(lazuli_standalone_objects OBJECT ${standalone_sources})
 foreach(objects lazuli_runtime_objects lazuli_avx2_objects lazuli_standalone_objects)
   target_link_libraries(${objects} PRIVATE lazuli_support lazuli_header_only)
   target_include_directories(${objects} PRIVATE include)
-  target_compile_options(${objects} PRIVATE -ffp-contract=fast -fopenmp-simd -Wno-psabi -Wvector-operation-performance
+  target_compile_options(${objects} PRIVATE -ffp-contract=fast -fopenmp-simd -Wno-psabi ${vector_warning}
                                             -ffunction-sections -fdata-sections)
 endforeach()
 # The linker keeps the first copy of an inline function, and an old processor must be able to refuse
