@@ -81,6 +81,17 @@ int usableProcessors() {
                                                          : CPU_COUNT(&allowed);
 }
 
+int currentProcessor() { return sched_getcpu(); }
+
+void leaveProcessor(int number) {
+  cpu_set_t allowed;
+  if (number < 0 || sched_getaffinity(0, sizeof(allowed), &allowed)) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(number, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 void pauseInSpin() {
 #ifdef __aarch64__
   asm volatile("yield");

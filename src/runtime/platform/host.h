@@ -16,6 +16,10 @@ InstructionSet widestAllowedOnX86();
 /// This processor, for a run that may use so many threads.
 Machine hostMachine(int threads);
 int usableProcessors();
+/// The one that this thread is on now, or -1.
+int currentProcessor();
+/// Moves this thread to another that it may use, if there is one. It is not held there.
+void leaveProcessor(int number);
 /// Tells the processor that this thread only waits.
 void pauseInSpin();
 
