@@ -4,6 +4,7 @@ import copy
 
 import torch
 from counters import compiles
+from lazuli._bench import ties
 
 
 def flat(tensors):
@@ -13,24 +14,32 @@ def flat(tensors):
 def assert_as_good_as_eager(model, run):
     """`run(model, move)` returns named lists of tensors, which are held against float64's.
 
-    Each is within 1e-4 in relative L2 norm, or ten times eager's own error if that is more.
+    Each is within 1e-4 in relative L2 norm, or ten times eager's own error if that is more. Where
+    rounding decides a tie in ReLU or max pooling, it is within 1e-4 of float64's with that choice.
     """
 
-    def outcome(device, dtype):
+    def outcome(own, device, dtype):
         def move(x):
             return x.to(device, dtype if x.is_floating_point() else None)
 
-        found = run(copy.deepcopy(model).to(device, dtype), move)
+        found = run(own.to(device, dtype), move)
         return {name: flat(tensors) for name, tensors in found.items()}
 
+    def truth_with_our_ties():
+        ours, theirs = copy.deepcopy(model), copy.deepcopy(model)
+        inputs = ties.inputs_during(ours, lambda: outcome(ours, "lazy", torch.float32))
+        with ties.chosen_as_for(inputs, theirs):
+            return outcome(theirs, "cpu", torch.float64)
+
     truth, eager, lazy = (
-        outcome("cpu", torch.float64),
-        outcome("cpu", torch.float32),
-        outcome("lazy", torch.float32),
+        outcome(copy.deepcopy(model), *way)
+        for way in (("cpu", torch.float64), ("cpu", torch.float32), ("lazy", torch.float32))
     )
     for name, expected in truth.items():
         allowed = max(1e-4 * expected.norm(), 10 * (eager[name] - expected).norm())
-        assert (lazy[name] - expected).norm() <= allowed, name
+        if not (lazy[name] - expected).norm() <= allowed:
+            tied = truth_with_our_ties()[name]
+            assert (lazy[name] - tied).norm() <= 1e-4 * tied.norm(), name
 
 
 def train(step, steps):
