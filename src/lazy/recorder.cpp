@@ -3,8 +3,8 @@
 #include <ATen/CPUGeneratorImpl.h>
 
 #include <bit>
+#include <unordered_set>
 
-#include "lazy/executor.h"
 #include "lazy/kernels.h"
 
 namespace lazuli::lazy {
@@ -95,13 +95,22 @@ int Recorder::valueOf(const DataNode& node) {
   return addValue(node.data);
 }
 
+std::optional<int> Recorder::keyOf(const Variable& variable) const {
+  const auto* number = std::get_if<Size>(&variable.value);
+  if (!number || variable.kind != Variable::RunTime) return {};
+  auto key = keys_.find(number->example());
+  return key == keys_.end() ? std::nullopt : std::optional(key->second);
+}
+
 void Recorder::noteCall(const TracedOp& call) {
   signature_.add(call.structure);
   for (const Variable& variable : call.variables) {
     const auto* real = std::get_if<double>(&variable.value);
-    int64_t bits = real ? std::bit_cast<int64_t>(*real) : std::get<Size>(variable.value).example();
-    auto key = !real && variable.kind == Variable::RunTime ? keys_.find(bits) : keys_.end();
-    signature_.add(key == keys_.end() ? bits : key->second);
+    if (std::optional<int> key = keyOf(variable))
+      signature_.add(int64_t(*key));
+    else
+      signature_.add(real ? std::bit_cast<int64_t>(*real)
+                          : std::get<Size>(variable.value).example());
   }
 }
 
@@ -119,9 +128,26 @@ void Recorder::noteUpload(const Value& value, int ordinal, std::span<const std::
       {addValue(asData(value.node.get())->data), ordinal, {bytes.begin(), bytes.end()}, varies});
 }
 
-void Recorder::noteRead() {
+bool Recorder::isConstant(const Storage& storage) const {
+  if (storage.owner() != work_ || !storage.ir_value) return false;
+  std::vector<const ltc::Node*> waiting{storage.ir_value.node.get()};
+  std::unordered_set<const ltc::Node*> seen;
+  while (!waiting.empty()) {
+    const auto* op = dynamic_cast<const OpNode*>(waiting.back());
+    waiting.pop_back();
+    if (!op) return false;
+    for (const Variable& variable : op->call().variables)
+      if (keyOf(variable)) return false;
+    for (const ltc::Output& operand : op->operands())
+      if (seen.insert(operand.node).second) waiting.push_back(operand.node);
+  }
+  return true;
+}
+
+void Recorder::noteRead(const Storage& storage, Cut cause) {
   signature_.add("read");
-  object("it reads a value on the host");
+  // A fallback or a collective does more with a value than decide what to trace.
+  if (cause != Cut::HostRead || !isConstant(storage)) object("it reads a value on the host");
 }
 
 void Recorder::noteGraph(int ordinal, const Trace& trace, std::span<const DataNode* const> inputs,
@@ -134,12 +160,9 @@ void Recorder::noteGraph(int ordinal, const Trace& trace, std::span<const DataNo
   for (const TracedOp*& call : graph.trace.calls) call = &graph.ops.emplace_back(*call);
   graph.structure = trace.structure();
   graph.variables = trace.variables();
-  for (size_t place = 0; place < graph.variables.size(); ++place) {
-    const auto* number = std::get_if<Size>(&graph.variables[place].value);
-    if (!number || graph.variables[place].kind != Variable::RunTime) continue;
-    if (auto key = keys_.find(number->example()); key != keys_.end())
-      graph.keys.emplace_back(place, key->second);
-  }
+  for (size_t place = 0; place < graph.variables.size(); ++place)
+    if (std::optional<int> key = keyOf(graph.variables[place]))
+      graph.keys.emplace_back(place, *key);
   for (const DataNode* input : inputs) graph.inputs.push_back(valueOf(*input));
   for (const Value& output : outputs)
     graph.outputs.push_back(addValue(asData(output.node.get())->data));

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Generator.h>
 
+#include "lazy/executor.h"
 #include "lazy/recording.h"
 
 namespace lazuli::lazy {
@@ -23,7 +24,8 @@ class Recorder {
   void noteCall(const TracedOp& call);
   void noteKey(int64_t key, bool isFromDefaultGenerator);
   void noteUpload(const Value& value, int ordinal, std::span<const std::byte> bytes);
-  void noteRead();
+  /// Before the read runs what is pending.
+  void noteRead(const Storage& storage, Cut cause);
   /// After it has run.
   void noteGraph(int ordinal, const Trace& trace, std::span<const DataNode* const> inputs,
                  std::span<const Value> outputs);
@@ -50,6 +52,10 @@ class Recorder {
 
  private:
   void object(const std::string& reason);
+  /// Which of the call's random keys it is, if any.
+  std::optional<int> keyOf(const Variable& variable) const;
+  /// Whether this call's pending ops make it from no tensor and no random number.
+  bool isConstant(const Storage& storage) const;
   int numberOf(const at::Tensor& tensor);
   int addSlot(const at::Tensor& tensor);
   std::optional<int> slotOf(const at::Tensor& tensor) const;

@@ -29,7 +29,7 @@ c10::Storage downloadBytes(const at::Tensor& tensor, size_t offset, size_t count
   if (count == 0) return host;
   std::span bytes(static_cast<std::byte*>(host.mutable_data()), count);
   auto lock = graphLock();
-  if (Recorder* recorder = Recorder::current()) recorder->noteRead();
+  if (Recorder* recorder = Recorder::current()) recorder->noteRead(Storage::of(tensor), cause);
   settle(tensor, cause);
   const Storage& storage = Storage::of(tensor);
   TORCH_CHECK(offset + count <= storage.bytes, "a lazy tensor reaches beyond its storage");

@@ -166,6 +166,17 @@ std::optional<OperandBands> bandsBehind(Operation* op, const Band& result) {
   return bands;
 }
 
+llvm::SmallVector<mlir::Value> narrowedOperands(
+    Operation* op, const OperandBands& bands,
+    const llvm::DenseMap<mlir::Value, mlir::Value>& parts) {
+  llvm::SmallVector<mlir::Value> operands;
+  for (auto [operand, band] : llvm::zip(op->getOperands(), bands)) {
+    mlir::Value part = parts.lookup(operand);
+    operands.push_back(part ? part : band ? band->read(operand) : operand);
+  }
+  return operands;
+}
+
 mlir::Value resized(Operation* op, llvm::ArrayRef<mlir::Value> operands, const Shape& shape) {
   Operation* copy = currentEmission()->builder.cloneWithoutRegions(*op);
   copy->setOperands(operands);

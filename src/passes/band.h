@@ -39,6 +39,11 @@ using OperandBands = std::vector<std::optional<Band>>;
 /// What `op` reads for this band of its result. None if a copy of it cannot make only that.
 std::optional<OperandBands> bandsBehind(mlir::Operation* op, const Band& result);
 
+/// Those bands of its operands. `parts` has the ones that have been made already, by their wholes.
+llvm::SmallVector<mlir::Value> narrowedOperands(
+    mlir::Operation* op, const OperandBands& bands,
+    const llvm::DenseMap<mlir::Value, mlir::Value>& parts);
+
 /// A copy of `op` with other operands, and a result of another shape.
 mlir::Value resized(mlir::Operation* op, llvm::ArrayRef<mlir::Value> operands, const Shape& shape);
 

@@ -71,11 +71,7 @@ class SliceHoister {
     if (!isa<prim::MatmulOp, prim::CompositeOp>(op) &&
         llvm::none_of(op->getOperands(), [&](Value each) { return parts_.contains(each); }))
       return;
-    llvm::SmallVector<Value> operands;
-    for (auto [operand, band] : llvm::zip(op->getOperands(), bands)) {
-      Value part = parts_.lookup(operand);
-      operands.push_back(part ? part : band ? band->read(operand) : operand);
-    }
+    const llvm::SmallVector<Value> operands = narrowedOperands(op, bands, parts_);
     const Band band = read_.lookup(op->getResult(0)).value();
     Value part = parts_[op->getResult(0)] = resized(op, operands, band.narrowed(resultShape(op)));
     if (asCausalAttention(op) && !band.start.same(0)) {

@@ -133,11 +133,7 @@ class PaddingSinker {
       parts_[whole] = mlir::cast<prim::UpdateOp>(op).getSource();
       return;
     }
-    llvm::SmallVector<Value> operands;
-    for (auto [operand, band] : llvm::zip(op->getOperands(), narrowing.operands)) {
-      Value part = parts_.lookup(operand);
-      operands.push_back(part ? part : band ? band->read(operand) : operand);
-    }
+    const llvm::SmallVector<Value> operands = narrowedOperands(op, narrowing.operands, parts_);
     const Shape shape = shapeOf(whole);
     if (!narrowing.result) return whole.replaceAllUsesWith(resized(op, operands, shape));
     Value part = resized(op, operands, narrowing.result->narrowed(shape));

@@ -119,6 +119,14 @@ CONVOLUTIONS = {
         {"stride": 2, "padding": 2, "groups": 32},
     ),
     "depthwise-tall": ((1, 16, 9, 10), (16, 1, 2, 3), {"dilation": (3, 1), "groups": 16}),
+    "depthwise-unpadded": ((2, 20, 9, 16), (20, 1, 3, 3), {"groups": 20}),
+    "depthwise-mostly-padding": ((2, 20, 2, 8), (20, 1, 3, 5), {"padding": (4, 3), "groups": 20}),
+    "depthwise-past-the-image": ((1, 20, 3, 7), (20, 1, 7, 7), {"padding": 3, "groups": 20}),
+    "depthwise-odd-stride": (
+        (2, 20, 8, 13),
+        (20, 1, 5, 5),
+        {"stride": (3, 2), "padding": (1, 2), "groups": 20},
+    ),
     "depthwise": ((3, 58, 13, 11), (58, 1, 3, 3), {"padding": 1, "groups": 58}),
     "depthwise-wide": ((2, 480, 7, 7), (480, 1, 5, 5), {"padding": 2, "groups": 480}),
     "depthwise-strided": (

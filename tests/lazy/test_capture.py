@@ -256,6 +256,34 @@ def test_what_cannot_be_replayed_is_traced(reason):
     assert not count("Replayed") and reason in str(lazuli.report())
 
 
+def test_a_value_that_sizes_alone_decide_may_be_read():
+    def function(x):
+        return x + 1 if torch.arange(len(x), device=x.device).sum() > 3 else x - 1
+
+    def scenario(device, capture):
+        step = capture(function)
+        yield from (step(torch.randn(size).to(device)) for size in [3, 4] * CALLS)
+
+    assert_as_in_eager(scenario)
+    assert count("Replayed") == 2 * (CALLS - 3)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda held: torch.rand((), device="lazy") < 2,
+        lambda held: held[:1].fill_(1)._base.sum() > 0,
+        lambda held: held[0] > 0,
+    ],
+    ids=["random", "partly written", "held"],
+)
+def test_a_value_that_only_happens_to_repeat_may_not_be_read(read):
+    held = torch.ones(2).to("lazy")
+    step = lazuli.capture(lambda x: x + 1 if read(held) else x - 1)
+    assert [step(torch.ones(1).to("lazy")).item() for _ in range(CALLS)] == [2] * CALLS
+    assert not count("Replayed") and "it reads a value on the host" in str(lazuli.report())
+
+
 def test_a_result_that_needs_a_gradient_is_traced():
     def scenario(device, capture):
         model = network().to(device)

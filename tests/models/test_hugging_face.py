@@ -2,6 +2,7 @@
 
 import copy
 
+import lazuli
 import pytest
 import torch
 import transformers
@@ -49,6 +50,17 @@ def test_a_llama_gives_eagers_logits():
     model, tokens = transformers.LlamaForCausalLM(config), torch.randint(50, (2, 9))
     expected = model(tokens).logits
     torch.testing.assert_close(model.to("lazy")(tokens.to("lazy")).logits.cpu(), expected)
+
+
+@torch.no_grad()
+def test_a_decoder_without_a_cache_is_replayed():
+    """It reads from its positions whether sequences are packed."""
+    model = small_gpt2().eval()
+    moved = copy.deepcopy(model).to("lazy")
+    logits = lazuli.capture(lambda tokens: moved(tokens, use_cache=False).logits)
+    for tokens in torch.randint(50, (8, 2, 9)):
+        torch.testing.assert_close(logits(tokens.to("lazy")).cpu(), model(tokens).logits)
+    assert count("Replayed") >= 4
 
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")

@@ -57,10 +57,14 @@ def _quantized_modes(options: argparse.Namespace) -> list[str]:
     return modes
 
 
+def _named_engines(options: argparse.Namespace) -> list[str]:
+    return [] if options.engines is options.installed else options.engines
+
+
 def _without(unable: Iterable[str], what: str, options: argparse.Namespace) -> list[str]:
     """The engines, less those that cannot take `what`. It is an error to have named one."""
     for engine in unable:
-        if engine in options.engines and options.engines is not options.installed:
+        if engine in _named_engines(options):
             raise ValueError(f"{engine} cannot take {what}; leave it out of --engines")
     return [engine for engine in dict.fromkeys(options.engines) if engine not in unable]
 
@@ -80,7 +84,7 @@ def _bench(options: argparse.Namespace) -> int:
         engines = _without(onnx_peers.ENGINES, "torchao's models", options)
     if options.bfloat16:
         engines = _without(["onnxruntime"], "bfloat16", options)
-    for engine in engines if options.engines is not options.installed else ():
+    for engine in _named_engines(options):
         own = [mode for mode in ENGINES if engine in ENGINES[mode]]
         if not {*own} & {*modes}:
             raise ValueError(f"{engine} needs --modes {' or '.join(own)}")

@@ -117,9 +117,9 @@ def _without_stale(rows: list[Row], models: Sequence[str]) -> list[Row]:
 def _modes_of(name: str) -> Sequence[str]:
     if name in WORKLOADS:
         return [mode_of(name)]
-    return (
-        ["generate"] if name in GENERATORS else ["eval", "train"] if name in SUITE else [*ENGINES]
-    )
+    if name in GENERATORS:
+        return ["generate"]
+    return ["eval", "train"] if name in SUITE else [*ENGINES]
 
 
 def _tasks(models: Sequence[str], modes: Sequence[str]) -> list[tuple[str, str]]:

@@ -2,6 +2,20 @@
 
 namespace lazuli::runtime {
 
+Correlation Correlation::forGradInput() const {
+  Correlation sizes = *this;
+  std::swap(sizes.input, sizes.output);
+  std::swap(sizes.filter.inputs, sizes.filter.outputs);
+  std::swap(sizes.filter.strides[0], sizes.filter.strides[1]);
+  for (int dim : {0, 1}) {
+    const int64_t last = (dim ? filter.width : filter.height) - 1;
+    sizes.filter.offset += last * sizes.filter.strides[2 + dim];
+    sizes.filter.strides[2 + dim] *= -1;
+    sizes.padding[dim] = last * dilations[dim] - padding[dim];
+  }
+  return sizes;
+}
+
 Correlation forwardSizes(const Convolution& conv, Binder& binder) {
   auto imagesOf = [&](const View& view) {
     Ints shape = binder.evaluate(view.shape);

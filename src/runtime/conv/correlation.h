@@ -45,6 +45,8 @@ struct Correlation {
   int64_t multiplications() const {
     return output.pixels() * filter.outputs * filter.inputs * filter.taps();
   }
+  /// The strides must be 1.
+  Correlation forGradInput() const;
 
   struct Operands {
     const float* input;

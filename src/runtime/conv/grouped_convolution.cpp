@@ -68,51 +68,6 @@ void correlateTile(const Filter& filter, const Indirection::Phase& phase,
     store(table.results[first + pixel] + channel, totals[pixel]);
 }
 
-/// The pixels of one line that a depthwise tile has.
-constexpr int kRunPixels = 7;
-
-/// For a depthwise filter without gaps. Neighbouring pixels then share most of their loads.
-template <typename V, int Width, int Stride>
-void correlateRun(int64_t height, bool isFlipped, const Indirection::Table& table, int64_t first,
-                  int64_t channel, const float* weights, V bias) {
-  std::array<V, kRunPixels> sums;
-  sums.fill(bias);
-  for (int64_t y = 0; y < height; ++y) {
-    std::array<V, Width> row;
-    std::array<const float* const*, Width> sources;
-#pragma GCC unroll 7
-    for (int x = 0; x < Width; ++x) {
-      const int64_t tap = y * Width + (isFlipped ? Width - 1 - x : x);
-      row[x] = load<V>(weights + tap * kLanes<V>);
-      sources[x] = table.sources + tap * table.stride + first;
-    }
-#pragma GCC unroll 20
-    for (int column = 0; column < (kRunPixels - 1) * Stride + Width; ++column) {
-      const int reader = std::min(column / Stride, kRunPixels - 1);
-      const V value = load<V>(sources[column - reader * Stride][reader] + channel);
-#pragma GCC unroll 7
-      for (int pixel = 0; pixel < kRunPixels; ++pixel)
-        if (const int x = column - pixel * Stride; x >= 0 && x < Width)
-          sums[pixel] += value * row[x];
-    }
-  }
-#pragma GCC unroll 7
-  for (int pixel = 0; pixel < kRunPixels; ++pixel)
-    store(table.results[first + pixel] + channel, sums[pixel]);
-}
-
-/// Calls `body<V, Width, Stride>()`. False for a width and a stride that have no such code.
-bool withRun(InstructionSet isa, int64_t width, int64_t stride, const auto& body) {
-  auto tryOne = [&]<int Width, int Stride>() {
-    if (width != Width || stride != Stride) return false;
-    vectorized(isa, [&]<typename V>() { body.template operator()<V, Width, Stride>(); });
-    return true;
-  };
-  return tryOne.template operator()<3, 1>() || tryOne.template operator()<3, 2>() ||
-         tryOne.template operator()<5, 1>() || tryOne.template operator()<5, 2>() ||
-         tryOne.template operator()<7, 1>();
-}
-
 /// Adds one band's share of the gradient for one vector of channels.
 template <typename V, int Turns>
 void addFilterGradient(const Filter& filter, const Indirection::Table& table, int64_t channel,
@@ -165,12 +120,7 @@ GroupedConvolution::GroupedConvolution(const Machine& machine, const Correlation
       threads_(threadsFor(machine_, sizes.output.batch * sizes.output.height,
                           sizes.multiplications() / 4)),
       indirection_(machine.isa, sizes, direction == Convolution::GradInput, threads_),
-      stride_(sizes.strides[1]) {
-  const bool isForward = direction == Convolution::Forward;
-  if (filter_.inputs == 1 && sizes.dilations[1] == 1 &&
-      (isForward || stride_ * sizes.strides[0] == 1))
-    lineWidth_ = (isForward ? sizes.output : sizes.input).width;
-}
+      lines_(DepthwiseLines::make(machine.isa, sizes, direction == Convolution::GradInput)) {}
 
 void GroupedConvolution::forEachWeight(const auto& visit) const {
   const int64_t lanes = machine_.lanes(), group = filter_.inputs;
@@ -205,50 +155,39 @@ size_t GroupedConvolution::bytesPerThread() const {
          (direction_ == Convolution::GradFilter ? aligned(filterFloats() * sizeof(float)) : 0);
 }
 
-bool GroupedConvolution::runLines(const Indirection::Table& table,
-                                  const Correlation::Operands& operands) const {
-  return lineWidth_ >= kRunPixels &&
-         withRun(machine_.isa, filter_.width, stride_, [&]<typename V, int Width, int Stride>() {
-           const Indirection::Table own = table;  // no store can change a local copy
-           const int64_t height = filter_.height, channels = filter_.outputs, width = lineWidth_;
-           const bool isFlipped = direction_ == Convolution::GradInput;
-           const float *const weights = operands.filter, *const bias = operands.bias;
-           for (int64_t line = 0; line < own.pixels; line += width)
-             for (int64_t x = 0; x < width; x += kRunPixels)
-               for (int64_t at = 0; at < channels; at += kLanes<V>) {
-                 const int64_t channel = std::min(at, channels - kLanes<V>);
-                 correlateRun<V, Width, Stride>(
-                     height, isFlipped, own, line + std::min(x, width - kRunPixels), channel,
-                     weights + at * height * Width, bias ? load<V>(bias + channel) : V{});
-               }
-         });
-}
-
-void GroupedConvolution::run(const Correlation::Operands& operands, std::byte* scratch) const {
+void GroupedConvolution::runTiles(const Correlation::Operands& operands, int64_t band,
+                                  std::byte* scratch) const {
   constexpr int64_t kWeightsInFirstCache = 4096;
   const int64_t vectorFloats = filterFloats() / vectors_,
                 block = divideCeil(kWeightsInFirstCache, vectorFloats),
                 turns = std::min<int64_t>(
                     filter_.inputs, std::max(machine_.lanes() / 4, 2));  // as the registers allow
-  parallelForStealing(machine_, threads_, indirection_.bands(), [&](int thread, int64_t band) {
-    for (const Indirection::Phase& phase : indirection_.phases()) {
-      Indirection::Table table = indirection_.locate(band, phase, operands.input, operands.output,
-                                                     scratch + thread * bytesPerThread());
-      if (runLines(table, operands)) continue;
-      withTurns<4>(machine_.isa, turns, [&]<typename V, int Turns>() {
-        for (int64_t start = 0; start < vectors_; start += block) {
-          for (int64_t first = 0; first < table.pixels; first += kTileRows) {
-            for (int64_t vector = start; vector < std::min(start + block, vectors_); ++vector) {
-              int64_t channel = firstChannel(vector, kLanes<V>, filter_);
-              correlateTile<V, Turns>(filter_, phase, table, first, channel,
-                                      operands.filter + vector * vectorFloats,
-                                      operands.bias ? load<V>(operands.bias + channel) : V{});
-            }
+  for (const Indirection::Phase& phase : indirection_.phases()) {
+    Indirection::Table table =
+        indirection_.locate(band, phase, operands.input, operands.output, scratch);
+    withTurns<4>(machine_.isa, turns, [&]<typename V, int Turns>() {
+      for (int64_t start = 0; start < vectors_; start += block) {
+        for (int64_t first = 0; first < table.pixels; first += kTileRows) {
+          for (int64_t vector = start; vector < std::min(start + block, vectors_); ++vector) {
+            int64_t channel = firstChannel(vector, kLanes<V>, filter_);
+            correlateTile<V, Turns>(filter_, phase, table, first, channel,
+                                    operands.filter + vector * vectorFloats,
+                                    operands.bias ? load<V>(operands.bias + channel) : V{});
           }
         }
-      });
-    }
-    operands.epilogue(indirection_.pixelsOf(band), {0, filter_.outputs});
+      }
+    });
+  }
+}
+
+void GroupedConvolution::run(const Correlation::Operands& operands, std::byte* scratch) const {
+  parallelForStealing(machine_, threads_, indirection_.bands(), [&](int thread, int64_t band) {
+    const Span pixels = indirection_.pixelsOf(band);
+    if (lines_)
+      lines_->run(operands, pixels);
+    else
+      runTiles(operands, band, scratch + thread * bytesPerThread());
+    operands.epilogue(pixels, {0, filter_.outputs});
   });
 }
 

@@ -8,6 +8,7 @@
 
 #pragma once
 
+#include "runtime/conv/depthwise_lines.h"
 #include "runtime/conv/indirection.h"
 #include "runtime/core/step.h"
 #include "runtime/platform/simd.h"
@@ -37,8 +38,7 @@ class GroupedConvolution {
  private:
   size_t bytesPerThread() const;
   void forEachWeight(const auto& visit) const;
-  /// False if it has no code for these sizes.
-  bool runLines(const Indirection::Table& table, const Correlation::Operands& operands) const;
+  void runTiles(const Correlation::Operands& operands, int64_t band, std::byte* scratch) const;
 
   Machine machine_;
   Filter filter_;
@@ -46,8 +46,7 @@ class GroupedConvolution {
   int64_t vectors_;
   int threads_;
   Indirection indirection_;
-  int64_t stride_;
-  int64_t lineWidth_ = 0;  ///< Of the result, if the windows of a depthwise filter slide along it.
+  std::optional<DepthwiseLines> lines_;
 };
 
 }  // namespace lazuli::runtime

@@ -38,8 +38,8 @@ struct Frame {
   int64_t item = 0;  ///< Of a chain's batch, for a step that was bound for one.
 };
 
-/// All that can fail for lack of resources is done in binding, so that a task fails only if the
-/// planner has it down as a check.
+/// All that can fail for lack of resources is done in binding, so that a task fails only if its
+/// action `canFail`.
 using Task = std::function<void(const Frame&)>;
 
 struct Address {

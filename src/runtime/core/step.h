@@ -205,6 +205,12 @@ using Action =
                  AttentionGradient, Convolution, QuantizedContraction, ReferenceContraction, Scan,
                  Argsort, Nms, RoiAlign, Control, Fourier, GroupedMatmul>;
 
+/// Whether it is a check, may hold one, or takes memory as it runs.
+inline bool canFail(const Action& action) {
+  return std::holds_alternative<Check>(action) || std::holds_alternative<Control>(action) ||
+         std::holds_alternative<Fourier>(action) || std::holds_alternative<GroupedMatmul>(action);
+}
+
 /// The op that a step comes from, and its source line.
 struct Provenance {
   std::string name, line;

@@ -49,7 +49,9 @@ BlockedGemm::BlockedGemm(const Machine& machine, Sizes sizes, int threads, bool 
     sliceDepth = std::max(sliceDepth, rowsOfRight(slice).size());
     segments = std::max(segments, slice.segments.size());
   }
-  blockRows_ = std::min(rows, keepsRight_ ? 8 * kTileRows : kBlockFloats / sliceDepth);
+  // Beside few and shallow tiles, setting up a block costs much.
+  const int64_t tilesDown = std::clamp<int64_t>(1024 / sliceDepth, 8, 32);
+  blockRows_ = std::min(rows, keepsRight_ ? tilesDown * kTileRows : kBlockFloats / sliceDepth);
 
   layout_.spare = isPacked ? 0 : keepsRight_ ? whole * columns : sliceDepth * kPanel;
   layout_.pointers =

@@ -12,6 +12,8 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, std::shared_ptr<const K
     : plan_(std::move(plan)), kernels_(std::move(kernels)) {
   for (const Plan& subplan : plan_->subplans)
     subplans_.emplace_back(new LoadedPlan(std::shared_ptr<const Plan>(plan_, &subplan), kernels_));
+  for (size_t i = 0; i < plan_->steps.size(); ++i)
+    if (canFail(plan_->steps[i].action)) firstSureStep_ = i + 1;
 }
 
 std::shared_ptr<const BoundPlan> LoadedPlan::boundFor(const RunContext& context,

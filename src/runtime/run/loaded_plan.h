@@ -51,6 +51,8 @@ class LoadedPlan {
   Outputs run(std::span<const Input> inputs, const RunContext& context) const;
 
   const Plan& plan() const { return *plan_; }
+  /// From this one on, no step can fail.
+  size_t firstSureStep() const { return firstSureStep_; }
   const LoadedPlan& subplan(int number) const { return *subplans_[number]; }
 
  private:
@@ -63,6 +65,7 @@ class LoadedPlan {
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<const KernelTable> kernels_;
   std::vector<std::unique_ptr<LoadedPlan>> subplans_;
+  size_t firstSureStep_ = 0;
 
   mutable std::mutex mutex_;  // guards these two
   mutable LruCache<std::shared_ptr<const BoundPlan>> bound_{kBindingsKept};

@@ -4,19 +4,6 @@
 #include "runtime/run/preparer.h"
 
 namespace lazuli::runtime {
-namespace {
-
-/// Up to the last that is a check, or takes memory as it runs.
-size_t stepsThatMayFail(const Plan& plan) {
-  auto last = std::find_if(plan.steps.rbegin(), plan.steps.rend(), [](const Step& step) {
-    const Action& action = step.action;
-    return std::holds_alternative<Check>(action) || std::holds_alternative<Control>(action) ||
-           std::holds_alternative<Fourier>(action) || std::holds_alternative<GroupedMatmul>(action);
-  });
-  return plan.steps.rend() - last;
-}
-
-}  // namespace
 
 Run::Run(const LoadedPlan& loaded, const BoundPlan& bound, std::span<const Input> inputs,
          const RunContext& context)
@@ -85,9 +72,8 @@ void Run::performInArena() {
       addresses_[i] = arena.data() + bound_.offsets[i];
   for (int i = 0; i < std::ssize(addresses_); ++i) locate(i);
   RunWatcher* const watcher = context_.watcher;
-  const size_t firstSure = watcher ? stepsThatMayFail(plan_) : 0;
   performSteps([&](size_t step) {
-    if (watcher && step == firstSure) watcher->noteSureResults(outputs_);
+    if (watcher && step == loaded_.firstSureStep()) watcher->noteSureResults(outputs_);
     perform(step, arena.data() + bound_.scratchOffset);
     if (watcher) watcher->noteStepsDone(step + 1);
   });

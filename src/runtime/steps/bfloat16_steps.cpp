@@ -5,11 +5,11 @@
 
 #include "runtime/steps/bfloat16_steps.h"
 
-#include "runtime/conv/correlation.h"
 #include "runtime/gemm/matrix_batch.h"
 #include "runtime/platform/half.h"
 #include "runtime/platform/memory.h"
 #include "runtime/steps/bind.h"
+#include "runtime/steps/correlation_places.h"
 #include "runtime/steps/library.h"
 
 namespace lazuli::runtime {
@@ -68,12 +68,6 @@ Packing pairPacking(const Machine& machine, const Filter& filter, const DirectCo
           asBytes(unpack)};
 }
 
-struct Operands {
-  const View &input, &filter, &output;
-  const std::optional<View>& bias;
-  const std::optional<Epilogue>& epilogue;
-};
-
 /// The library knows no epilogue, which then follows it.
 Task withEpilogueAfter(Task product, const std::optional<Epilogue>& epilogue, Binder& binder) {
   if (!epilogue) return product;
@@ -81,7 +75,7 @@ Task withEpilogueAfter(Task product, const std::optional<Epilogue>& epilogue, Bi
 }
 
 /// Null unless the pairs are whole.
-Task bindPaired(const Correlation& sizes, const Operands& views, Binder& binder) {
+Task bindPaired(const Correlation& sizes, const CorrelationViews& views, Binder& binder) {
   const Address input = binder.address(views.input);
   if (binder.machine.hasMatrixUnit || !binder.mayPack(views.filter) || sizes.filter.inputs % 2 ||
       input.bytes % int64_t(sizeof(float)))
@@ -91,15 +85,9 @@ Task bindPaired(const Correlation& sizes, const Operands& views, Binder& binder)
   binder.needScratch(method.scratchBytes());
   binder.packings[views.filter.slot] = pairPacking(binder.machine, sizes.filter, method);
   binder.cost.detail += ", in pairs";
-  return
-      [=, filter = binder.address(views.filter), output = binder.address(views.output),
-       bias = binder.address(views.bias),
-       finish = BoundEpilogue(views.epilogue, binder, sizes.output.pixels())](const Frame& frame) {
-        method.run({elementsAt<float>(input, frame), elementsAt<float>(filter, frame),
-                    elementsAt<float>(output, frame),
-                    bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
-                   frame.scratch);
-      };
+  return [=, places = CorrelationPlaces(views, binder, sizes.output)](const Frame& frame) {
+    method.run(places.in(frame), frame.scratch);
+  };
 }
 
 }  // namespace
@@ -124,9 +112,7 @@ Task bindBfloat16(const Matmul& matmul, const std::optional<Epilogue>& epilogue,
 
 Task bindBfloat16(const Convolution& conv, Binder& binder) {
   if (conv.direction == Convolution::Forward && conv.groups == 1 && conv.strides.size() == 2)
-    if (Task task =
-            bindPaired(forwardSizes(conv, binder),
-                       {conv.input, conv.filter, conv.output, conv.bias, conv.epilogue}, binder))
+    if (Task task = bindPaired(forwardSizes(conv, binder), CorrelationViews::of(conv), binder))
       return task;
   return withEpilogueAfter(bindLibraryConvolution(conv, binder), conv.epilogue, binder);
 }

@@ -21,6 +21,7 @@
 #include "runtime/platform/memory.h"
 #include "runtime/steps/bfloat16_steps.h"
 #include "runtime/steps/bind.h"
+#include "runtime/steps/correlation_places.h"
 #include "runtime/steps/library.h"
 
 namespace lazuli::runtime {
@@ -55,17 +56,7 @@ Matmul asMatmul(const Convolution& conv) {
 
 Correlation correlationOf(const Convolution& conv, Binder& binder) {
   Correlation sizes = forwardSizes(conv, binder);
-  if (conv.direction != Convolution::GradInput) return sizes;
-  std::swap(sizes.input, sizes.output);
-  std::swap(sizes.filter.inputs, sizes.filter.outputs);
-  std::swap(sizes.filter.strides[0], sizes.filter.strides[1]);
-  for (int dim : {0, 1}) {
-    int64_t last = (dim ? sizes.filter.width : sizes.filter.height) - 1;
-    sizes.filter.offset += last * sizes.filter.strides[2 + dim];
-    sizes.filter.strides[2 + dim] *= -1;
-    sizes.padding[dim] = last * sizes.dilations[dim] - sizes.padding[dim];
-  }
-  return sizes;
+  return conv.direction == Convolution::GradInput ? sizes.forGradInput() : sizes;
 }
 
 /// The products that Winograd's method really does, so that its share of the limit is true.
@@ -76,31 +67,6 @@ void creditWinograd(StepCost& cost, int tile) {
 
 /// In a chain, several threads may do so at once.
 void noteDeclined(const Frame& frame) { ++std::atomic_ref(frame.statistics->winogradDeclined); }
-
-/// Finds the operands of a convolution, or of its gradient for the input, in a run.
-class CorrelationPlaces {
- public:
-  CorrelationPlaces(const Convolution& conv, Binder& binder, const Correlation& sizes)
-      : input_(binder.address(conv.direction == Convolution::Forward ? conv.input : conv.output)),
-        output_(binder.address(conv.direction == Convolution::Forward ? conv.output : conv.input)),
-        filter_(binder.address(conv.filter)),
-        bias_(binder.address(conv.bias)),
-        finish_(conv.epilogue, binder, sizes.output.pixels()) {}
-
-  Correlation::Operands in(const Frame& frame) const {
-    return {elementsAt<float>(input_, frame), elementsAt<float>(filter_, frame),
-            elementsAt<float>(output_, frame), bias_ ? elementsAt<float>(*bias_, frame) : nullptr,
-            finish_.in(frame)};
-  }
-  float* borrowedFilter(const Frame& frame) const {
-    return reinterpret_cast<float*>(filter_.plainIn(frame));
-  }
-
- private:
-  Address input_, output_, filter_;
-  std::optional<Address> bias_;
-  BoundEpilogue finish_;
-};
 
 Correlation::Operands withFilter(Correlation::Operands operands, float* filter) {
   operands.filter = filter;
@@ -189,7 +155,7 @@ Task bindStreamingWinograd(const Correlation& sizes, int tile, const Correlation
 
 Task bindPlanar(const Convolution& conv, Binder& binder) {
   Correlation sizes = correlationOf(conv, binder);
-  CorrelationPlaces places(conv, binder, sizes);
+  CorrelationPlaces places(CorrelationViews::of(conv), binder, sizes.output);
   bool isPrepared = binder.mayPack(conv.filter), isBorrowed = binder.isBorrowed(conv.filter);
   if ((isBorrowed || !isPrepared) && Im2colConvolution::suits(binder.machine, sizes))
     return bindIm2col(sizes, places, binder);
@@ -234,10 +200,9 @@ Task bindGrouped(const Convolution& conv, Binder& binder) {
   bool isPrepared = binder.mayPack(conv.filter), isForward = conv.direction == Convolution::Forward;
   size_t packedBytes = method.filterFloats() * sizeof(float), staged = aligned(packedBytes);
   binder.needScratch(staged + method.scratchBytes());
-  auto input = binder.address(conv.input), output = binder.address(conv.output),
-       filter = binder.address(conv.filter);
   if (conv.direction == Convolution::GradFilter)
-    return [=](const Frame& frame) {
+    return [=, input = binder.address(conv.input), output = binder.address(conv.output),
+            filter = binder.address(conv.filter)](const Frame& frame) {
       method.findFilterGradient(elementsAt<float>(input, frame), elementsAt<float>(output, frame),
                                 elementsAt<float>(filter, frame), frame.scratch);
     };
@@ -249,17 +214,13 @@ Task bindGrouped(const Convolution& conv, Binder& binder) {
         packedBytes,
         asBytes([=](float* plain, float* packed) { method.pack(plain, packed); }),
         asBytes([=](float* plain, float* packed) { method.unpack(plain, packed); })};
-  if (!isForward) std::swap(input, output);
-  return [=, bias = binder.address(conv.bias),
-          finish = BoundEpilogue(conv.epilogue, binder,
-                                 (isForward ? sizes.output : sizes.input).pixels())](
-             const Frame& frame) {
-    float *weights = elementsAt<float>(filter, frame),
-          *packed = isPrepared ? weights : reinterpret_cast<float*>(frame.scratch);
-    if (!isPrepared) method.pack(weights, packed);
-    method.run({elementsAt<float>(input, frame), packed, elementsAt<float>(output, frame),
-                bias ? elementsAt<float>(*bias, frame) : nullptr, finish.in(frame)},
-               frame.scratch + staged);
+  const CorrelationPlaces places(CorrelationViews::of(conv), binder,
+                                 isForward ? sizes.output : sizes.input);
+  return [=](const Frame& frame) {
+    const Correlation::Operands operands = places.in(frame);
+    auto* packed = isPrepared ? operands.filter : reinterpret_cast<float*>(frame.scratch);
+    if (!isPrepared) method.pack(operands.filter, packed);
+    method.run(withFilter(operands, packed), frame.scratch + staged);
   };
 }
 

@@ -27,7 +27,7 @@ void assignMemory(std::vector<Entry>& entries, std::vector<Slot>& slots,
   for (Slot& slot : slots) slot.first = -1;
   for (int i = 0; i < std::ssize(entries); ++i) {
     const Entry& entry = entries[i];
-    if (entry.canFail) lastCheck = i;
+    if (entry.canFail()) lastCheck = i;
     for (const auto& numbers : {entry.reads, entry.writes}) {
       for (int number : numbers) {
         if (slots[number].first < 0) slots[number].first = i;

@@ -65,7 +65,8 @@ void attachEpilogues(std::vector<Entry>& entries, const std::vector<runtime::Slo
     entry.action = std::move(host.action);
     entry.contraction = std::exchange(host, {}).contraction;
   }
-  std::erase_if(entries, [](const Entry& entry) { return entry.writes.empty() && !entry.canFail; });
+  std::erase_if(entries,
+                [](const Entry& entry) { return entry.writes.empty() && !entry.canFail(); });
 }
 
 }  // namespace lazuli::cpu

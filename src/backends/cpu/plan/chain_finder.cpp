@@ -33,6 +33,16 @@ void ChainFinder::write(int slot, bool inOrder) {
   if (inOrder) orderly_.insert(slot);
 }
 
+bool ChainFinder::addAccesses(const LoopNest& nest, const auto& inOrder) {
+  for (const Node& node : nest.nodes)
+    if (node.kind == Node::Load &&
+        !mayRead(node.slot, node.inputs.empty() && inOrder(node.slot, node.dtype, node.at)))
+      return false;
+  for (const Store& store : nest.stores)
+    write(store.slot, inOrder(store.slot, nest.nodes[store.value].dtype, store.at));
+  return true;
+}
+
 bool ChainFinder::add(const runtime::Matmul& matmul) {
   auto inOrder = [&](const runtime::View& view) {
     return walksInOrder(view.slot, view.dtype, {view.shape.begin(), view.shape.end() - 2},
@@ -51,16 +61,9 @@ bool ChainFinder::add(const LoopNest& nest) {
   for (size_t i = 0; i < nest.firstInnerLoop(); ++i) outer.push_back(nest.loops[i].extent);
   if (nest.chunk || nest.vectorLoop < std::ssize(outer) || !numel(outer).dividedExactly(batch_))
     return false;
-  auto inOrder = [&](int slot, DType dtype, const Affine& at) {
+  return addAccesses(nest, [&](int slot, DType dtype, const Affine& at) {
     return walksInOrder(slot, dtype, outer, at.strides, at.offset);
-  };
-  for (const Node& node : nest.nodes)
-    if (node.kind == Node::Load &&
-        !mayRead(node.slot, node.inputs.empty() && inOrder(node.slot, node.dtype, node.at)))
-      return false;
-  for (const Store& store : nest.stores)
-    write(store.slot, inOrder(store.slot, nest.nodes[store.value].dtype, store.at));
-  return true;
+  });
 }
 
 bool ChainFinder::add(const runtime::Convolution& conv, const Entry& entry) {
@@ -80,13 +83,8 @@ bool ChainFinder::add(const runtime::Convolution& conv, const Entry& entry) {
   auto inOrder = [&](int slot, DType dtype, const Affine& at) {
     return at.same(walk) && slots_[slot].bytes.same(numel(conv.output.shape) * byteWidth(dtype));
   };
-  for (const Node& node : epilogue.nodes)
-    if (node.kind == Node::Load &&
-        !mayRead(node.slot, node.inputs.empty() && inOrder(node.slot, node.dtype, node.at)))
-      return false;
+  if (!addAccesses(epilogue, inOrder)) return false;
   write(result, true);
-  for (const Store& store : epilogue.stores)
-    write(store.slot, inOrder(store.slot, epilogue.nodes[store.value].dtype, store.at));
   return true;
 }
 

@@ -25,6 +25,8 @@ class ChainFinder {
                     Size offset) const;
   bool mayRead(int slot, bool inOrder) const;
   void write(int slot, bool inOrder);
+  /// `inOrder` tells whether an access walks through equal shares of its slot.
+  bool addAccesses(const LoopNest& nest, const auto& inOrder);
   bool add(const runtime::Matmul& matmul);
   bool add(const LoopNest& nest);
   bool add(const runtime::Convolution& conv, const Entry& entry);

@@ -18,7 +18,7 @@ struct Entry {
   std::optional<MatrixSlot> contraction;
   std::vector<int> reads, writes;
   runtime::Provenance provenance;
-  bool fusable = false, canFail = false;
+  bool fusable = false;
   int64_t scratchStride = 0;  ///< As in `runtime::Epilogue`.
 
   std::optional<Kernel> undo;
@@ -28,6 +28,7 @@ struct Entry {
   std::optional<Size> chainBatch;  ///< If they are a `runtime::Chain`, and not independent.
   std::vector<int> innerSlots;
 
+  bool canFail() const { return action && runtime::canFail(*action); }
   /// Null unless it is one in float32.
   const runtime::Matmul* matmul() const {
     const auto* group = action ? std::get_if<runtime::MatmulGroup>(&*action) : nullptr;

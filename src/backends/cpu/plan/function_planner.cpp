@@ -175,7 +175,7 @@ class Planner {
       roles.push_back({.donatedTo = i});
     for (Region& region : op->getRegions())
       bodies.push_back(addSubplan(*functionOf(region), roles));
-    schedule_.addCheck(runtime::Control{operands, bodies, results}, reads, writes);
+    schedule_.addAction(runtime::Control{operands, bodies, results}, reads, writes);
   }
 
   void planElementwise(Operation* op) {
@@ -343,10 +343,7 @@ class Planner {
                                        : rowMajor(result));
       writes.push_back(results.emplace_back(view).slot);
     }
-    runtime::Action step = compositeStep(op, operands, results);
-    // The others take memory as they run, and so can fail.
-    isAttention ? schedule_.addAction(std::move(step), reads, writes)
-                : schedule_.addCheck(std::move(step), reads, writes);
+    schedule_.addAction(compositeStep(op, operands, results), reads, writes);
   }
 
   template <typename Op>
@@ -376,9 +373,9 @@ class Planner {
 
   void planTyped(prim::CheckOp op) {
     View culprit = inMemory(op.getCulprit());
-    schedule_.addCheck(
+    schedule_.addAction(
         runtime::Check{culprit, op.getMessage().str(), int64_t(op.getOrigin()), op.getAboutIndex()},
-        {culprit.slot});
+        {culprit.slot}, {});
   }
 
   void planTyped(func::ReturnOp op) {

@@ -108,13 +108,6 @@ void Schedule::addQuantized(const runtime::QuantizedContraction& step) {
   append(std::move(entry));
 }
 
-void Schedule::addCheck(runtime::Action action, std::vector<int> reads, std::vector<int> writes) {
-  append({.action = std::move(action),
-          .reads = std::move(reads),
-          .writes = std::move(writes),
-          .canFail = true});
-}
-
 void Schedule::append(Entry entry) {
   entry.provenance = provenance_;
   auto added = entries_.insert(entries_.end(), {std::move(entry), false, positions_++});

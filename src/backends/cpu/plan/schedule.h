@@ -26,8 +26,6 @@ class Schedule {
   void addMatmul(const runtime::Matmul& matmul);
   void addConvolution(runtime::Convolution conv);
   void addQuantized(const runtime::QuantizedContraction& step);
-  /// A step that can fail.
-  void addCheck(runtime::Action action, std::vector<int> reads, std::vector<int> writes = {});
 
   /// `donors` gives, for each output, the slot of the input that it may overwrite, or -1.
   runtime::Plan finish(const std::vector<int>& donors, KernelList& kernels) &&;

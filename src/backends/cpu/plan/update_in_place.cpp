@@ -58,7 +58,7 @@ std::vector<Entry> updateInPlace(std::vector<Entry> entries, std::vector<Slot>& 
   std::vector<int> lastUse(slots.size(), -1);
   std::vector<std::vector<int>> writers(slots.size());
   for (int i = 0; i < std::ssize(entries); ++i) {
-    if (entries[i].canFail) lastCheck = i;
+    if (entries[i].canFail()) lastCheck = i;
     for (int slot : entries[i].reads) lastUse[slot] = i;
     for (int slot : entries[i].writes) writers[slot].push_back(lastUse[slot] = i);
   }
